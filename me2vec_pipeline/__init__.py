@@ -1,0 +1,1 @@
+"""ME2Vec: vectors for medical services, doctors and patients."""

@@ -1,0 +1,61 @@
+"""Presets: named values of the settings."""
+
+from typing import Any
+
+PAPER_MODEL: dict[str, Any] = {
+    "services": {
+        "solver": "walks",
+        "journey_share": 0.0,
+        "identity_weight": 0.0,
+        "word_weight": 0.0,
+        "hierarchy_weight": 0.0,
+    },
+    "doctors": {
+        "classifier": "attention",
+        "count_prior": False,
+        "tune_services": False,
+        "dropout": 0.0,
+        "referral_share": 0.0,
+        "schedule": "plateau",
+        "max_steps": 1_000_000,
+    },
+    "patients": {"solver": "gradient", "sublinear": False, "rarity": False, "recency": 0.0},
+}
+
+PAPER_DATA_RULES: dict[str, Any] = {
+    "readmission": {"rule": "not_last_visit"},
+    "study": {"cases_need_risk_code": False},
+    "evaluation": {"protocol": "single_fit"},
+}
+
+PAPER_EICU_COHORT: dict[str, Any] = {
+    "medications": False,
+    "drop_repeats": True,
+    "min_events": 5,
+    "min_code_count": 100,
+    "require_specialty": True,
+    "attending": "any",
+    "sample_events": [10, 400],
+}
+
+# The paper's study of chronic lymphocytic leukemia. It does not publish its control criteria, so
+# the risk codes are our own: raised or odd blood counts, anaemia, swollen nodes or spleen,
+# fatigue, sweats, weight loss and chest or sinus infections, in ICD-10-CM and ICD-9-CM.
+CLL_STUDY: dict[str, Any] = {
+    "name": "cll",
+    "case_codes": ["C91.1", "204.1"],
+    "risk_codes": [
+        *("D72", "D64", "D69.6", "R59", "R16.1", "R53", "R61", "R63.4", "J18", "J01"),
+        *("288", "285", "287.5", "785.6", "789.2", "780.7", "780.8", "783.21", "486", "461"),
+    ],
+}
+
+
+def preset_layers(preset: object, source: object) -> list[dict[str, Any]]:
+    """The values that lie under the user's own, lowest first."""
+    layers: list[dict[str, Any]] = [{"study": CLL_STUDY}] if source == "synthetic" else []
+    if preset == "paper":
+        layers += [PAPER_MODEL, PAPER_DATA_RULES]
+        if source == "eicu":
+            layers.append({"cohort": PAPER_EICU_COHORT})
+    return layers

@@ -1,0 +1,1 @@
+"""From files to the contract tables, cohorts and samples, and the store that keeps them."""

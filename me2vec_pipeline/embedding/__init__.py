@@ -1,0 +1,1 @@
+"""The three stages of ME2Vec, and the model that joins them."""

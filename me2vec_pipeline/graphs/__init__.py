@@ -1,0 +1,1 @@
+"""Sparse graphs, walks, skip-gram and factorization: arrays in, arrays out."""

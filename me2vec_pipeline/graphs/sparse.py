@@ -1,0 +1,79 @@
+"""Small operations on sparse matrices that every stage shares."""
+
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
+
+import numpy as np
+import scipy.sparse as sp
+
+Sparse = sp.csr_array
+THREADS = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+_WORTH_A_THREAD = 50_000  # entries
+
+
+def count_pairs(
+    rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int], weights: np.ndarray | None = None
+) -> Sparse:
+    """How often each (row, column) occurs, or the sum of its weights."""
+    data = np.ones(len(rows), np.float32) if weights is None else weights
+    return sp.coo_array((data, (rows, columns)), shape=shape).tocsr()
+
+
+def with_data(matrix: Sparse, data: np.ndarray) -> Sparse:
+    return Sparse((data.astype(np.float32, copy=False), matrix.indices, matrix.indptr), matrix.shape)
+
+
+def binary(matrix: Sparse) -> Sparse:
+    return with_data(matrix, np.ones(matrix.nnz, np.float32))
+
+
+def entry_rows(matrix: Sparse) -> np.ndarray:
+    return np.repeat(np.arange(matrix.shape[0], dtype=np.int32), np.diff(matrix.indptr))
+
+
+def column_sizes(matrix: Sparse) -> np.ndarray:
+    return np.bincount(matrix.indices, minlength=matrix.shape[1])
+
+
+def merge_rows(matrix: Sparse, group: np.ndarray, groups: int | None = None) -> Sparse:
+    """The sum of the rows of each group."""
+    shape = (int(group.max(initial=-1)) + 1 if groups is None else groups, len(group))
+    return count_pairs(group, np.arange(len(group)), shape) @ matrix
+
+
+def normalize_rows(matrix: Sparse, order: int = 2) -> Sparse:
+    totals = with_data(matrix, np.abs(matrix.data) ** order).sum(axis=1) ** (1 / order)
+    return with_data(matrix, matrix.data / np.repeat(np.maximum(totals, 1e-30), np.diff(matrix.indptr)))
+
+
+def unit_rows(vectors: np.ndarray) -> np.ndarray:
+    """Rows of length 1; rows of zeros stay so."""
+    lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
+    return vectors / np.maximum(lengths, 1e-12)[:, None]
+
+
+def multiply(matrix: Sparse, dense: np.ndarray) -> np.ndarray:
+    """`matrix @ dense` on all cores: SciPy uses one, but releases the GIL."""
+    dense = np.ascontiguousarray(dense)
+    parts = min(THREADS, matrix.nnz // _WORTH_A_THREAD)
+    if parts < 2:
+        return matrix @ dense
+    return np.concatenate(map_row_blocks(lambda rows: matrix[rows] @ dense, np.diff(matrix.indptr), parts))
+
+
+def map_row_blocks(work: Callable[[slice], np.ndarray], cost: np.ndarray, parts: int) -> list:
+    """Run `work` in threads on `parts` runs of rows of about equal total `cost`."""
+    spent = np.cumsum(cost, dtype=np.float64)
+    cuts = np.searchsorted(spent, np.linspace(0, spent[-1], parts + 1)[1:-1])
+    bounds = np.unique([0, *cuts, len(cost)])
+    with ThreadPoolExecutor(THREADS) as pool:
+        return list(pool.map(work, [slice(start, stop) for start, stop in pairwise(bounds)]))
+
+
+def sample_rows(size: int, most: int, seed: int) -> np.ndarray:
+    """Sorted positions of at most `most` of `size` rows."""
+    if size <= most:
+        return np.arange(size)
+    return np.sort(np.random.default_rng(seed).choice(size, most, replace=False))

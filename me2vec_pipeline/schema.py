@@ -1,0 +1,147 @@
+"""The contract between the sources and everything after them. It also generates the checks."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Table:
+    """A table's columns with their DuckDB types; those in `optional` may be null."""
+
+    columns: dict[str, str]
+    optional: tuple[str, ...] = ()
+    key: tuple[str, ...] = ()
+    references: dict[str, str] = field(default_factory=dict)  # column -> table with that column
+
+
+# What a source's SQL fills. Times are naive; `known_at` decides which snapshots see a row, and
+# a row without one is seen by all.
+SOURCE_TABLES = {
+    # One row a service given. A row that is left out carries the reason in `exclusion`.
+    "source_events": Table(
+        {
+            "patient_id": "VARCHAR",
+            "time": "TIMESTAMP",
+            "code_system": "VARCHAR",
+            "code": "VARCHAR",
+            "description": "VARCHAR",
+            "doctor_id": "VARCHAR",
+            "specialty": "VARCHAR",
+            "encounter_id": "VARCHAR",
+            "known_at": "TIMESTAMP",
+            "exclusion": "VARCHAR",
+        }
+    ),
+    "source_patients": Table(
+        {
+            "patient_id": "VARCHAR",
+            "person_id": "VARCHAR",
+            "birth_date": "TIMESTAMP",
+            "death_date": "TIMESTAMP",
+            "sex": "VARCHAR",
+            "site": "VARCHAR",
+            "known_at": "TIMESTAMP",
+        }
+    ),
+    "source_doctors": Table({"doctor_id": "VARCHAR", "specialty": "VARCHAR"}),
+    "source_codes": Table({"code_system": "VARCHAR", "code": "VARCHAR", "description": "VARCHAR"}),
+}
+
+# The normalised records: the same tables whatever the source.
+RECORDS = {
+    "events": Table(
+        {
+            "patient_id": "VARCHAR",
+            "time": "TIMESTAMP",
+            "service": "INTEGER",
+            "doctor_id": "VARCHAR",
+            "encounter_id": "VARCHAR",
+            "known_at": "TIMESTAMP",
+        },
+        optional=("doctor_id", "encounter_id"),
+        references={"patient_id": "patients", "service": "services"},
+    ),
+    # A patient is what gets a vector: a person in claims, a unit stay in eICU.
+    "patients": Table(
+        SOURCE_TABLES["source_patients"].columns,
+        optional=("birth_date", "death_date", "sex", "site", "known_at"),
+        key=("patient_id",),
+    ),
+    # `service_id` is canonical; `code_system` and `code` are spelled as in the source.
+    "services": Table(
+        {
+            "service": "INTEGER",
+            "service_id": "VARCHAR",
+            "code_system": "VARCHAR",
+            "code": "VARCHAR",
+            "description": "VARCHAR",
+            "described_at": "TIMESTAMP",
+        },
+        optional=("code_system", "description", "described_at"),
+        key=("service_id",),
+    ),
+    # Each statement of a doctor's specialty, so that a snapshot can weigh those it knows.
+    "doctors": Table(
+        {
+            "doctor_id": "VARCHAR",
+            "specialty": "VARCHAR",
+            "mentions": "BIGINT",
+            "known_at": "TIMESTAMP",
+        },
+        optional=("known_at",),
+    ),
+    # Who looked after a patient, where events do not say (eICU). `role`: managing or consulting.
+    "care_team": Table(
+        {
+            "patient_id": "VARCHAR",
+            "doctor_id": "VARCHAR",
+            "role": "VARCHAR",
+            "time": "TIMESTAMP",
+            "known_at": "TIMESTAMP",
+        },
+        references={"patient_id": "patients"},
+    ),
+    # Stays in a bed. `setting`: inpatient, icu or stepdown. `disposition`: died, icu or other.
+    "encounters": Table(
+        {
+            "patient_id": "VARCHAR",
+            "hospital_stay_id": "VARCHAR",
+            "setting": "VARCHAR",
+            "start_time": "TIMESTAMP",
+            "end_time": "TIMESTAMP",
+            "visit_number": "BIGINT",
+            "disposition": "VARCHAR",
+            "died_in_hospital": "BOOLEAN",
+            "known_at": "TIMESTAMP",
+        },
+        optional=(
+            "hospital_stay_id",
+            "end_time",
+            "visit_number",
+            "disposition",
+            "died_in_hospital",
+        ),
+        references={"patient_id": "patients"},
+    ),
+    # Spans in which care would have been recorded. An open span has no end.
+    "enrolment": Table(
+        {"patient_id": "VARCHAR", "start_time": "TIMESTAMP", "end_time": "TIMESTAMP"},
+        optional=("end_time",),
+    ),
+}
+
+# One row a prediction. Its window is inclusive at both ends.
+SAMPLES = Table(
+    {
+        "task": "VARCHAR",
+        "sample_id": "VARCHAR",
+        "patient": "INTEGER",
+        "patient_id": "VARCHAR",
+        "person_id": "VARCHAR",
+        "window_start": "TIMESTAMP",
+        "prediction_time": "TIMESTAMP",
+        "label": "INTEGER",
+    },
+    key=("sample_id",),
+)
+
+COHORT_TABLES = ("events", "patients", "services", "doctors", "care_team")

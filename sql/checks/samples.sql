@@ -1,0 +1,8 @@
+-- Rules of the samples that a schema cannot state, each with the number of rows that break it.
+SELECT 'a window ends at or after its start', count(*) FROM samples WHERE window_start > prediction_time
+UNION ALL
+SELECT 'a label is 0 or 1', count(*) FROM samples WHERE label NOT IN (0, 1)
+UNION ALL
+SELECT 'a sample''s person is its patient''s', count(*)
+FROM samples
+ANTI JOIN cohort_patients USING (patient, patient_id, person_id);

@@ -1,0 +1,46 @@
+-- Everything known by the as-of date, and nothing after.
+CREATE MACRO as_of() AS getvariable('as_of')::TIMESTAMP;
+CREATE MACRO by_now(moment) AS CASE WHEN moment <= as_of() THEN moment END;
+
+CREATE VIEW known_events AS FROM record_events WHERE known_at <= as_of();
+
+CREATE VIEW known_care_team AS FROM record_care_team WHERE known_at <= as_of();
+
+CREATE VIEW known_patients AS
+SELECT * REPLACE (by_now(death_date) AS death_date)
+FROM record_patients
+WHERE coalesce(known_at <= as_of(), true);
+
+CREATE VIEW known_services AS
+SELECT * REPLACE (CASE WHEN coalesce(described_at <= as_of(), true) THEN description END AS description)
+FROM record_services;
+
+-- A hospital stay that is still running has no end yet. An ICU stay is known whole or not at all.
+CREATE VIEW known_encounters AS
+SELECT * REPLACE (CASE WHEN setting = 'inpatient' THEN by_now(end_time) ELSE end_time END AS end_time)
+FROM record_encounters
+WHERE known_at <= as_of();
+
+CREATE VIEW known_enrolment AS
+SELECT * REPLACE (least(end_time, as_of()) AS end_time)
+FROM record_enrolment
+WHERE start_time <= as_of();
+
+-- A doctor's specialty is the provider file's, or else the one most often on their claims.
+-- Spellings that differ in letter case only are one specialty.
+CREATE VIEW known_specialties AS
+WITH votes AS (
+    SELECT
+        doctor_id,
+        lower(specialty) AS folded,
+        min(min(specialty)) OVER (PARTITION BY lower(specialty)) AS spelling,
+        bool_or(known_at IS NULL) AS on_file,
+        sum(mentions) AS mentions
+    FROM record_doctors
+    WHERE coalesce(known_at <= as_of(), true)
+    GROUP BY doctor_id, lower(specialty)
+)
+
+SELECT doctor_id, first(spelling ORDER BY on_file DESC, mentions DESC, folded) AS specialty
+FROM votes
+GROUP BY doctor_id;

@@ -1,0 +1,63 @@
+-- eICU events: admission diagnoses, diagnoses, treatments and medication orders.
+-- A drug is its HICL ingredient code, which most rows without a name still have, or else its name.
+-- It is timed when it was ordered: the start time is often back-dated.
+CREATE TABLE eicu_drug_names AS
+SELECT
+    drughiclseqno,
+    known_at,
+    first(drug_name ORDER BY orders DESC, drug_name) AS drug_name
+FROM (
+    SELECT drughiclseqno, known_at, lower(drugname) AS drug_name, count(*) AS orders
+    FROM eicu_medication
+    INNER JOIN eicu_stays USING (patientunitstayid)
+    WHERE drugname IS NOT NULL AND drughiclseqno IS NOT NULL
+    GROUP BY ALL
+)
+GROUP BY drughiclseqno, known_at;
+
+CREATE OR REPLACE VIEW source_events AS
+WITH charted AS (
+    SELECT
+        patientunitstayid,
+        admitdxenteredoffset AS offset_minutes,
+        'eicu_admission' AS code_system,
+        admitdxpath AS code,
+        NULL::VARCHAR AS hicl,
+        false AS cancelled
+    FROM eicu_admissiondx
+    UNION ALL
+    SELECT patientunitstayid, diagnosisoffset, 'eicu_diagnosis', diagnosisstring, NULL, false
+    FROM eicu_diagnosis
+    UNION ALL
+    SELECT patientunitstayid, treatmentoffset, 'eicu_treatment', treatmentstring, NULL, false
+    FROM eicu_treatment
+    UNION ALL
+    SELECT
+        patientunitstayid,
+        drugorderoffset,
+        CASE WHEN drughiclseqno IS NULL THEN 'eicu_drug' ELSE 'HICL' END,
+        coalesce(drughiclseqno, lower(drugname)),
+        drughiclseqno,
+        coalesce(read_label(drugordercancelled) = 1, false)
+    FROM eicu_medication
+)
+
+SELECT
+    charted.patientunitstayid AS patient_id,
+    stays.admitted_at + to_minutes(charted.offset_minutes) AS time,
+    charted.code_system,
+    charted.code,
+    drugs.drug_name AS description,
+    NULL::VARCHAR AS doctor_id,
+    NULL::VARCHAR AS specialty,
+    NULL::VARCHAR AS encounter_id,
+    stays.known_at,
+    CASE
+        WHEN stays.patientunitstayid IS NULL THEN 'its stay is not in the patient table'
+        WHEN charted.cancelled THEN 'cancelled medication order'
+        WHEN charted.code IS NULL THEN 'medication without a name or code'
+    END AS exclusion
+FROM charted
+LEFT JOIN eicu_stays AS stays ON charted.patientunitstayid = stays.patientunitstayid
+LEFT JOIN eicu_drug_names AS drugs
+    ON charted.hicl = drugs.drughiclseqno AND stays.known_at = drugs.known_at;
