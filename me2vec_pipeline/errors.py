@@ -11,3 +11,10 @@ class NotEnoughData(UserError):
 
 class NotApplicable(Exception):
     """The source lacks what a check or an experiment needs."""
+
+
+def describe(error: Exception) -> str:
+    if isinstance(error, OSError):
+        where = f" ({error.filename})" if error.filename else ""
+        return f"A file could not be read or written: {error.strerror or error}{where}."
+    return str(error)

@@ -58,7 +58,7 @@ class DoctorSettings(Section):
     """Whether attention starts from how often, and how rarely by others, a service is given."""
     tune_services: bool = True
     """Whether each service learns a correction to its attention value."""
-    dropout: float = Field(0.2, ge=0, lt=1)
+    dropout: float = Field(0.1, ge=0, lt=1)
     """The share of a doctor's services, and of the vector, hidden in each training step."""
     referral_share: float = Field(0.5, ge=0, lt=1)
     """The share of a doctor's dimensions that describe who shares their patients."""
@@ -68,7 +68,7 @@ class DoctorSettings(Section):
     """`cosine` decays to zero; `plateau` multiplies by 0.2 after 3 flat epochs."""
     batch_size: int = Field(512, gt=0)
     """Doctors (eICU: stays) in a step."""
-    epochs: int = Field(100, gt=0)
+    epochs: int = Field(30, gt=0)
     """The most passes over the doctors."""
     max_steps: int = Field(400, gt=0)
     """The most steps in all."""
@@ -118,5 +118,8 @@ class ModelSettings(Section):
             raise ValueError("dimensions must be a multiple of doctors.heads")
         return self
 
-    def model_part(self) -> "ModelSettings":
-        return ModelSettings(**{name: getattr(self, name) for name in ModelSettings.model_fields})
+    def for_model(self, window_minutes: int) -> "ModelSettings":
+        """The model's settings alone, with the source's window where none was chosen."""
+        values = self.model_dump(include=set(ModelSettings.model_fields))
+        values["services"]["window_minutes"] = self.services.window_minutes or window_minutes
+        return ModelSettings(**values)

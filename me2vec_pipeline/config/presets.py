@@ -17,6 +17,7 @@ PAPER_MODEL: dict[str, Any] = {
         "dropout": 0.0,
         "referral_share": 0.0,
         "schedule": "plateau",
+        "epochs": 100,
         "max_steps": 1_000_000,
     },
     "patients": {"solver": "gradient", "sublinear": False, "rarity": False, "recency": 0.0},

@@ -1,5 +1,6 @@
 """A dataset's settings: where its records are, who is studied, and how vectors are judged."""
 
+from datetime import date
 from typing import Literal, Self, get_args
 
 from pydantic import Field, model_validator
@@ -10,6 +11,7 @@ SourceName = Literal["synthetic", "eicu", "claims", "synpuf", "omop", "meds"]
 Preset = Literal["default", "paper"]
 ClaimsColumn = Literal[
     "patient_id",
+    "person_id",
     "date",
     "code",
     "code_system",
@@ -163,6 +165,11 @@ class Settings(ModelSettings):
     """The values that all other settings start from."""
     period: Literal["month", "quarter", "year"] = "quarter"
     """The spacing of scheduled and backfilled snapshots. eICU's are always years."""
+    first_snapshot: date | None = None
+    """The schedule requests no snapshot before this date."""
+    anchor: date | None = None
+    """The snapshot that later ones are rotated onto. Unset: dated snapshots use the first period
+    by whose end 5,000 events were known, and the undated one is not rotated."""
     columns: dict[ClaimsColumn, str] = Field(default_factory=dict)
     """Claims: your names for the standard columns."""
     codes: list[CodeColumns] = Field(default_factory=list)

@@ -62,6 +62,20 @@ def doctor_services(journeys: Journeys) -> Sparse:
 
 
 @dataclass(frozen=True)
+class Activity:
+    """What the doctors of some data did, and for whom."""
+
+    doctors: pd.DataFrame
+    services: Sparse  # (doctors, services)
+    patients: Sparse  # (journeys, doctors)
+    person: np.ndarray
+
+    @classmethod
+    def of(cls, journeys: Journeys) -> "Activity":
+        return cls(journeys.doctors, doctor_services(journeys), journeys.doctor_counts, journeys.person)
+
+
+@dataclass(frozen=True)
 class DoctorStage:
     """`vectors` has a row for each of `doctors`, then each of `specialties`, then one for nobody."""
 
@@ -70,6 +84,7 @@ class DoctorStage:
     vectors: np.ndarray
     referral_dimensions: int
     classifier: Classifier | None
+    by_stay: bool = False  # doctors are specialties, and every stay has one
 
     @property
     def nobody(self) -> int:
@@ -87,7 +102,7 @@ class DoctorStage:
         did in that one journey, so that no patient's vector depends on who else is embedded."""
         rows = np.append(self.rows_of(journeys.doctors), self.nobody).astype(np.int32)[journeys.doctor]
         unknown = rows == self.nobody
-        if journeys.care_team is None:
+        if not self.by_stay:
             unknown &= journeys.doctor != NO_DOCTOR
         unknown &= (services.rarity > 0)[journeys.service]
         if self.classifier is None or not unknown.any():
@@ -99,26 +114,26 @@ class DoctorStage:
         rows[unknown] = len(self.doctors) + inferred[caseload]
         return rows
 
-    def embed(self, journeys: Journeys, services: PlacedServices, min_people: int) -> tuple[pd.DataFrame, np.ndarray]:
-        """A row and a vector for each doctor of `journeys`. `vector_of` says whose the vector is."""
-        rows, doctors = self.rows_of(journeys.doctors), journeys.doctors.copy()
+    def embed(self, activity: Activity, services: PlacedServices, min_people: int) -> tuple[pd.DataFrame, np.ndarray]:
+        """A row and a vector for each doctor of some data. `vector_of` says whose the vector is."""
+        rows, doctors = self.rows_of(activity.doctors), activity.doctors.copy()
         known = rows < len(self.doctors)
         stated = self.doctors.reindex(np.where(known, rows, -1)).reset_index(drop=True)
         doctors["specialty"] = stated.specialty.where(known, doctors.specialty)
         doctors["specialty_probability"] = stated.specialty_probability
         vectors, is_own = self.vectors[rows], known
-        if journeys.care_team is None and not known.all():
-            new, counts = np.flatnonzero(~known), doctor_services(journeys)
+        if not self.by_stay and not known.all():
+            new, counts = np.flatnonzero(~known), activity.services
             practice, probabilities = _practice(counts[new], services, self.classifier)
             if probabilities is not None:
                 blank = doctors.specialty.isna().to_numpy()[new] & practice.any(axis=1)
                 _infer(doctors, new[blank], probabilities[blank], self.specialties)
                 rows = self.rows_of(doctors)
                 vectors = self.vectors[rows]
-            edges = binary(journeys.doctor_counts)
+            edges = binary(activity.patients)
             around = self.vectors[rows, self.vectors.shape[1] - self.referral_dimensions :] * known[:, None]
             own = _join(practice, multiply(edges[:, new].T.tocsr(), multiply(edges, around)), vectors.shape[1])
-            enough = (people_per_column(edges, journeys.person)[new] >= min_people) & practice.any(axis=1)
+            enough = (people_per_column(edges, activity.person)[new] >= min_people) & practice.any(axis=1)
             vectors[new[enough]], is_own = own[enough], known.copy()
             is_own[new[enough]] = True
         doctors["vector_of"] = np.select([is_own, rows != self.nobody], ["doctor", "specialty"], "nobody")
@@ -162,7 +177,7 @@ def fit_doctors(journeys: Journeys, services: PlacedServices, settings: ModelSet
         vectors = _join(practice, _referrals(journeys, own, referral, settings), dimensions)
     nobody = vectors.sum(axis=0, keepdims=True) / max(len(vectors), 1)
     table = np.concatenate([vectors, specialty_vectors, nobody]).astype(np.float32)
-    return DoctorStage(doctors, list(loads.specialties), table, referral, classifier)
+    return DoctorStage(doctors, list(loads.specialties), table, referral, classifier, by_stay)
 
 
 def referral_dimensions(settings: ModelSettings) -> int:

@@ -1,5 +1,7 @@
 """Patient journeys as flat arrays: the one input of every embedding method."""
 
+from collections.abc import Iterator
+from itertools import chain
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -8,10 +10,11 @@ from typing import Self
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from me2vec_pipeline.data.sources import SOURCES
-from me2vec_pipeline.graphs.sparse import Sparse, column_sizes, count_pairs, merge_rows
+from me2vec_pipeline.graphs.sparse import Sparse, binary, column_sizes, count_pairs, merge_rows
 from me2vec_pipeline.schema import COHORT_TABLES
 
 NO_DOCTOR = -1
@@ -62,6 +65,25 @@ class Journeys:
     def read(cls, folder: Path, source: str) -> Self:
         tables = {name: pq.read_table(folder / f"{name}.parquet") for name in COHORT_TABLES}
         return cls.from_tables(tables, source)
+
+    @classmethod
+    def read_blocks(cls, folder: Path, source: str, events_a_block: int) -> Iterator[tuple[int, Self]]:
+        """The same journeys, a run of whole ones at a time, each with its first one's number."""
+        tables = {name: pq.read_table(folder / f"{name}.parquet") for name in COHORT_TABLES[1:]}
+        batches = pq.ParquetFile(folder / "events.parquet").iter_batches(events_a_block)
+        first, pending = 0, None
+        for batch in chain(batches, [None]):
+            stop = len(tables["patients"])
+            if batch is not None:
+                new = pa.Table.from_batches([batch])
+                pending = new if pending is None else pa.concat_tables([pending, new])
+                stop = batch["patient"][-1].as_py()  # whose events may go on in the next batch
+                if len(batch) < events_a_block or stop == first:
+                    continue
+            block = {"events": pending, "care_team": tables["care_team"]}
+            block = {name: _patients_between(table, first, stop) for name, table in block.items()}
+            yield first, cls.from_tables(tables | block | {"patients": tables["patients"][first:stop]}, source)
+            first, pending = stop, _patients_between(pending, stop, 2**31 - 1, renumber=False)
 
     def __len__(self) -> int:
         return len(self.patients)
@@ -131,6 +153,22 @@ class Journeys:
             self, offsets=offsets, service=self.service[keep], doctor=self.doctor[keep], time=self.time[keep]
         )
 
+    def without_edges(self, patient: np.ndarray, doctor: np.ndarray) -> Self:
+        """With every trace of these patient-doctor edges gone."""
+        hidden = _edge_keys(patient, doctor)
+        if self.care_team is None:
+            return self.keep_events(~pd.Series(_edge_keys(self.journey, self.doctor)).isin(hidden).to_numpy())
+        team = self.care_team
+        return self.with_care_team(team[~pd.Series(_edge_keys(team.patient, team.doctor)).isin(hidden).to_numpy()])
+
+    def optional_edges(self) -> Sparse:
+        """The edges that can be predicted: in eICU, those that are consultations only."""
+        edges = binary(self.doctor_counts)
+        if self.care_team is not None:
+            managing = self.care_team[~self.care_team.consulting]
+            edges = edges - binary(count_pairs(managing.patient.to_numpy(), managing.doctor.to_numpy(), edges.shape))
+        return edges
+
     def with_care_team(self, team: pd.DataFrame) -> Self:
         """Give each journey's events the specialty that its team names most often."""
         votes = team.groupby(["patient", "doctor"]).agg(
@@ -185,6 +223,15 @@ def microseconds(moments: np.ndarray | pd.Series) -> np.ndarray:
     """A missing time (NaT) becomes the earliest possible one."""
     moments = np.asarray(moments)
     return moments if moments.dtype == np.int64 else moments.astype("M8[us]", copy=False).view(np.int64)
+
+
+def _patients_between(table: pa.Table, first: int, stop: int, renumber: bool = True) -> pa.Table:
+    table = table.filter((pc.field("patient") >= first) & (pc.field("patient") < stop))
+    return table.set_column(0, "patient", pc.subtract(table["patient"], first)) if renumber else table
+
+
+def _edge_keys(patient: np.ndarray | pd.Series, doctor: np.ndarray | pd.Series) -> np.ndarray:
+    return np.asarray(patient, np.int64) << 32 | (np.asarray(doctor, np.int64) + 1)
 
 
 def _offsets(sizes: np.ndarray) -> np.ndarray:

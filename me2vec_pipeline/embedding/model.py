@@ -1,16 +1,19 @@
 """The three fitted stages together."""
 
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
 
 from me2vec_pipeline.config import ModelSettings
-from me2vec_pipeline.embedding.doctors import DoctorStage, fit_doctors
+from me2vec_pipeline.embedding.doctors import Activity, DoctorStage, fit_doctors
 from me2vec_pipeline.embedding.journeys import Journeys
 from me2vec_pipeline.embedding.patients import PatientStage, fit_patients
-from me2vec_pipeline.embedding.services import ServiceStage, fit_services
+from me2vec_pipeline.embedding.recommender import Recommender, fit_recommender
+from me2vec_pipeline.embedding.services import PlacedServices, ServiceStage, fit_services
+
+Level = Literal["services", "doctors", "patients"]
 
 
 @dataclass(frozen=True)
@@ -19,23 +22,43 @@ class Model:
     services: ServiceStage
     doctors: DoctorStage
     patients: PatientStage
+    recommender: Recommender | None = None
+    rotations: dict[str, np.ndarray] = field(default_factory=dict)  # by level, onto an anchor
+    event_rules: dict[str, Any] = field(default_factory=dict)  # how its events were chosen
 
     @classmethod
     def fit(cls, journeys: Journeys, settings: ModelSettings) -> Self:
+        settings = settings.for_model(journeys.window_minutes)
         services = fit_services(journeys, settings)
         placed = services.place(journeys.services)
         doctors = fit_doctors(journeys, placed, settings)
         return cls(settings, services, doctors, fit_patients(journeys, placed, doctors, settings))
 
+    def with_recommender(self, journeys: Journeys) -> Self:
+        fitted = fit_recommender(journeys, self.place(journeys), self.doctors, self.settings)
+        return replace(self, recommender=fitted)
+
+    def place(self, journeys: Journeys) -> PlacedServices:
+        return self.services.place(journeys.services)
+
     def embed(self, journeys: Journeys) -> np.ndarray:
         """(journeys, dimensions). Each row depends on its own journey alone."""
         return self.embed_and_count(journeys)[0]
 
-    def embed_and_count(self, journeys: Journeys) -> tuple[np.ndarray, np.ndarray]:
+    def embed_and_count(self, journeys: Journeys, placed: PlacedServices | None = None) -> tuple[np.ndarray, np.ndarray]:
         """The vectors, and how many of each journey's events the model could place."""
-        placed = self.services.place(journeys.services)
-        return self.patients.embed(journeys, placed, self.doctors, self.settings)
+        vectors, known = self.patients.embed(journeys, placed or self.place(journeys), self.doctors, self.settings)
+        return self.rotate("patients", vectors), known
 
-    def embed_doctors(self, journeys: Journeys) -> tuple[pd.DataFrame, np.ndarray]:
-        placed = self.services.place(journeys.services)
-        return self.doctors.embed(journeys, placed, self.settings.min_people)
+    def embed_services(self, services: pd.DataFrame) -> tuple[pd.DataFrame, np.ndarray]:
+        """`vector_of` says whether a vector is the service's own, or its relatives' by code and words."""
+        placed = self.services.place(services)
+        source = np.select([placed.own_row >= 0, placed.rarity > 0], ["service", "relatives"], "nothing")
+        return services.assign(vector_of=source), self.rotate("services", placed.vectors)
+
+    def embed_doctors(self, activity: Activity, placed: PlacedServices) -> tuple[pd.DataFrame, np.ndarray]:
+        doctors, vectors = self.doctors.embed(activity, placed, self.settings.min_people)
+        return doctors, self.rotate("doctors", vectors)
+
+    def rotate(self, level: Level, vectors: np.ndarray) -> np.ndarray:
+        return vectors @ self.rotations[level] if level in self.rotations else vectors

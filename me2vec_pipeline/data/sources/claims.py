@@ -14,6 +14,7 @@ from me2vec_pipeline.errors import UserError
 
 KINDS: dict[str, Kind] = {
     "patient_id": "id",
+    "person_id": "id",
     "date": "date",
     "code": "code",
     "code_system": "code",

@@ -21,7 +21,7 @@ STANDARD_CODE_COLUMNS = [
     CodeColumns(columns="hcpcs*", system="HCPCS", doctor="doctor_id*"),
     CodeColumns(columns="ndc", system="NDC"),
 ]
-_DEMOGRAPHICS = {"birth_date", "birth_year", "death_date", "sex", "site"}
+_DEMOGRAPHICS = {"person_id", "birth_date", "birth_year", "death_date", "sex", "site"}
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ FROM claims_events;
 CREATE OR REPLACE VIEW source_patients AS
 SELECT
     patient_id,
-    patient_id AS person_id,
+    coalesce(min(person_id), patient_id) AS person_id,
     coalesce(
         -- A two-digit year such as 45 reads as 2045, which is after every record.
         min(CASE

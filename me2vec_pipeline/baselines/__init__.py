@@ -1,0 +1,1 @@
+"""The methods that ME2Vec is measured against, one file a method."""

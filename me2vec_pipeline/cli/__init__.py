@@ -1,0 +1,41 @@
+"""The `me2vec` command. Each command imports what it needs when it runs, so that help is instant."""
+
+import logging
+from typing import Any
+
+import click
+
+from me2vec_pipeline.cli import inputs, lookups, outputs, running
+from me2vec_pipeline.errors import UserError, describe
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise
+        except (UserError, OSError) as error:
+            raise click.ClickException(describe(error)) from None
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+
+class _Progress(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        click.echo(record.getMessage(), err=True)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="me2vec-pipeline")
+def main() -> None:
+    """Vectors for medical services, doctors and patients, from health records."""
+    log = logging.getLogger("me2vec_pipeline")
+    log.handlers, log.propagate = [_Progress()], False
+    log.setLevel(logging.INFO)
+
+
+for module in (running, outputs, lookups, inputs):
+    for command in module.COMMANDS:
+        main.add_command(command)

@@ -1,0 +1,72 @@
+"""The home: the one folder that holds everything a run leaves behind."""
+
+import json
+import os
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from me2vec_pipeline.errors import UserError
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Home:
+    root: Path
+
+    @classmethod
+    def locate(cls, root: str | Path | None = None) -> Self:
+        """`root`, else ME2VEC_HOME, else ./.me2vec. Nothing is created."""
+        home = cls(Path(root or os.environ.get("ME2VEC_HOME") or ".me2vec").expanduser().resolve())
+        marker = read_json(home.root / "home.json")
+        if marker and marker["format"] > FORMAT:
+            raise UserError(f"{home.root} was written by a newer me2vec. Upgrade to open it.")
+        return home
+
+    def create(self) -> Self:
+        if (self.root / "home.json").exists():
+            return self
+        self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+        # A home hides all its files from git and from other users, so it must not adopt a project.
+        if (self.root / ".git").exists() or (self.root / "pyproject.toml").exists():
+            raise UserError(f"{self.root} is a project folder. Give the home a folder of its own.")
+        self.root.chmod(0o700)
+        with (self.root / ".gitignore").open("a") as ignored:
+            ignored.write("\n*\n")
+        write_json(self.root / "home.json", {"format": FORMAT})
+        return self
+
+    def folder(self, *parts: str) -> Path:
+        path = self.root.joinpath(*parts)
+        path.mkdir(parents=True, exist_ok=True)
+        return path
+
+    def datasets(self) -> dict[str, dict[str, Any]]:
+        """The values that each dataset was last run with."""
+        return {path.stem: read_json(path) for path in sorted(self.root.glob("datasets/*.json"))}
+
+    def record_dataset(self, name: str, values: dict[str, Any]) -> None:
+        write_json(self.folder("datasets") / f"{name}.json", values)
+
+
+def read_json(path: Path) -> Any:
+    """None where there is no such file."""
+    try:
+        return json.loads(path.read_bytes())
+    except FileNotFoundError:
+        return None
+
+
+def write_json(path: Path, value: Any) -> None:
+    """Readers see the old file or the new one, whenever the writer is killed."""
+    handle, name = tempfile.mkstemp(dir=path.parent, prefix=".", suffix=".tmp")
+    try:
+        with os.fdopen(handle, "w", encoding="utf-8") as file:
+            json.dump(value, file, indent=1, default=str, allow_nan=False)
+            file.flush()
+            os.fsync(file.fileno())
+        Path(name).replace(path)
+    finally:
+        Path(name).unlink(missing_ok=True)

@@ -1,0 +1,1 @@
+"""Judging vectors: splits, metrics with intervals, and one file a task."""

@@ -1,0 +1,36 @@
+"""The one untuned classifier that every kind of vector is judged with."""
+
+import warnings
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression
+from threadpoolctl import threadpool_limits
+
+from me2vec_pipeline.graphs.sparse import Sparse
+
+Features = np.ndarray | Sparse
+_WORTH_THREADS = 2_000_000  # cells
+
+
+def predict(train: Features, labels: np.ndarray, test: Features, c: float = 1.0) -> np.ndarray:
+    """(test, classes) probabilities from L2 logistic regression. Dense vectors are first centred
+    and scaled to a mean length of 1, by the training rows."""
+    if not sp.issparse(train):
+        centre = train.mean(axis=0)
+        train, test = train - centre, test - centre
+        scale = np.linalg.norm(train, axis=1).mean() or 1.0
+        train, test = train / scale, test / scale
+    with warnings.catch_warnings(), threadpool_limits(1 if train.size < _WORTH_THREADS else None):
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        warnings.filterwarnings("ignore", "The number of unique classes")
+        model = LogisticRegression(C=c, max_iter=300).fit(train, labels)
+    probabilities = np.zeros((test.shape[0], labels.max() + 1))
+    probabilities[:, model.classes_] = model.predict_proba(test)
+    return probabilities
+
+
+def flag(risk: np.ndarray, prevalence: float) -> np.ndarray:
+    """1 for the riskiest, as large a share as training had. At 0.5, a rare outcome is never called."""
+    return (risk > np.quantile(risk, 1 - prevalence)).astype(int)

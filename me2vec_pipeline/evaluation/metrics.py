@@ -1,0 +1,96 @@
+"""Metrics as functions of example weights, so that one bootstrap over people serves them all."""
+
+from collections.abc import Callable, Mapping
+
+import numpy as np
+import pandas as pd
+
+Metric = Callable[[np.ndarray], float]
+Metrics = dict[str, Metric]
+
+
+def ranking(labels: np.ndarray, scores: np.ndarray) -> Metrics:
+    """AUROC, and PR-AUC as average precision."""
+    levels, level = np.unique(-scores, return_inverse=True)
+    cell = 2 * level + labels
+
+    def counts(weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        both = np.bincount(cell, weights, 2 * len(levels))
+        return both[0::2], both[1::2]
+
+    def auroc(weights: np.ndarray) -> float:
+        negatives, positives = counts(weights)
+        return (negatives * (positives.cumsum() - positives / 2)).sum() / (negatives.sum() * positives.sum())
+
+    def pr_auc(weights: np.ndarray) -> float:
+        negatives, positives = counts(weights)
+        precision = positives.cumsum() / np.maximum((positives + negatives).cumsum(), 1e-30)
+        return (positives * precision).sum() / positives.sum()
+
+    return {"auroc": auroc, "pr_auc": pr_auc}
+
+
+def mean_of(values: np.ndarray) -> Metric:
+    return lambda weights: (weights * values).sum() / weights.sum()
+
+
+def f1_scores(labels: np.ndarray, predicted: np.ndarray) -> Metrics:
+    """With one label an example, micro-F1 is the accuracy."""
+    classes = max(labels.max(), predicted.max()) + 1
+    cell = labels * classes + predicted
+
+    def macro_f1(weights: np.ndarray) -> float:
+        confusion = np.bincount(cell, weights, classes**2).reshape(classes, classes)
+        sizes = confusion.sum(axis=0) + confusion.sum(axis=1)
+        return np.mean(2 * confusion.diagonal()[sizes > 0] / sizes[sizes > 0])
+
+    return {"micro_f1": mean_of(labels == predicted), "macro_f1": macro_f1}
+
+
+def calibration_error(labels: np.ndarray, probabilities: np.ndarray) -> Metric:
+    """The mean gap between predicted and observed rates over ten bins of equal size."""
+    bins = np.searchsorted(np.quantile(probabilities, np.linspace(0.1, 0.9, 9)), probabilities)
+    return lambda weights: np.abs(np.bincount(bins, weights * (labels - probabilities))).sum() / weights.sum()
+
+
+def averaged(repeats: list[Metrics], rows: list[np.ndarray] | None = None) -> Metrics:
+    """Each metric's mean over repeats, which may score different `rows` of the examples."""
+    subsets = rows or [slice(None)] * len(repeats)
+
+    def mean(name: str) -> Metric:
+        return lambda weights: float(np.mean([r[name](weights[s]) for r, s in zip(repeats, subsets, strict=True)]))
+
+    return {name: mean(name) for name in repeats[0]}
+
+
+def bootstrap(metrics: Metrics, group: np.ndarray | pd.Series, resamples: int, seed: int) -> dict[str, np.ndarray]:
+    """Each metric's value, then its values when whole groups are drawn with replacement.
+
+    Equal groups and seeds give equal draws, so results can be subtracted for paired intervals.
+    """
+    member, groups = pd.factorize(np.asarray(group), sort=True)
+    rng, values = np.random.default_rng(seed), []
+    drawn = np.ones(len(groups))
+    with np.errstate(invalid="ignore", divide="ignore"):
+        for _ in range(resamples + 1):
+            weights = drawn[member]
+            values.append([metric(weights) for metric in metrics.values()])
+            drawn = np.bincount(rng.integers(len(groups), size=len(groups)), minlength=len(groups)).astype(float)
+    return dict(zip(metrics, np.array(values).T, strict=True))
+
+
+def intervals(draws: Mapping[str, np.ndarray]) -> dict[str, float]:
+    """name, name_low and name_high: each value with its 95% interval."""
+    found = {}
+    for name, values in draws.items():
+        low, high = np.nanquantile(values[1:], [0.025, 0.975])
+        found |= {name: float(values[0]), f"{name}_low": float(low), f"{name}_high": float(high)}
+    return found
+
+
+def beside_baseline(
+    ours: Metrics, baseline: Metrics, group: np.ndarray | pd.Series, resamples: int, seed: int
+) -> dict[str, float]:
+    """Our metrics, the baseline's and the paired differences, each with its interval."""
+    draws = bootstrap(ours | {f"baseline_{n}": metric for n, metric in baseline.items()}, group, resamples, seed)
+    return intervals(draws | {f"{n}_difference": draws[n] - draws[f"baseline_{n}"] for n in baseline})

@@ -1,0 +1,56 @@
+"""Splits that keep a person on one side, and hidden patient-doctor edges."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+from scipy.sparse.csgraph import minimum_spanning_tree
+
+from me2vec_pipeline.embedding.journeys import Journeys
+from me2vec_pipeline.graphs.sparse import Sparse, binary
+
+
+def chance_of(ids: pd.Series | np.ndarray, seed: int) -> np.ndarray:
+    """A number in [0, 1) for each id, which depends on nothing but the id and the seed."""
+    hashed = pd.util.hash_array(np.asarray(ids, str).astype(object), hash_key=f"{seed:016d}")
+    return (hashed >> np.uint64(11)) / 2.0**53
+
+
+def fold_of(ids: pd.Series | np.ndarray, folds: int, seed: int) -> np.ndarray:
+    return (chance_of(ids, seed) * folds).astype(int)
+
+
+@dataclass(frozen=True)
+class HiddenEdges:
+    patient: np.ndarray
+    doctor: np.ndarray
+    stranger: np.ndarray  # for each edge, a doctor whom its patient never saw
+    rest: Journeys  # without any event of a hidden edge
+
+
+def hide_edges(journeys: Journeys, share: float, most: int, seed: int) -> HiddenEdges:
+    """Hide `share` of the edges that can be predicted, never splitting a component of the graph."""
+    rng, edges, optional = np.random.default_rng(seed), binary(journeys.doctor_counts), journeys.optional_edges()
+    patients, doctors = edges.shape
+    # A random spanning forest stays. It prefers the edges that could not be hidden anyway.
+    costs = (edges + optional).sorted_indices().astype(np.float64)
+    costs.data += rng.random(costs.nnz) / 2
+    graph = sp.block_array([[None, costs], [Sparse((doctors, patients)), None]], format="csr")
+    forest = Sparse(minimum_spanning_tree(graph))
+    kept = binary((forest + forest.T).tocsr()[:patients, patients:])
+    free = (optional - optional * kept).sorted_indices().tocoo()
+    usable = np.flatnonzero(np.diff(edges.indptr)[free.row] < doctors)
+    size = min(round(share * optional.nnz), most, len(usable))
+    chosen = np.sort(rng.choice(usable, size, replace=False))
+    patient, doctor = free.row[chosen], free.col[chosen]
+    return HiddenEdges(patient, doctor, draw_strangers(edges, patient, rng), journeys.without_edges(patient, doctor))
+
+
+def draw_strangers(edges: Sparse, patient: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """For each patient, a random doctor without an edge to them."""
+    stranger, again = np.empty(len(patient), int), np.arange(len(patient))
+    while len(again):
+        stranger[again] = rng.integers(edges.shape[1], size=len(again))
+        again = again[edges[patient[again], stranger[again]] > 0]
+    return stranger

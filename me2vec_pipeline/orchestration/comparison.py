@@ -1,0 +1,2 @@
+def comparison_assets(d): return []
+def comparison_checks(d): return []

@@ -1,0 +1,103 @@
+"""Figures of services, doctors and curves. No point in any of them is a patient."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.colors import LogNorm
+from matplotlib.figure import Figure
+
+from me2vec_pipeline.graphs.sparse import Sparse
+from me2vec_pipeline.reporting.tables import MIN_SHOWN_COUNT
+
+MOST_POINTS = 1500
+_MOST_LINKS = 600
+_MOST_SPECIALTIES = 10
+
+
+@dataclass(frozen=True)
+class Chart:
+    figure: Figure
+    points: np.ndarray = field(default_factory=lambda: np.zeros((0, 2)))
+    names: Sequence[str] = ()  # shown when the pointer is over each of `points`
+
+    def save(self, path: Path) -> None:
+        self.figure.savefig(path, dpi=90)
+
+
+def shown_rows(people: pd.Series) -> np.ndarray:
+    """Rows seen with enough people to be shown, thinned evenly from the commonest to the rarest."""
+    rows = np.argsort(-people.to_numpy(), kind="stable")[: (people >= MIN_SHOWN_COUNT).sum()]
+    return rows[np.linspace(0, len(rows) - 1, min(len(rows), MOST_POINTS)).astype(int)]
+
+
+def principal_plane(vectors: np.ndarray) -> np.ndarray:
+    centred = vectors - vectors.sum(axis=0) / max(len(vectors), 1)
+    return centred @ np.linalg.eigh(centred.T @ centred)[1][:, :-3:-1]
+
+
+def service_names(services: pd.DataFrame) -> list[str]:
+    described = zip(services.code, services.description.fillna(services.code), strict=True)
+    return [code if text == code else f"{code} {text}" for code, text in described]
+
+
+def service_map(services: pd.DataFrame, vectors: np.ndarray, graph: Sparse | None = None) -> Chart:
+    """The paper's Fig. 3. Lines join the pairs that co-occur most."""
+    figure, axes = _canvas("Services, by the first two principal components")
+    points = principal_plane(vectors)
+    if graph is not None:
+        links = graph.tocoo()
+        strongest = np.argsort(-links.data * (links.row < links.col))[: min(_MOST_LINKS, links.nnz // 2)]
+        ends = np.stack([points[links.row[strongest]], points[links.col[strongest]]], axis=1)
+        axes.add_collection(LineCollection(list(ends), colors="#9db4cc", linewidths=0.3, zorder=0))
+    if len(points):
+        dots = axes.scatter(*points[::-1].T, c=services.people[::-1], s=12, norm=LogNorm(), cmap="viridis")
+        figure.colorbar(dots, label="people")
+    return Chart(figure, points, service_names(services))
+
+
+def doctor_map(specialties: pd.Series, points: np.ndarray, method: str) -> Chart:
+    """The paper's Fig. 4."""
+    figure, axes = _canvas(f"Doctors by specialty, by {method}")
+    specialties = specialties.fillna("not known")
+    largest = specialties.value_counts().index[:_MOST_SPECIALTIES]
+    groups = specialties.where(specialties.isin(largest), "other").to_numpy()
+    colours = [*colormaps["tab10"](range(len(largest))), "#dddddd"]
+    for name, colour in zip([*largest, "other"], colours, strict=True):
+        if (groups == name).any():
+            axes.scatter(*points[groups == name].T, s=14, color=colour, label=_literal(name[:30]))
+    if len(points):
+        figure.legend(loc="outside right upper", fontsize=7, frameon=False)
+    return Chart(figure, points, list(specialties))
+
+
+def curves(title: str, x: str, y: str, lines: Mapping[str, Sequence[Any]], diagonal: bool = False) -> Chart:
+    """One line of (x values, y values) for each name."""
+    figure, axes = _canvas(title)
+    for name, (xs, ys) in lines.items():
+        axes.plot(xs, ys, linewidth=1.3, label=_literal(name))
+    if diagonal:
+        axes.axline((0, 0), slope=1, color="#999999", linewidth=0.7, linestyle="--")
+    axes.set(xlabel=x, ylabel=y)
+    if len(lines) > 1:
+        figure.legend(loc="outside right upper", fontsize=7, frameon=False)
+    return Chart(figure)
+
+
+def _canvas(title: str) -> tuple[Figure, Axes]:
+    figure = Figure(figsize=(7, 4.6), layout="constrained")
+    axes = figure.subplots()
+    axes.set_title(title, fontsize=10)
+    axes.spines[["top", "right"]].set_visible(False)
+    return figure, axes
+
+
+def _literal(text: str) -> str:
+    """Matplotlib reads text between dollar signs as mathematics."""
+    return text.replace("$", r"\$")
