@@ -1,1 +1,19 @@
 """ME2Vec: vectors for medical services, doctors and patients."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from me2vec_pipeline.api import ME2Vec, PatientIndex
+    from me2vec_pipeline.errors import UserError
+    from me2vec_pipeline.vectorizer import PatientVectorizer
+
+__all__ = ["ME2Vec", "PatientIndex", "PatientVectorizer", "UserError"]
+_MODULES = {"ME2Vec": "api", "PatientIndex": "api", "PatientVectorizer": "vectorizer", "UserError": "errors"}
+
+
+def __getattr__(name: str) -> Any:
+    """Imported on first use, so that the command line starts fast."""
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)

@@ -9,6 +9,16 @@ class NotEnoughData(UserError):
     """The data is sound, but there is too little of it for what was asked."""
 
 
+class UnknownId(UserError):
+    """`suggestions` are the nearest ids. For a patient, the message holds none of them."""
+
+    def __init__(self, kind: str, wanted: str, suggestions: list[str]) -> None:
+        self.kind, self.suggestions = kind, suggestions
+        hint = f" Did you mean {' or '.join(suggestions)}?" if suggestions else ""
+        private = kind == "patient"
+        super().__init__("There is no such patient." if private else f"There is no {kind} '{wanted}'.{hint}")
+
+
 class NotApplicable(Exception):
     """The source lacks what a check or an experiment needs."""
 

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from me2vec_pipeline.cli import inputs, lookups, outputs, running
-from me2vec_pipeline.errors import UserError, describe
+from me2vec_pipeline.errors import UnknownId, UserError, describe
 
 
 class _Commands(click.Group):
@@ -16,6 +16,9 @@ class _Commands(click.Group):
         except BrokenPipeError:
             raise
         except (UserError, OSError) as error:
+            if isinstance(error, UnknownId) and error.kind == "patient" and error.suggestions:
+                # An answer, so it goes where answers go; error streams end up in logs.
+                click.echo(f"Did you mean {' or '.join(error.suggestions)}?")
             raise click.ClickException(describe(error)) from None
 
     def list_commands(self, ctx: click.Context) -> list[str]:

@@ -1,1 +1,67 @@
-COMMANDS=[]
+"""The commands that prepare input."""
+
+import os
+from pathlib import Path
+
+import click
+
+from me2vec_pipeline.cli import options
+from me2vec_pipeline.errors import UserError
+
+
+@click.command()
+@click.argument("path")
+@click.option("--out", type=options.PATH, default="me2vec.toml", show_default=True, help="The file to write.")
+@options.home
+def init(path: str, out: Path, home: Path | None) -> None:
+    """Write a commented config for the records at PATH."""
+    from me2vec_pipeline.data.proposal import propose_config
+
+    if out.exists():
+        raise UserError(f"{out} exists. Name another file with --out.")
+    written_as = path if Path(path).is_absolute() else os.path.relpath(path, out.parent)
+    out.write_text(propose_config(path, written_as), encoding="utf-8")
+    click.echo(f"Wrote {out}. Check it, then: me2vec run --config {out}")
+
+
+@click.command()
+@click.option("--out", type=options.PATH, required=True, help="The folder to write.")
+@click.option("--patients", type=int, default=6000, show_default=True)
+@click.option("--doctors", type=int, help="Default: one for every 20 patients.")
+@click.option("--services", type=int, default=1500, show_default=True)
+@click.option("--seed", type=int, default=0, show_default=True)
+@click.option("--layout", type=click.Choice(["claims", "omop", "meds"]), default="claims", show_default=True)
+@click.option("--format", "suffix", type=click.Choice(["csv", "parquet"]), default="csv", show_default=True, help="MEDS is always Parquet.")
+@options.home
+def generate(out: Path, layout: str, suffix: str, home: Path | None, **sizes: int | None) -> None:
+    """Write synthetic records of any size, with a config that runs them."""
+    import tomli_w
+
+    from me2vec_pipeline.config import resolve
+    from me2vec_pipeline.config.presets import CLL_STUDY
+    from me2vec_pipeline.pipeline.output_folder import replacing
+    from me2vec_pipeline.synthetic import write_population
+
+    settings = resolve({"synthetic": sizes}).synthetic
+    with replacing(out, whole=True) as draft:
+        events = write_population(settings, draft, layout, "parquet" if layout == "meds" else suffix)
+        (draft / "me2vec.toml").write_text(tomli_w.dumps({"source": layout, "input": ".", "study": CLL_STUDY}))
+    click.echo(f"Wrote {events:,} synthetic events. Next: me2vec run --config {out / 'me2vec.toml'}")
+
+
+@click.command()
+@click.argument("name", type=click.Choice(["eicu-demo"]))
+@click.option("--out", type=options.PATH, help="The folder to write. Default: downloads/eicu-demo in the home.")
+@click.option("--url", help="A mirror to use in place of PhysioNet.")
+@options.home
+def fetch(name: str, out: Path | None, url: str | None, home: Path | None) -> None:
+    """Download the open eICU demo from PhysioNet (ODbL 1.0)."""
+    from me2vec_pipeline.data.fetch import EICU_DEMO_URL, fetch_eicu_demo
+    from me2vec_pipeline.data.home import Home
+
+    out = out or Home.locate(home).create().root / "downloads" / name
+    fetch_eicu_demo(out, url or EICU_DEMO_URL)
+    click.echo(f"Checked. Next: me2vec run --source eicu --input {out}")
+
+
+COMMANDS = [init, generate, fetch]

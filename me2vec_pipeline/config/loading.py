@@ -40,6 +40,16 @@ def flatten(values: Mapping[str, Any], prefix: str = "") -> Values:
     return flat
 
 
+def nest(values: Mapping[str, Any]) -> Values:
+    """The reverse of `flatten`."""
+    layers = []
+    for key, value in values.items():
+        for part in reversed(key.split(".")):
+            value = {part: value}
+        layers.append(value)
+    return merge(*layers)
+
+
 def resolve(values: Mapping[str, Any]) -> Settings:
     """The user's values over their preset's."""
     layers = preset_layers(values.get("preset"), values.get("source", "synthetic"))
@@ -54,7 +64,7 @@ def resolve_model(preset: str, values: Mapping[str, Any]) -> ModelSettings:
 
 def parse_assignments(assignments: Iterable[str]) -> Values:
     """Read `--set` options. Values stay text until validated, so that 204.10 keeps its zero."""
-    layers = []
+    values = {}
     for assignment in assignments:
         key, equals, text = (part.strip() for part in assignment.partition("="))
         if not equals or not key:
@@ -65,10 +75,8 @@ def parse_assignments(assignments: Iterable[str]) -> Values:
         elif text.startswith("[") or _takes_a_list(key):
             items = (item.strip(" \"'") for item in text.strip("[]").split(","))
             value = [item for item in items if item]
-        for part in reversed(key.split(".")):
-            value = {part: value}
-        layers.append(value)
-    return merge(*layers)
+        values[key] = value
+    return nest(values)
 
 
 def read_config(path: Path) -> dict[str, Values]:

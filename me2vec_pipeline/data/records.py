@@ -49,3 +49,15 @@ def load_records(db: Database, tables: list[InputTable], settings: Settings) -> 
         )
     run_script(db, "sources/records")
     return stager.quality
+
+
+def left_out(quality: list[dict[str, Any]]) -> list[str]:
+    """A sentence for each kind of row that was not used."""
+    return [
+        f"Left out of {entry['table']}: "
+        + (f"{entry['rows']:,} rows, " if entry["rows"] else "")
+        + entry["finding"]
+        + (f" (first at {entry['place']})." if entry["place"] else ".")
+        for entry in quality
+        if entry["finding"] not in ("read", "kept", "empty")
+    ]

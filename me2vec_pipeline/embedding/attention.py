@@ -103,8 +103,8 @@ def _attend(
 
 def _batches(counts: Sparse) -> Iterator[slice]:
     cuts = np.searchsorted(counts.indptr, np.arange(_EDGES_A_BATCH, counts.nnz, _EDGES_A_BATCH))
-    bounds = np.unique([0, *cuts, counts.shape[0]])
-    return map(slice, bounds[:-1], bounds[1:])
+    starts = np.unique([0, *cuts[cuts < counts.shape[0]]])
+    return map(slice, starts, [*starts[1:], None])
 
 
 def to_arrays(weights: Weights) -> dict[str, np.ndarray]:

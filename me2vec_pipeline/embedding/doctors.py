@@ -148,10 +148,7 @@ def fit_doctors(journeys: Journeys, services: PlacedServices, settings: ModelSet
 
     loads = caseloads(journeys, settings.min_people)
     people = people_per_column(journeys.doctor_counts, journeys.person)
-    if by_stay:
-        own = np.flatnonzero(journeys.doctors.specialty.isin(loads.specialties))
-    else:
-        own = np.flatnonzero(people >= settings.min_people)
+    own = np.flatnonzero(people >= settings.min_people)
     doctors = journeys.doctors.iloc[own].assign(specialty_probability=np.nan, people=people[own])
     doctors = doctors.reset_index(drop=True)
     referral = 0 if by_stay or len(own) < 2 else referral_dimensions(settings)
@@ -168,7 +165,14 @@ def fit_doctors(journeys: Journeys, services: PlacedServices, settings: ModelSet
     means = normalize_rows(members, 1) @ practice
     specialty_vectors = _join(means, np.zeros((len(means), referral), np.float32), dimensions)
     if by_stay:
-        vectors = specialty_vectors[loads.specialties.get_indexer(doctors.specialty)]
+        # One that rarely manages a stay is the mean of the stays that it is consulted on.
+        managing = loads.specialties.get_indexer(doctors.specialty)
+        vectors = np.empty((len(own), dimensions), np.float32)
+        vectors[managing >= 0] = specialty_vectors[managing[managing >= 0]]
+        stays = binary(journeys.doctor_counts[:, own[managing < 0]]).T.tocsr()
+        consulted = np.unique(stays.indices)
+        practice, _ = _practice(loads.counts[consulted], services, classifier)
+        vectors[managing < 0] = normalize_rows(stays[:, consulted], 1) @ practice
     else:
         practice, probabilities = _practice(loads.counts[own], services, classifier)
         if probabilities is not None:

@@ -67,6 +67,13 @@ class Journeys:
         return cls.from_tables(tables, source)
 
     @classmethod
+    def read_one(cls, folder: Path, source: str, patient: int) -> Self:
+        only = {"events": [("patient", "=", patient)], "patients": [("patient", "=", patient)]}
+        tables = {n: pq.read_table(folder / f"{n}.parquet", filters=only.get(n)) for n in COHORT_TABLES}
+        block = {name: _patients_between(tables[name], patient, patient + 1) for name in ("events", "care_team")}
+        return cls.from_tables(tables | block, source)
+
+    @classmethod
     def read_blocks(cls, folder: Path, source: str, events_a_block: int) -> Iterator[tuple[int, Self]]:
         """The same journeys, a run of whole ones at a time, each with its first one's number."""
         tables = {name: pq.read_table(folder / f"{name}.parquet") for name in COHORT_TABLES[1:]}
@@ -146,6 +153,15 @@ class Journeys:
             team = team[team.time <= end[team.patient]]
         first = self._first_where(rows, np.greater_equal, start)
         return self._spans(rows, first, np.maximum(first, self._first_where(rows, np.greater, end)), team)
+
+    def windows_of(self, samples: pd.DataFrame) -> Self:
+        """A journey for each row of `patient`, `window_start` and `prediction_time`."""
+        return self.windows(samples.patient.to_numpy(), samples.window_start.to_numpy(), samples.prediction_time.to_numpy())
+
+    def windows_in_block(self, first: int, samples: pd.DataFrame) -> tuple[np.ndarray, Self]:
+        """Which samples belong to this block of `read_blocks`, and their windows."""
+        rows = np.flatnonzero(samples.patient.between(first, first + len(self) - 1))
+        return rows, self.windows_of(samples.iloc[rows].assign(patient=samples.patient.iloc[rows] - first))
 
     def keep_events(self, keep: np.ndarray) -> Self:
         offsets = _offsets(keep)[self.offsets]

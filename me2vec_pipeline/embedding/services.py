@@ -49,6 +49,7 @@ class ServiceStage:
     vectors: np.ndarray
     tokens: pd.DataFrame  # token, rarity
     token_vectors: np.ndarray
+    coverage: float  # the share of the training events whose code has its own vector
     losses: list[float] = field(default_factory=list)
 
     def place(self, services: pd.DataFrame) -> PlacedServices:
@@ -116,6 +117,7 @@ def fit_service_counts(
         own_part + own_tokens @ token_vectors,
         tokens,
         token_vectors + (own_tokens.T @ own_part) / (reach + 1)[:, None],
+        float(counts.sum(axis=0)[own].sum() / counts.sum()),
         losses,
     )
 

@@ -28,6 +28,12 @@ class Classifier:
         vectors, logits = Network(from_arrays(self.weights), services).apply(services.usable(counts))
         return vectors, softmax(logits / self.temperature, axis=1)
 
+    def attention(self, counts: Sparse, services: PlacedServices) -> np.ndarray:
+        """Eq. 2's (entries of `counts`, heads) weights."""
+        from me2vec_pipeline.embedding.attention import Network, from_arrays
+
+        return Network(from_arrays(self.weights), services)(counts).attention.cpu().numpy()
+
 
 def fit_classifier(
     counts: Sparse,

@@ -39,13 +39,13 @@ def read_arrays(path: Path) -> tuple[Arrays, dict[str, Any]]:
 def save_services(stage: ServiceStage, folder: Path) -> None:
     stage.services.to_parquet(folder / "services.parquet", index=False)
     stage.tokens.to_parquet(folder / "tokens.parquet", index=False)
-    write_arrays(folder / "services.safetensors", {"services": stage.vectors, "tokens": stage.token_vectors})
+    write_arrays(folder / "services.safetensors", {"services": stage.vectors, "tokens": stage.token_vectors}, coverage=stage.coverage)
 
 
 def load_services(folder: Path) -> ServiceStage:
-    arrays, _ = read_arrays(folder / "services.safetensors")
+    arrays, notes = read_arrays(folder / "services.safetensors")
     services, tokens = (pd.read_parquet(folder / f"{name}.parquet") for name in ("services", "tokens"))
-    return ServiceStage(services, arrays["services"], tokens, arrays["tokens"])
+    return ServiceStage(services, arrays["services"], tokens, arrays["tokens"], notes["coverage"])
 
 
 def save_doctors(stage: DoctorStage, folder: Path) -> None:

@@ -18,10 +18,6 @@ from me2vec_pipeline.evaluation.verdicts import Finding, judge
 log = logging.getLogger(__name__)
 
 
-def windows_of(journeys: Journeys, samples: pd.DataFrame) -> Journeys:
-    return journeys.windows(samples.patient.to_numpy(), samples.window_start.to_numpy(), samples.prediction_time.to_numpy())
-
-
 def require_both_classes(samples: pd.DataFrame, least: int) -> None:
     if min(samples.person_id[samples.label == label].nunique() for label in (0, 1)) < least:
         raise NotEnoughData(f"fewer than {least} people with, or without, the outcome")
@@ -56,7 +52,7 @@ def cross_predict(
     # Tasks often share windows, as death and long stay do.
     keys = ["patient", "window_start", "prediction_time"]
     window = samples.groupby(keys, sort=False).ngroup().to_numpy()
-    windows, vectors = windows_of(journeys, samples.drop_duplicates(keys)), None
+    windows, vectors = journeys.windows_of(samples.drop_duplicates(keys)), None
     journey_fold = fold_of(training.patients.person_id, folds, settings.seed)
     for number in np.unique(fold):
         log.info("  fold %d of %d", number + 1, folds)

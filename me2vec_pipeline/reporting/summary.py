@@ -3,10 +3,9 @@
 import shlex
 from pathlib import Path
 
+from me2vec_pipeline.data.records import left_out
 from me2vec_pipeline.data.results import Result
 from me2vec_pipeline.reporting.tables import as_text, check_rows
-
-_UNREMARKABLE = ("read", "kept", "empty")
 
 
 def run_summary(result: Result, mlflow_url: str | None, home: Path | None) -> str:
@@ -26,15 +25,7 @@ def _title(result: Result) -> str:
 
 
 def _left_out(result: Result) -> list[str]:
-    found = [entry for step in ("records", "samples") for entry in result.step(step).summary["quality"]]
-    return [
-        f"Left out of {entry['table']}: "
-        + (f"{entry['rows']:,} rows, " if entry["rows"] else "")
-        + entry["finding"]
-        + (f" (first at {entry['place']})." if entry["place"] else ".")
-        for entry in found
-        if entry["finding"] not in _UNREMARKABLE
-    ]
+    return left_out([entry for step in ("records", "samples") for entry in result.step(step).summary["quality"]])
 
 
 def _where(home: Path | None, mlflow_url: str | None, command: str, does: str) -> str:

@@ -20,7 +20,7 @@ from me2vec_pipeline.errors import UserError
 FORMATS = "CSV, TSV or pipe-delimited text (plain or gzip), Parquet, xlsx or DuckDB"
 _SUFFIX = re.compile(r"\.(parquet|pq|xlsx|duckdb|db|((csv|tsv|psv|txt|dat)(\.gz)?)|gz)$", re.I)
 # Our own homes, exports and models may lie inside an input folder, and are no input.
-_OUTPUT_MARKERS = {"home.json", "metrics.json", "model.json"}
+_OUTPUT_MARKERS = {"home.json", "metrics.json", "model.json", "coverage.json"}
 
 
 def find_tables(location: str) -> list[InputTable]:

@@ -1,0 +1,87 @@
+"""Specialties from a doctor-by-code table, where there are no patients and no dates."""
+
+import logging
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+from scipy.special import softmax
+
+from me2vec_pipeline.config import ModelSettings, ReadingSettings
+from me2vec_pipeline.data import sql
+from me2vec_pipeline.data.reading.staging import Field, Stager
+from me2vec_pipeline.data.reading.tables import InputTable
+from me2vec_pipeline.embedding.services import PlacedServices, fit_service_counts
+from me2vec_pipeline.embedding.specialty import best_temperature, fit_classifier
+from me2vec_pipeline.errors import NotEnoughData
+from me2vec_pipeline.graphs.sparse import Sparse, count_pairs
+
+log = logging.getLogger(__name__)
+
+FIELDS = {
+    "doctor_id": Field("id", "value"),
+    "specialty": Field("text", "column"),
+    "code": Field("code", "value"),
+    "count": Field("number", "value"),
+    "code_system": Field(),
+    "description": Field(),
+}
+# No model is saved and no patient is behind a row, so a code needs only a second doctor.
+SETTINGS = {"min_people": 2, "doctors": {"max_steps": 500, "epochs": 60}}
+NETWORKS = 5
+_CALIBRATION_SHARE = 0.04  # of the labelled doctors, a different few for each network
+_RARE_LEANING = 0.15  # in a near tie, the rarer specialty is named
+
+
+def read_billing(tables: list[InputTable], reading: ReadingSettings) -> tuple[pd.DataFrame, pd.DataFrame, Sparse, list[dict]]:
+    """The doctors, the services, their counts and the account of the rows."""
+    with sql.connect(reading.memory_limit_gb) as db:
+        stager = Stager(db, reading)
+        stager.stage("billing", tables, FIELDS)
+        sql.run_script(db, "sources/billing")
+        if unbilled := sql.scalar(db, "SELECT count(*) FROM billing WHERE NOT count > 0 OR isinf(count) OR isnan(count)"):
+            stager.note(tables[0].label, "the count is not a positive number", unbilled)
+        doctors, services, billed = (db.table(f"billing_{n}").df() for n in ("doctors", "services", "counts"))
+    shape = (len(doctors), len(services))
+    counts = count_pairs(billed.doctor.to_numpy(), billed.service.to_numpy(), shape, billed["count"].to_numpy("f4"))
+    return doctors, services, counts, stager.quality
+
+
+def infer_specialties(doctors: pd.DataFrame, services: pd.DataFrame, counts: Sparse, settings: ModelSettings) -> pd.DataFrame:
+    """doctor_id, specialty and probability for the doctors without a specialty. The service graph
+    joins the codes that one doctor bills, and several attention networks vote."""
+    labels, names = pd.factorize(doctors.specialty, sort=True)
+    if len(names) < 2:
+        raise NotEnoughData("At least two different specialties must be filled in to learn from.")
+    known, blank = np.flatnonzero(labels >= 0), np.flatnonzero(labels < 0)
+    probabilities = np.zeros((len(blank), len(names)))
+    if len(blank):
+        placed = fit_service_counts(counts, np.arange(len(doctors)), None, services, settings).place(services)
+        probabilities = _vote(counts[known], labels[known], counts[blank], placed, settings)
+    chosen = (probabilities / np.bincount(labels[known]) ** _RARE_LEANING).argmax(axis=1)
+    return pd.DataFrame(
+        {
+            "doctor_id": doctors.doctor_id.to_numpy()[blank],
+            "specialty": names[chosen],
+            "probability": probabilities[np.arange(len(blank)), chosen],
+        }
+    )
+
+
+def _vote(counts: Sparse, labels: np.ndarray, asked: Sparse, placed: PlacedServices, settings: ModelSettings) -> np.ndarray:
+    votes, trials, truths = [], [], []
+    for number, held_out in enumerate(_calibration_sets(labels, settings.seed)):
+        log.info("network %d of %d", number + 1, NETWORKS)
+        seeded = settings.model_copy(update={"seed": settings.seed + number})
+        network = fit_classifier(counts, labels, placed, settings.dimensions, seeded, held_out)
+        for outputs, rows in ((votes, asked), (trials, counts[held_out])):
+            outputs.append(np.log(network.apply(rows, placed)[1] + 1e-30) * network.temperature)
+        truths.append(labels[held_out])
+    temperature = best_temperature(np.vstack(trials), np.concatenate(truths)) if len(truths[0]) else 1.0
+    return softmax(np.mean(votes, axis=0) / temperature, axis=1)
+
+
+def _calibration_sets(labels: np.ndarray, seed: int) -> Iterator[np.ndarray]:
+    order = np.random.default_rng(seed).permutation(len(labels))
+    size = min(max(int(_CALIBRATION_SHARE * len(labels)), 20), len(labels) // (2 * NETWORKS))
+    return (order[number * size : (number + 1) * size] for number in range(NETWORKS))

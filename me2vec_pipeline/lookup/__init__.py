@@ -1,0 +1,1 @@
+"""Putting vectors to use: neighbours, recommendations and explanations."""
