@@ -9,7 +9,12 @@ if TYPE_CHECKING:
     from me2vec_pipeline.vectorizer import PatientVectorizer
 
 __all__ = ["ME2Vec", "PatientIndex", "PatientVectorizer", "UserError"]
-_MODULES = {"ME2Vec": "api", "PatientIndex": "api", "PatientVectorizer": "vectorizer", "UserError": "errors"}
+_MODULES = {
+    "ME2Vec": "api",
+    "PatientIndex": "api",
+    "PatientVectorizer": "vectorizer",
+    "UserError": "errors",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -47,7 +47,12 @@ class ME2Vec(BaseEstimator):
         columns: dict[str, str] | None = None,
         date_order: str | None = None,
     ) -> None:
-        self.dimensions, self.preset, self.min_people, self.seed = dimensions, preset, min_people, seed
+        self.dimensions, self.preset, self.min_people, self.seed = (
+            dimensions,
+            preset,
+            min_people,
+            seed,
+        )
         self.settings, self.columns, self.date_order = settings, columns, date_order
 
     def fit(self, events: pd.DataFrame, y: object = None) -> Self:
@@ -98,7 +103,9 @@ class ME2Vec(BaseEstimator):
         model = storage.load_model(Path(folder))
         s: ModelSettings = model.settings
         stages = s.model_dump(include={"services", "doctors", "patients"})
-        loaded = cls(s.dimensions, min_people=s.min_people, seed=s.seed, settings=stages, columns=columns)
+        loaded = cls(
+            s.dimensions, min_people=s.min_people, seed=s.seed, settings=stages, columns=columns
+        )
         loaded.model_ = model
         return loaded
 
@@ -111,7 +118,9 @@ class ME2Vec(BaseEstimator):
         """The model's doctors, or those of `events`, new ones too. Indexed by `doctor_id` and
         `specialty`, which is inferred where it was missing."""
         found = self._doctors(events)
-        return pd.DataFrame(found.vectors, pd.MultiIndex.from_frame(found.table[["doctor_id", "specialty"]]))
+        return pd.DataFrame(
+            found.vectors, pd.MultiIndex.from_frame(found.table[["doctor_id", "specialty"]])
+        )
 
     def similar_services(self, service: str, top: int = 10) -> pd.DataFrame:
         """`service` is a code, a service id or words of a description."""
@@ -122,24 +131,37 @@ class ME2Vec(BaseEstimator):
         found = self._doctors(None)
         return found.around(found.row_of(doctor_id), top)
 
-    def recommend(self, events: pd.DataFrame, top: int = 10, specialty: str | None = None) -> pd.DataFrame:
+    def recommend(
+        self, events: pd.DataFrame, top: int = 10, specialty: str | None = None
+    ) -> pd.DataFrame:
         """For each patient of `events`, the likeliest doctors among those not seen yet."""
-        ranked = recommendation.recommend(self._model, self._read(events, self._model)[0], top, specialty)
+        ranked = recommendation.recommend(
+            self._model, self._read(events, self._model)[0], top, specialty
+        )
         return ranked.assign(patient_id=self._as_given(events, "patient_id", ranked.patient_id))
 
     def explain_doctor(self, events: pd.DataFrame, doctor_id: object) -> pd.DataFrame:
         """The doctor's services in `events`, by attention weight."""
-        return explanation.explain_doctor(self._model, self._read(events, self._model)[0], doctor_id)
+        return explanation.explain_doctor(
+            self._model, self._read(events, self._model)[0], doctor_id
+        )
 
     def explain_patient(
-        self, events: pd.DataFrame, patient_id: object, *, like_patient: object = None, for_doctor: object = None
+        self,
+        events: pd.DataFrame,
+        patient_id: object,
+        *,
+        like_patient: object = None,
+        for_doctor: object = None,
     ) -> pd.DataFrame:
         """The services and doctors behind a patient's vector, their likeness to another patient,
         or a recommendation."""
         journeys, _ = self._read(events, self._model)
 
         def journey(wanted: object) -> Journeys:
-            return journeys.take(np.array([find_row(journeys.patients.patient_id, wanted, "patient")]))
+            return journeys.take(
+                np.array([find_row(journeys.patients.patient_id, wanted, "patient")])
+            )
 
         if for_doctor is not None:
             return explanation.explain_recommendation(self._model, journey(patient_id), for_doctor)
@@ -163,13 +185,18 @@ class ME2Vec(BaseEstimator):
 
     def _services(self) -> Neighbours:
         stage = self._model.services
-        return Neighbours(stage.services.drop(columns=["people", "rarity"]), self._model.rotate("services", stage.vectors))
+        return Neighbours(
+            stage.services.drop(columns=["people", "rarity"]),
+            self._model.rotate("services", stage.vectors),
+        )
 
     def _doctors(self, events: pd.DataFrame | None) -> Neighbours:
         model = self._model
         if events is None:
             doctors = model.doctors.doctors.drop(columns="people")
-            return Neighbours(doctors, model.rotate("doctors", model.doctors.vectors[: len(doctors)]))
+            return Neighbours(
+                doctors, model.rotate("doctors", model.doctors.vectors[: len(doctors)])
+            )
         journeys, _ = self._read(events, model)
         return Neighbours(*model.embed_doctors(Activity.of(journeys), model.place(journeys)))
 
@@ -180,16 +207,27 @@ class ME2Vec(BaseEstimator):
         if not isinstance(events, pd.DataFrame):
             raise UserError("events must be a pandas DataFrame with one row an event.")
         names = set(map(plain_name, events.columns))
-        columns = ({"date": "time"} if "time" in names and "date" not in names else {}) | (self.columns or {})
+        columns = ({"date": "time"} if "time" in names and "date" not in names else {}) | (
+            self.columns or {}
+        )
         reading = {"keep_time": True, "date_order": self.date_order}
-        values = {"source": "claims", "input": "The events frame", "columns": columns, "reading": reading}
+        values = {
+            "source": "claims",
+            "input": "The events frame",
+            "columns": columns,
+            "reading": reading,
+        }
         settings = new_data.settings_for(model, values) if model else resolve(values)
         with sql.connect() as db:
             quality, windows = new_data.load_cohort(db, [Frame("events", events)], settings), None
-            tables = {name: db.sql(f"FROM cohort_{name}").to_arrow_table() for name in COHORT_TABLES}
+            tables = {
+                name: db.sql(f"FROM cohort_{name}").to_arrow_table() for name in COHORT_TABLES
+            }
             if samples is not None:
                 renamed = samples.rename(columns={columns.get("patient_id"): "patient_id"})
-                numbered: list[InputTable] = [Frame("samples", renamed.assign(sample_id=np.arange(len(samples))))]
+                numbered: list[InputTable] = [
+                    Frame("samples", renamed.assign(sample_id=np.arange(len(samples))))
+                ]
                 windows, window_quality = new_data.load_windows(db, numbered, settings)
                 quality += window_quality
         for finding in left_out(quality):
@@ -197,7 +235,9 @@ class ME2Vec(BaseEstimator):
         return Journeys.from_tables(tables, "claims"), windows
 
     def _given_ids(self, events: pd.DataFrame, name: str) -> pd.Index:
-        ids = pd.Index(id_column(events, (self.columns or {}).get(name, name)).dropna().unique(), name=name)
+        ids = pd.Index(
+            id_column(events, (self.columns or {}).get(name, name)).dropna().unique(), name=name
+        )
         return ids[~pd.Index(_as_read(ids)).duplicated()]
 
     def _as_given(self, events: pd.DataFrame, name: str, read: pd.Series) -> Any:

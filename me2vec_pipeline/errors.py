@@ -16,7 +16,9 @@ class UnknownId(UserError):
         self.kind, self.suggestions = kind, suggestions
         hint = f" Did you mean {' or '.join(suggestions)}?" if suggestions else ""
         private = kind == "patient"
-        super().__init__("There is no such patient." if private else f"There is no {kind} '{wanted}'.{hint}")
+        super().__init__(
+            "There is no such patient." if private else f"There is no {kind} '{wanted}'.{hint}"
+        )
 
 
 class NotApplicable(Exception):

@@ -13,7 +13,9 @@ class _Served:
 
     def predict(self, events: pd.DataFrame, params: object = None) -> pd.DataFrame:
         vectors = self.model.transform(events)
-        embedding = pd.Series(list(vectors.to_numpy())).where(vectors.notna().all(axis=1).to_numpy(), None)
+        embedding = pd.Series(list(vectors.to_numpy())).where(
+            vectors.notna().all(axis=1).to_numpy(), None
+        )
         return pd.DataFrame({"patient_id": vectors.index.astype("str"), "embedding": embedding})
 
 

@@ -52,12 +52,16 @@ class Record:
 
 
 def tracking_uri(home: Home) -> str:
-    return os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{home.folder('mlflow') / 'mlflow.db'}"
+    return (
+        os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{home.folder('mlflow') / 'mlflow.db'}"
+    )
 
 
 def run_url(home: Home, experiment_id: str, run_id: str) -> str:
     uri = tracking_uri(home)
-    server = os.environ.get("ME2VEC_MLFLOW_URL") or (uri if uri.startswith("http") else ui_url(home, "mlflow"))
+    server = os.environ.get("ME2VEC_MLFLOW_URL") or (
+        uri if uri.startswith("http") else ui_url(home, "mlflow")
+    )
     # A tracking URI may carry a password.
     scheme, _, rest = server.rstrip("/").partition("://")
     return f"{scheme}://{rest.rpartition('@')[2]}/#/experiments/{experiment_id}/runs/{run_id}"
@@ -70,7 +74,9 @@ def ui_url(home: Home, server: str) -> str:
 
 
 def post(home: Home, record: Record) -> None:
-    write_json(home.folder("outbox") / f"{time.time_ns()}-{uuid.uuid4().hex[:8]}.json", asdict(record))
+    write_json(
+        home.folder("outbox") / f"{time.time_ns()}-{uuid.uuid4().hex[:8]}.json", asdict(record)
+    )
 
 
 def deliver(home: Home) -> dict[str, dict[str, Any]]:
@@ -108,7 +114,9 @@ def connect(home: Home) -> Any:
         os.environ.setdefault(name, value)
     from mlflow import MlflowClient
 
-    return MlflowClient(tracking_uri(home), os.environ.get("MLFLOW_REGISTRY_URI") or tracking_uri(home))
+    return MlflowClient(
+        tracking_uri(home), os.environ.get("MLFLOW_REGISTRY_URI") or tracking_uri(home)
+    )
 
 
 def _send(client: Any, home: Home, record: Record, inherited_tags: dict[str, str]) -> Any:
@@ -118,15 +126,21 @@ def _send(client: Any, home: Home, record: Record, inherited_tags: dict[str, str
     experiment = _experiment(client, home, record.experiment)
     tags = inherited_tags | record.tags | {_IDENTITY: record.identity}
     started = int(record.started * 1000)
-    found = client.search_runs([experiment], f"tags.`{_IDENTITY}` = '{record.identity}'", max_results=1)
+    found = client.search_runs(
+        [experiment], f"tags.`{_IDENTITY}` = '{record.identity}'", max_results=1
+    )
     run = found[0] if found else client.create_run(experiment, started, tags, record.name)
     run_id = run.info.run_id
     metrics = [Metric(name, value, started, 0) for name, value in record.metrics.items()]
     for name, values in record.curves.items():
         stride = 1 + len(values) // _MOST_CURVE_POINTS
-        metrics += [Metric(name, values[step], started, step) for step in range(0, len(values), stride)]
+        metrics += [
+            Metric(name, values[step], started, step) for step in range(0, len(values), stride)
+        ]
     params = [Param(name, str(value)[:_LONGEST_PARAM]) for name, value in record.params.items()]
-    client.log_batch(run_id, metrics, params, [RunTag(*tag) for tag in tags.items()], synchronous=True)
+    client.log_batch(
+        run_id, metrics, params, [RunTag(*tag) for tag in tags.items()], synchronous=True
+    )
     for name, text in record.texts.items():
         client.log_text(run_id, text, name)
     for file in filter(os.path.exists, record.files):
@@ -146,7 +160,9 @@ def _experiment(client: Any, home: Home, name: str) -> str:
         return found.experiment_id
     # Without a server to choose it, MLflow would put artifacts in the working directory.
     served = tracking_uri(home).startswith(("http", "databricks"))
-    return client.create_experiment(name, None if served else home.folder("mlflow", "artifacts").as_uri())
+    return client.create_experiment(
+        name, None if served else home.folder("mlflow", "artifacts").as_uri()
+    )
 
 
 def _log_model(client: Any, run: Any, record: Record, folder: Path) -> None:
@@ -154,7 +170,9 @@ def _log_model(client: Any, run: Any, record: Record, folder: Path) -> None:
     key, name = folder.parent.name, record.experiment.replace("/", "-")
     versions = client.search_model_versions(f"name = '{name}' AND tags.`me2vec.model` = '{key}'")
     if versions:
-        client.set_tag(run.info.run_id, "me2vec.registered_as", f"models:/{name}/{versions[0].version}")
+        client.set_tag(
+            run.info.run_id, "me2vec.registered_as", f"models:/{name}/{versions[0].version}"
+        )
         return
     with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings(action="ignore"):
         save_pyfunc(folder, Path(scratch, "model"))
@@ -176,7 +194,10 @@ def save_pyfunc(folder: Path, out: Path) -> None:
     optional = ("code_system", "description", "doctor_id", "specialty")
     inputs = [ColSpec(AnyType(), name) for name in ("patient_id", "date", "code")]
     inputs += [ColSpec(AnyType(), name, required=False) for name in optional]
-    outputs = [ColSpec("string", "patient_id"), ColSpec(Array("float"), "embedding", required=False)]
+    outputs = [
+        ColSpec("string", "patient_id"),
+        ColSpec(Array("float"), "embedding", required=False),
+    ]
     pyfunc.save_model(
         str(out),
         loader_module="me2vec_pipeline.serving",

@@ -32,14 +32,20 @@ class PatientVectorizer(TransformerMixin, BaseEstimator):
         return self.model_.transform(events, samples).fillna(0).to_numpy()
 
     def get_feature_names_out(self, input_features: object = None) -> np.ndarray:
-        return np.array([f"me2vec{i}" for i in range(self.model_.model_.settings.dimensions)], object)
+        return np.array(
+            [f"me2vec{i}" for i in range(self.model_.model_.settings.dimensions)], object
+        )
 
     def _events_of(self, samples: pd.DataFrame) -> pd.DataFrame:
         name = (self.model_.columns or {}).get("patient_id", "patient_id")
         wanted = id_column(samples, name if name in samples else "patient_id")
-        return self.events[id_column(self.events, name).astype("str").isin(wanted.astype("str")).to_numpy()]
+        return self.events[
+            id_column(self.events, name).astype("str").isin(wanted.astype("str")).to_numpy()
+        ]
 
 
 def _as_samples(rows: Any) -> pd.DataFrame:
-    samples = rows if isinstance(rows, pd.DataFrame) else pd.DataFrame({"patient_id": np.ravel(rows)})
+    samples = (
+        rows if isinstance(rows, pd.DataFrame) else pd.DataFrame({"patient_id": np.ravel(rows)})
+    )
     return samples if "prediction_time" in samples else samples.assign(prediction_time="2999-01-01")

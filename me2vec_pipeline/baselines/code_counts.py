@@ -19,7 +19,9 @@ class CodeCounts:
 
     def tf_idf(self, counts: Sparse) -> Sparse:
         counts = counts[:, self.seen_]
-        return normalize_rows(with_data(counts, (1 + np.log(counts.data.clip(1))) * self.rarity_[counts.indices]))
+        return normalize_rows(
+            with_data(counts, (1 + np.log(counts.data.clip(1))) * self.rarity_[counts.indices])
+        )
 
     def amount(self, counts: Sparse) -> np.ndarray:
         return ((np.log1p(counts.sum(axis=1)) - self.amount_mean_) / self.amount_scale_)[:, None]

@@ -11,7 +11,9 @@ from me2vec_pipeline.errors import UserError
 
 @click.command()
 @click.argument("path")
-@click.option("--out", type=options.PATH, default="me2vec.toml", show_default=True, help="The file to write.")
+@click.option(
+    "--out", type=options.PATH, default="me2vec.toml", show_default=True, help="The file to write."
+)
 @options.home
 def init(path: str, out: Path, home: Path | None) -> None:
     """Write a commented config for the records at PATH."""
@@ -30,8 +32,17 @@ def init(path: str, out: Path, home: Path | None) -> None:
 @click.option("--doctors", type=int, help="Default: one for every 20 patients.")
 @click.option("--services", type=int, default=1500, show_default=True)
 @click.option("--seed", type=int, default=0, show_default=True)
-@click.option("--layout", type=click.Choice(["claims", "omop", "meds"]), default="claims", show_default=True)
-@click.option("--format", "suffix", type=click.Choice(["csv", "parquet"]), default="csv", show_default=True, help="MEDS is always Parquet.")
+@click.option(
+    "--layout", type=click.Choice(["claims", "omop", "meds"]), default="claims", show_default=True
+)
+@click.option(
+    "--format",
+    "suffix",
+    type=click.Choice(["csv", "parquet"]),
+    default="csv",
+    show_default=True,
+    help="MEDS is always Parquet.",
+)
 @options.home
 def generate(out: Path, layout: str, suffix: str, home: Path | None, **sizes: int | None) -> None:
     """Write synthetic records of any size, with a config that runs them."""
@@ -44,14 +55,24 @@ def generate(out: Path, layout: str, suffix: str, home: Path | None, **sizes: in
 
     settings = resolve({"synthetic": sizes}).synthetic
     with replacing(out, whole=True) as draft:
-        events = write_population(settings, draft, layout, "parquet" if layout == "meds" else suffix)
-        (draft / "me2vec.toml").write_text(tomli_w.dumps({"source": layout, "input": ".", "study": CLL_STUDY}))
-    click.echo(f"Wrote {events:,} synthetic events. Next: me2vec run --config {out / 'me2vec.toml'}")
+        events = write_population(
+            settings, draft, layout, "parquet" if layout == "meds" else suffix
+        )
+        (draft / "me2vec.toml").write_text(
+            tomli_w.dumps({"source": layout, "input": ".", "study": CLL_STUDY})
+        )
+    click.echo(
+        f"Wrote {events:,} synthetic events. Next: me2vec run --config {out / 'me2vec.toml'}"
+    )
 
 
 @click.command()
 @click.argument("name", type=click.Choice(["eicu-demo"]))
-@click.option("--out", type=options.PATH, help="The folder to write. Default: downloads/eicu-demo in the home.")
+@click.option(
+    "--out",
+    type=options.PATH,
+    help="The folder to write. Default: downloads/eicu-demo in the home.",
+)
 @click.option("--url", help="A mirror to use in place of PhysioNet.")
 @options.home
 def fetch(name: str, out: Path | None, url: str | None, home: Path | None) -> None:

@@ -15,7 +15,9 @@ if TYPE_CHECKING:
     from me2vec_pipeline.embedding.model import Model
 
 listing = options.together(
-    click.option("--top", "-k", type=click.IntRange(1), default=10, show_default=True, help="Rows to show."),
+    click.option(
+        "--top", "-k", type=click.IntRange(1), default=10, show_default=True, help="Rows to show."
+    ),
     click.option("--json", "as_json", is_flag=True, help="Print a JSON list, for programs."),
     options.result,
 )
@@ -27,8 +29,14 @@ def _show(table: "pd.DataFrame", as_json: bool, title: str) -> None:
     if as_json:
         click.echo(table.to_json(orient="records", indent=1))
     else:
-        shown = table.drop(columns=["service_id", "known_events"], errors="ignore").dropna(axis=1, how="all")
-        click.echo(as_text([{"": title}]).strip() + "\n" + (as_text(shown.to_dict("records")) if len(table) else "None."))
+        shown = table.drop(columns=["service_id", "known_events"], errors="ignore").dropna(
+            axis=1, how="all"
+        )
+        click.echo(
+            as_text([{"": title}]).strip()
+            + "\n"
+            + (as_text(shown.to_dict("records")) if len(table) else "None.")
+        )
 
 
 def _model(result: "Result") -> "Model":
@@ -45,7 +53,9 @@ def _journey(result: "Result", patient_id: str) -> "Journeys":
 
     folder = result.step("cohort").folder
     ids = pd.read_parquet(folder / "patients.parquet", columns=["patient_id"]).patient_id
-    return Journeys.read_one(folder, result.manifest["source"], find_row(ids, patient_id, "patient"))
+    return Journeys.read_one(
+        folder, result.manifest["source"], find_row(ids, patient_id, "patient")
+    )
 
 
 @click.command()
@@ -53,7 +63,14 @@ def _journey(result: "Result", patient_id: str) -> "Journeys":
 @click.option("--doctor", help="A doctor's id.")
 @click.option("--patient", help="A patient's id.")
 @listing
-def similar(service: str | None, doctor: str | None, patient: str | None, top: int, as_json: bool, **which: Any) -> None:
+def similar(
+    service: str | None,
+    doctor: str | None,
+    patient: str | None,
+    top: int,
+    as_json: bool,
+    **which: Any,
+) -> None:
     """List the nearest neighbours of a service, doctor or patient."""
     from me2vec_pipeline.lookup.neighbours import find_service
     from me2vec_pipeline.lookup.stored import stored_vectors
@@ -63,7 +80,11 @@ def similar(service: str | None, doctor: str | None, patient: str | None, top: i
         raise UserError("Give one of --service, --doctor and --patient.")
     found = stored_vectors(options.chosen_result(**which), levels[0])
     row = found.row_of(asked[levels[0]]) if service is None else find_service(found.table, service)
-    name = found.table.iloc[row].filter(regex="^(code|description|doctor_id|specialty|patient_id)$").dropna()
+    name = (
+        found.table.iloc[row]
+        .filter(regex="^(code|description|doctor_id|specialty|patient_id)$")
+        .dropna()
+    )
     _show(found.around(row, top), as_json, f"Nearest to {' '.join(dict.fromkeys(name))}:")
 
 
@@ -81,11 +102,15 @@ def recommend(patient: str, specialty: str | None, top: int, as_json: bool, **wh
 
 
 @click.command()
-@click.option("--doctor", help="Alone: this doctor's attention weights. With --patient: why they match.")
+@click.option(
+    "--doctor", help="Alone: this doctor's attention weights. With --patient: why they match."
+)
 @click.option("--patient", help="The services and doctors behind this patient's vector.")
 @click.option("--like", metavar="PATIENT", help="With --patient: why the two are alike.")
 @listing
-def explain(doctor: str | None, patient: str | None, like: str | None, top: int, as_json: bool, **which: Any) -> None:
+def explain(
+    doctor: str | None, patient: str | None, like: str | None, top: int, as_json: bool, **which: Any
+) -> None:
     """Show what lies behind a vector or a match."""
     from me2vec_pipeline.embedding.journeys import Journeys
     from me2vec_pipeline.lookup import explanation
@@ -96,12 +121,17 @@ def explain(doctor: str | None, patient: str | None, like: str | None, top: int,
     model = _model(result)
     if patient is None:
         journeys = Journeys.read(result.step("cohort").folder, result.manifest["source"])
-        table, title = explanation.explain_doctor(model, journeys, doctor), "Services by attention weight:"
+        table, title = (
+            explanation.explain_doctor(model, journeys, doctor),
+            "Services by attention weight:",
+        )
     elif doctor:
         table = explanation.explain_recommendation(model, _journey(result, patient), doctor)
         title = "The log-odds of this doctor that would go without each:"
     else:
-        table = explanation.explain_patient(model, _journey(result, patient), _journey(result, like) if like else None)
+        table = explanation.explain_patient(
+            model, _journey(result, patient), _journey(result, like) if like else None
+        )
         title = f"The cosine to {'the other' if like else 'the present'} vector that would go without each:"
     _show(table.head(top), as_json, title)
 

@@ -20,7 +20,9 @@ def _day(_context: click.Context, _option: click.Parameter, moment: datetime | N
 
 
 def date_option(*names: str, **details: Any) -> Decorator:
-    return click.option(*names, type=click.DateTime(["%Y-%m-%d"]), callback=_day, metavar="DATE", **details)
+    return click.option(
+        *names, type=click.DateTime(["%Y-%m-%d"]), callback=_day, metavar="DATE", **details
+    )
 
 
 def together(*decorators: Decorator) -> Decorator:
@@ -32,17 +34,27 @@ def together(*decorators: Decorator) -> Decorator:
     return apply
 
 
-home = click.option("--home", type=PATH, help="Where results live. Default: ME2VEC_HOME, else ./.me2vec.")
+home = click.option(
+    "--home", type=PATH, help="Where results live. Default: ME2VEC_HOME, else ./.me2vec."
+)
 source = together(
-    click.option("--source", type=click.Choice(SOURCES, case_sensitive=False), help="The kind of records."),
-    click.option("--input", "location", metavar="PATH", help="Their file, folder, glob or database."),
+    click.option(
+        "--source", type=click.Choice(SOURCES, case_sensitive=False), help="The kind of records."
+    ),
+    click.option(
+        "--input", "location", metavar="PATH", help="Their file, folder, glob or database."
+    ),
     click.option("--config", type=PATH, help="A TOML file of settings."),
-    click.option("--set", "assignments", multiple=True, metavar="KEY=VALUE", help="One setting; repeatable."),
+    click.option(
+        "--set", "assignments", multiple=True, metavar="KEY=VALUE", help="One setting; repeatable."
+    ),
 )
 dataset = together(
     source,
     click.option("--dataset", help="The dataset's name. Default: the source's."),
-    click.option("--preset", type=click.Choice(["default", "paper"]), help="Where settings start from."),
+    click.option(
+        "--preset", type=click.Choice(["default", "paper"]), help="Where settings start from."
+    ),
     home,
 )
 result = together(
@@ -52,7 +64,9 @@ result = together(
 )
 
 
-def chosen_result(home: Path | None, dataset: str | None, as_of: date | None, kind: Any = "results") -> "Result":
+def chosen_result(
+    home: Path | None, dataset: str | None, as_of: date | None, kind: Any = "results"
+) -> "Result":
     from me2vec_pipeline.data.home import Home
     from me2vec_pipeline.data.results import find_result
 
@@ -73,7 +87,9 @@ def chosen_values(
     from me2vec_pipeline.errors import UserError
 
     named = {"source": source, "input": location, "preset": preset}
-    given = loading.merge(loading.parse_assignments(assignments), {k: v for k, v in named.items() if v})
+    given = loading.merge(
+        loading.parse_assignments(assignments), {k: v for k, v in named.items() if v}
+    )
     given = loading.anchor_paths(given, Path.cwd())
     name = loading.check_dataset_name(dataset or str(given.get("source", "synthetic")))
     if config is None:
@@ -87,4 +103,6 @@ def chosen_values(
         raise UserError(f"{config} has no dataset '{dataset}'. It has: {', '.join(datasets)}.")
     if len(datasets) == 1 and (dataset or ("synthetic" in datasets and "source" in given)):
         datasets = {name: datasets.popitem()[1]}
-    return {n: loading.merge(values, given) for n, values in datasets.items() if dataset in (None, n)}
+    return {
+        n: loading.merge(values, given) for n, values in datasets.items() if dataset in (None, n)
+    }

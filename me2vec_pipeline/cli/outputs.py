@@ -11,7 +11,13 @@ from me2vec_pipeline.errors import UserError
 
 @click.command()
 @click.option("--out", type=options.PATH, required=True, help="The folder to write.")
-@click.option("--format", "formats", multiple=True, type=click.Choice(["parquet", "csv", "word2vec", "projector"]), help="Beside Parquet; repeatable.")
+@click.option(
+    "--format",
+    "formats",
+    multiple=True,
+    type=click.Choice(["parquet", "csv", "word2vec", "projector"]),
+    help="Beside Parquet; repeatable.",
+)
 @options.result
 def export(out: Path, formats: tuple[str, ...], **which: Any) -> None:
     """Write a result's vectors, events, samples, metrics and model."""
@@ -28,9 +34,13 @@ def export(out: Path, formats: tuple[str, ...], **which: Any) -> None:
 @options.result
 def report(out: Path, **which: Any) -> None:
     """Write the latest comparison, or else run, as one offline page."""
-    from me2vec_pipeline.pipeline.report import report_page
+    from me2vec_pipeline.reporting.report import report_page
 
-    page = report_page(**which)
+    try:
+        result = options.chosen_result(**which, kind="comparisons")
+    except UserError:
+        result = options.chosen_result(**which)
+    page = report_page(result)
     out.parent.mkdir(parents=True, exist_ok=True)
     out.write_text(page, encoding="utf-8")
     click.echo(f"Wrote {out}.")
@@ -40,7 +50,11 @@ def report(out: Path, **which: Any) -> None:
 @click.option("--model", "folder", type=options.PATH, required=True, help="A saved model's folder.")
 @options.source
 @click.option("--dataset", help="Which dataset of the config file.")
-@click.option("--samples", metavar="FILE", help="Windows to embed: patient_id, prediction_time and optionally window_start.")
+@click.option(
+    "--samples",
+    metavar="FILE",
+    help="Windows to embed: patient_id, prediction_time and optionally window_start.",
+)
 @click.option("--out", type=options.PATH, required=True, help="The folder to write.")
 @options.home
 def embed(folder: Path, samples: str | None, out: Path, home: Path | None, **chosen: Any) -> None:
@@ -53,9 +67,13 @@ def embed(folder: Path, samples: str | None, out: Path, home: Path | None, **cho
 
     values, *others = options.chosen_values(**chosen).values()
     if others or "input" not in values:
-        raise UserError("Name the new records with --source and --input, or with --config and --dataset.")
+        raise UserError(
+            "Name the new records with --source and --input, or with --config and --dataset."
+        )
     model = load_model(folder)
-    settings = settings_for(model, merge(values, {"reading": {"keep_time": True}} if samples else {}))
+    settings = settings_for(
+        model, merge(values, {"reading": {"keep_time": True}} if samples else {})
+    )
     found = embed_files(model, settings, samples, out)
     lines = [
         *left_out(found["quality"]),
@@ -69,9 +87,17 @@ def embed(folder: Path, samples: str | None, out: Path, home: Path | None, **cho
 
 
 @click.command()
-@click.option("--input", "location", metavar="FILE", required=True, help="Rows of doctor_id, specialty, code, count.")
+@click.option(
+    "--input",
+    "location",
+    metavar="FILE",
+    required=True,
+    help="Rows of doctor_id, specialty, code, count.",
+)
 @click.option("--out", type=options.PATH, required=True, help="The CSV file to write.")
-@click.option("--set", "assignments", multiple=True, metavar="KEY=VALUE", help="A model setting; repeatable.")
+@click.option(
+    "--set", "assignments", multiple=True, metavar="KEY=VALUE", help="A model setting; repeatable."
+)
 @options.home
 def specialty(location: str, out: Path, assignments: tuple[str, ...], home: Path | None) -> None:
     """Infer the blank specialties of a doctor-by-code table."""
@@ -81,14 +107,21 @@ def specialty(location: str, out: Path, assignments: tuple[str, ...], home: Path
     from me2vec_pipeline.embedding import billing
     from me2vec_pipeline.reporting.vector_files import write_csv
 
-    settings, tables = resolve(merge(billing.SETTINGS, parse_assignments(assignments))), find_tables(location)
+    settings, tables = (
+        resolve(merge(billing.SETTINGS, parse_assignments(assignments))),
+        find_tables(location),
+    )
     if out.exists() and any(table.path and out.samefile(table.path) for table in tables):
         raise UserError("--out names the input. Name another file.")
     doctors, services, counts, quality = billing.read_billing(tables, settings.reading)
     inferred = billing.infer_specialties(doctors, services, counts, settings)
     out.parent.mkdir(parents=True, exist_ok=True)
     write_csv(out, inferred)
-    click.echo("\n".join([*left_out(quality), f"Wrote the specialties of {len(inferred):,} doctors to {out}."]))
+    click.echo(
+        "\n".join(
+            [*left_out(quality), f"Wrote the specialties of {len(inferred):,} doctors to {out}."]
+        )
+    )
 
 
 COMMANDS = [export, report, embed, specialty]

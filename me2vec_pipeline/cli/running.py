@@ -99,7 +99,9 @@ def backfill(first: date, last: date, no_checks: bool, **chosen: Any) -> None:
                 f"{known['first_known']} to {known['last_known']}."
             )
         due = due_partitions(snapshot, first, last, with_checks=not no_checks)
-        click.echo(f"{snapshot.dataset}: {len(due)} of {len(periods)} snapshots are missing or stale.")
+        click.echo(
+            f"{snapshot.dataset}: {len(due)} of {len(periods)} snapshots are missing or stale."
+        )
         for partition in due:
             launcher.run("unchecked" if no_checks else "main", partition)
             reason = too_small(snapshot.at(partition))
@@ -107,8 +109,16 @@ def backfill(first: date, last: date, no_checks: bool, **chosen: Any) -> None:
 
 
 @click.command()
-@click.option("--port", default=3000, type=click.IntRange(1, 65535), show_default=True, help="Dagster's port.")
-@click.option("--mlflow-port", default=5000, type=click.IntRange(1, 65535), show_default=True, help="MLflow's port.")
+@click.option(
+    "--port", default=3000, type=click.IntRange(1, 65535), show_default=True, help="Dagster's port."
+)
+@click.option(
+    "--mlflow-port",
+    default=5000,
+    type=click.IntRange(1, 65535),
+    show_default=True,
+    help="MLflow's port.",
+)
 @click.option("--config", type=options.PATH, help="A TOML file with more datasets to load.")
 @options.home
 def ui(port: int, mlflow_port: int, config: Path | None, home: Path | None) -> None:
@@ -120,8 +130,12 @@ def ui(port: int, mlflow_port: int, config: Path | None, home: Path | None) -> N
 
 
 @click.command()
-@click.option("--keep", type=click.IntRange(0), help="Dated snapshots to keep for each dataset. Default: all.")
-@click.option("--spare-hours", default=24.0, show_default=True, help="Spare outputs used this recently.")
+@click.option(
+    "--keep", type=click.IntRange(0), help="Dated snapshots to keep for each dataset. Default: all."
+)
+@click.option(
+    "--spare-hours", default=24.0, show_default=True, help="Spare outputs used this recently."
+)
 @click.option("--dry-run", is_flag=True, help="Only say what would go.")
 @options.home
 def prune(keep: int | None, spare_hours: float, dry_run: bool, home: Path | None) -> None:
@@ -130,7 +144,9 @@ def prune(keep: int | None, spare_hours: float, dry_run: bool, home: Path | None
     from me2vec_pipeline.data.home import Home
 
     snapshots, size = results.prune(Home.locate(home), keep, spare_hours, dry_run)
-    click.echo(f"{'Would remove' if dry_run else 'Removed'} {snapshots} snapshots and {size / 1e6:,.1f} MB.")
+    click.echo(
+        f"{'Would remove' if dry_run else 'Removed'} {snapshots} snapshots and {size / 1e6:,.1f} MB."
+    )
 
 
 COMMANDS = [run, ui, compare, backfill, prune]

@@ -52,10 +52,13 @@ class DoctorSettings(Section):
     """Whether to use doctors at all."""
     heads: int = Field(4, gt=0)
     """Attention heads, K in Eq. 3."""
-    classifier: Literal["linear", "attention"] = "linear"
-    """What turns a doctor's vector into a specialty."""
+    classifier: Literal["dense", "attention"] = "dense"
+    """What turns a doctor's vector into a specialty: a dense layer with direct votes from the
+    services, or a second attention layer."""
     count_prior: bool = True
     """Whether attention starts from how often, and how rarely by others, a service is given."""
+    count_values: bool = False
+    """Whether a service's value in the attention also depends on its count."""
     tune_services: bool = True
     """Whether each service learns a correction to its attention value."""
     dropout: float = Field(0.1, ge=0, lt=1)

@@ -1,7 +1,7 @@
 """A dataset's settings: where its records are, who is studied, and how vectors are judged."""
 
 from datetime import date
-from typing import Literal, Self, get_args
+from typing import Any, Literal, Self, get_args
 
 from pydantic import Field, model_validator
 
@@ -156,6 +156,15 @@ class EvaluationSettings(Section):
     """A negative control: the checks score shuffled labels, and should warn."""
 
 
+class CompareSettings(Section):
+    effort: Literal["quick", "paper"] = "quick"
+    """`paper`: the paper's repeats, its full-size LSTM and longer training for the rivals."""
+    methods: list[str] = Field(default_factory=list)
+    """The methods to run beside ME2Vec. Unset: all."""
+    sweep: dict[str, Any] = Field(default_factory=dict)
+    """Model settings to vary one at a time, each with a list of values."""
+
+
 class Settings(ModelSettings):
     source: SourceName = "synthetic"
     """The kind of records."""
@@ -183,6 +192,7 @@ class Settings(ModelSettings):
     study: StudySettings = StudySettings()
     labels: LabelSettings = LabelSettings()
     evaluation: EvaluationSettings = EvaluationSettings()
+    compare: CompareSettings = CompareSettings()
 
     @model_validator(mode="after")
     def _parts_fit_together(self) -> Self:

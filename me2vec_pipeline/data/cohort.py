@@ -40,8 +40,13 @@ def build_samples(db: Database, settings: Settings) -> tuple[Attrition, list[dic
     stager = Stager(db, settings.reading)
     if settings.labels.file:
         stage_windows(stager, find_tables(settings.labels.file), labelled=True)
-        if scalar(db, "SELECT count(*) FROM user_windows WHERE read_label(label) IS NULL AND label IS NOT NULL"):
-            raise UserError(f"{settings.labels.file}: labels must be 0 or 1, true or false, yes or no.")
+        if scalar(
+            db,
+            "SELECT count(*) FROM user_windows WHERE read_label(label) IS NULL AND label IS NOT NULL",
+        ):
+            raise UserError(
+                f"{settings.labels.file}: labels must be 0 or 1, true or false, yes or no."
+            )
         run_script(db, "labels/user_labels", **settings.labels.model_dump())
     fewest, most = settings.cohort.sample_events or (1, 2**62)
     run_script(db, "labels/samples", fewest_events=fewest, most_events=most)
@@ -52,7 +57,8 @@ def stage_windows(stager: Stager, tables: list[InputTable], labelled: bool) -> N
     """Show a user's samples as `user_windows`."""
     header = tables[0].header({"patient_id", "subject_id", "prediction_time"})
     column = {
-        name: next((n for n in names if n in header), name) for name, names in _LABEL_COLUMNS.items()
+        name: next((n for n in names if n in header), name)
+        for name, names in _LABEL_COLUMNS.items()
     }
     fields = {
         "patient_id": Field("id", "value", column["patient_id"]),

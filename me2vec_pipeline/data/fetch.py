@@ -1,6 +1,5 @@
 """Downloading the open eICU demo, checked against its publisher's checksums."""
 
-import hashlib
 import http.client
 import logging
 import shutil
@@ -20,9 +19,15 @@ _TIMEOUT_SECONDS = 60
 def fetch_eicu_demo(out: Path, url: str = EICU_DEMO_URL) -> None:
     """Files that are already there and right are kept, so a broken download can be resumed."""
     try:
-        with urllib.request.urlopen(f"{url.rstrip('/')}/{_CHECKSUMS}", timeout=_TIMEOUT_SECONDS) as reply:
+        with urllib.request.urlopen(
+            f"{url.rstrip('/')}/{_CHECKSUMS}", timeout=_TIMEOUT_SECONDS
+        ) as reply:
             lines = [line.split() for line in reply.read().decode(errors="replace").splitlines()]
-        listed = {line[1].lstrip("*").lower(): (line[1].lstrip("*"), line[0].lower()) for line in lines if len(line) == 2}
+        listed = {
+            line[1].lstrip("*").lower(): (line[1].lstrip("*"), line[0].lower())
+            for line in lines
+            if len(line) == 2
+        }
         wanted = [f"{table}.csv.gz".lower() for table in TABLES]
         if missing := [name for name in wanted if name not in listed]:
             raise UserError(f"{url} does not list {missing[0]} in its {_CHECKSUMS}.")
@@ -30,21 +35,30 @@ def fetch_eicu_demo(out: Path, url: str = EICU_DEMO_URL) -> None:
         for name, checksum in filter(None, map(listed.get, [*wanted, _LICENCE.lower()])):
             _fetch_file(f"{url.rstrip('/')}/{name}", out / name, checksum)
     except (OSError, ValueError, http.client.HTTPException) as error:
-        raise UserError(f"The download from {url} failed: {error}. Run it again to resume.") from None
+        raise UserError(
+            f"The download from {url} failed: {error}. Run it again to resume."
+        ) from None
 
 
 def _fetch_file(url: str, path: Path, checksum: str) -> None:
     if path.exists():
         if _sha256(path) != checksum:
-            raise UserError(f"{path} is not the published file. Move it away, or name another folder.")
+            raise UserError(
+                f"{path} is not the published file. Move it away, or name another folder."
+            )
         return
     log.info("%s ...", path.name)
     partial = path.with_name(f".{path.name}.part")
     try:
-        with urllib.request.urlopen(url, timeout=_TIMEOUT_SECONDS) as reply, partial.open("wb") as file:
+        with (
+            urllib.request.urlopen(url, timeout=_TIMEOUT_SECONDS) as reply,
+            partial.open("wb") as file,
+        ):
             shutil.copyfileobj(reply, file)
         if _sha256(partial) != checksum:
-            raise UserError(f"{path.name} does not match its checksum, and was discarded. Try again.")
+            raise UserError(
+                f"{path.name} does not match its checksum, and was discarded. Try again."
+            )
         partial.rename(path)
     finally:
         partial.unlink(missing_ok=True)

@@ -33,7 +33,11 @@ def propose_config(location: str, written_as: str) -> str:
     """The config's text, in which the input is `written_as`."""
     tables = find_tables(location)
     source = _recognise(tables, location)
-    lines = ["# Run with: me2vec run --config <this file>", f'source = "{source}"', f"input = {_toml(written_as)}"]
+    lines = [
+        "# Run with: me2vec run --config <this file>",
+        f'source = "{source}"',
+        f"input = {_toml(written_as)}",
+    ]
     if source == "claims":
         lines += ["", "# The mapping below is a proposal from the column names. Check it."]
         sections: dict[str, list[str]] = {}
@@ -46,10 +50,17 @@ def propose_config(location: str, written_as: str) -> str:
 
 
 def _recognise(tables: list[InputTable], location: str) -> str:
-    marks = {"eicu": "patientunitstayid", "omop": "gender_concept_id", "synpuf": "desynpuf_id", "meds": "subject_id"}
+    marks = {
+        "eicu": "patientunitstayid",
+        "omop": "gender_concept_id",
+        "synpuf": "desynpuf_id",
+        "meds": "subject_id",
+    }
     for source, column in marks.items():
         try:
-            tables_read = SOURCES[source].select(tables, Settings.model_validate({"source": source, "input": location}))
+            tables_read = SOURCES[source].select(
+                tables, Settings.model_validate({"source": source, "input": location})
+            )
         except UserError:
             continue
         header = {name for table in tables_read for name in table.header({column})}
@@ -70,7 +81,11 @@ def _section(name: str, table: InputTable, only: bool) -> list[str]:
     lines = [f"[tables.{name}]", f"path = {_toml(table.label)}"]
     lines += [f"columns.{standard} = {_toml(column)}" for standard, column in columns.items()]
     if codes:
-        lines += ["codes = [", *(f"    {_toml(group.model_dump(exclude_none=True))}," for group in codes), "]"]
+        lines += [
+            "codes = [",
+            *(f"    {_toml(group.model_dump(exclude_none=True))}," for group in codes),
+            "]",
+        ]
     if layout.roles:
         return ["", f"# Read as: {', '.join(layout.roles)}", *lines]
     lines += [f'# columns.{standard} = ""' for standard in layout.lacks()]

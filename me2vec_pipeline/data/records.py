@@ -28,7 +28,9 @@ def keeps_time(settings: Settings) -> bool:
     return SOURCES[settings.source].has_clock_times or settings.reading.keep_time or has_labels
 
 
-def load_records(db: Database, tables: list[InputTable], settings: Settings) -> list[dict[str, Any]]:
+def load_records(
+    db: Database, tables: list[InputTable], settings: Settings
+) -> list[dict[str, Any]]:
     """Create the `record_*` tables, and return the account of every input row."""
     create_empty(db, SOURCE_TABLES | {f"source_{name}": RECORDS[name] for name in _PASSED_THROUGH})
     stager = Stager(db, settings.reading, keeps_time(settings))
@@ -39,7 +41,9 @@ def load_records(db: Database, tables: list[InputTable], settings: Settings) -> 
     for count in rows(db, counts):
         stager.note("events", count["exclusion"] or "kept", count["events"])
     events = scalar(db, "SELECT sum(events) FROM spellings WHERE exclusion IS NULL")
-    services = scalar(db, "SELECT count(DISTINCT service_id) FROM spellings WHERE exclusion IS NULL")
+    services = scalar(
+        db, "SELECT count(DISTINCT service_id) FROM spellings WHERE exclusion IS NULL"
+    )
     if not events:
         raise UserError(f"{settings.input or 'The input'} holds no usable event.")
     if events > MAX_EVENTS or services > MAX_SERVICES:

@@ -34,12 +34,18 @@ class Result:
 
     @property
     def metrics(self) -> dict[str, float]:
-        return {name: value for check in self.checks.values() for name, value in check["metrics"].items()}
+        return {
+            name: value
+            for check in self.checks.values()
+            for name, value in check["metrics"].items()
+        }
 
 
 def publish(home: Home, kind: Kind, manifest: dict[str, Any]) -> Result:
     path = home.folder(kind, manifest["dataset"]) / f"{manifest['partition']}.json"
-    write_json(path, manifest | {"finished_at": datetime.now(UTC).isoformat(timespec="microseconds")})
+    write_json(
+        path, manifest | {"finished_at": datetime.now(UTC).isoformat(timespec="microseconds")}
+    )
     return Result(home, path, read_json(path))
 
 
@@ -56,7 +62,9 @@ def find_result(
     found = all_results(home, kind)
     for result in found:
         manifest = result.manifest
-        if dataset in (None, manifest["dataset"]) and (not as_of or manifest["as_of"] == str(as_of)):
+        if dataset in (None, manifest["dataset"]) and (
+            not as_of or manifest["as_of"] == str(as_of)
+        ):
             return result
     if not found:
         command = "run" if kind == "results" else "compare"
@@ -76,7 +84,11 @@ def prune(home: Home, keep: int | None, spare_hours: float, dry_run: bool) -> tu
     for result in sorted(results, key=lambda r: r.manifest["as_of"], reverse=True):
         if result.manifest["partition"] != LATEST:
             dated.setdefault(result.path.parent, []).append(result)
-    dropped = [result for series in dated.values() for result in series[keep:]] if keep is not None else []
+    dropped = (
+        [result for series in dated.values() for result in series[keep:]]
+        if keep is not None
+        else []
+    )
     named = {key for r in results if r not in dropped for key in r.manifest["steps"].values()}
     for result in [] if dry_run else dropped:
         result.path.unlink()
@@ -86,7 +98,11 @@ def prune(home: Home, keep: int | None, spare_hours: float, dry_run: bool) -> tu
         in_use = folder.parent.name == "store" and folder.name in named
         try:
             with Store(home).lock(folder.name).acquire(blocking=False):
-                if in_use or not folder.exists() or time.time() - folder.stat().st_mtime < spare_hours * 3600:
+                if (
+                    in_use
+                    or not folder.exists()
+                    or time.time() - folder.stat().st_mtime < spare_hours * 3600
+                ):
                     continue
                 freed += sum(path.stat().st_size for path in folder.rglob("*"))
                 if not dry_run:

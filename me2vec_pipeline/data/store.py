@@ -31,7 +31,9 @@ def code_version(*folders: str) -> str:
     from me2vec_pipeline.data.sql import SQL_FOLDER
 
     roots = [SQL_FOLDER if name == "sql" else _PACKAGE / name for name in folders]
-    files = [path for root in roots for path in sorted(root.rglob("*")) if path.suffix in (".py", ".sql")]
+    files = [
+        path for root in roots for path in sorted(root.rglob("*")) if path.suffix in (".py", ".sql")
+    ]
     return digest([path.read_text(encoding="utf-8") for path in files])
 
 
@@ -71,7 +73,9 @@ class Store:
             draft.mkdir()
             try:
                 summary = build(draft)
-                write_json(draft / _SUMMARY, summary | {"seconds": round(time.perf_counter() - started, 2)})
+                write_json(
+                    draft / _SUMMARY, summary | {"seconds": round(time.perf_counter() - started, 2)}
+                )
                 for path in filter(Path.is_file, draft.rglob("*")):
                     with path.open("rb+") as file:
                         os.fsync(file.fileno())
@@ -91,7 +95,10 @@ class Store:
                 known = {}
                 if compute:
                     with path.open("rb") as file:
-                        known = {"state": state, "sha256": hashlib.file_digest(file, "sha256").hexdigest()}
+                        known = {
+                            "state": state,
+                            "sha256": hashlib.file_digest(file, "sha256").hexdigest(),
+                        }
                     write_json(note, known)
             sums.append(known.get("sha256"))
         return sums

@@ -11,7 +11,9 @@ from me2vec_pipeline.graphs.sparse import sample_rows, unit_rows
 _MOST_JOURNEYS = 20_000
 
 
-def align(model: Model, anchor: Model, journeys: Journeys) -> tuple[dict[str, np.ndarray], pd.DataFrame]:
+def align(
+    model: Model, anchor: Model, journeys: Journeys
+) -> tuple[dict[str, np.ndarray], pd.DataFrame]:
     """Each level's rotation, and the shared services with their `cosine` to the anchor's after it.
 
     Patients are matched by embedding the same `journeys` with both models.
@@ -25,10 +27,14 @@ def align(model: Model, anchor: Model, journeys: Journeys) -> tuple[dict[str, np
         "patients": (model.embed(journeys), anchor.embed(journeys)),
     }
     pairs = {level: (unit_rows(a), unit_rows(b)) for level, (a, b) in pairs.items() if len(a)}
-    rotations = {level: orthogonal_procrustes(*pair)[0].astype(np.float32) for level, pair in pairs.items()}
+    rotations = {
+        level: orthogonal_procrustes(*pair)[0].astype(np.float32) for level, pair in pairs.items()
+    }
     moved = anchor.services.services.iloc[theirs].assign(cosine=np.nan)
     if len(ours):
-        moved["cosine"] = np.einsum("ij,ij->i", pairs["services"][0] @ rotations["services"], pairs["services"][1])
+        moved["cosine"] = np.einsum(
+            "ij,ij->i", pairs["services"][0] @ rotations["services"], pairs["services"][1]
+        )
     return rotations, moved
 
 

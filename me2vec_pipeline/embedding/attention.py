@@ -5,15 +5,16 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from torch.nn.functional import elu, leaky_relu
+from torch.nn.functional import elu, embedding_bag, leaky_relu
 
 from me2vec_pipeline.config import DoctorSettings
 from me2vec_pipeline.embedding.edge_ops import Edges
 from me2vec_pipeline.embedding.services import PlacedServices
 from me2vec_pipeline.graphs.optimize import DEVICE, tensor
-from me2vec_pipeline.graphs.sparse import Sparse, multiply, normalize_rows, with_data
+from me2vec_pipeline.graphs.sparse import Sparse, entry_rows, normalize_rows, with_data
 
 SLOPE = 0.2
+_VOTE_SCALE = 3.0  # lets the direct votes learn as fast as the layers do
 _EDGES_A_BATCH = 500_000
 Weights = dict[str, torch.Tensor]
 
@@ -26,7 +27,12 @@ class Output:
 
 
 def initial_weights(
-    services: int, inputs: int, outputs: int, specialties: int, settings: DoctorSettings, rng: np.random.Generator
+    services: int,
+    inputs: int,
+    outputs: int,
+    specialties: int,
+    settings: DoctorSettings,
+    rng: np.random.Generator,
 ) -> Weights:
     def glorot(*shape: int) -> np.ndarray:
         return rng.normal(0, (2 / (shape[0] + shape[-1])) ** 0.5, shape)
@@ -35,67 +41,147 @@ def initial_weights(
     weights = {"W": glorot(inputs, heads, width), "a": glorot(2, heads, width)}
     if settings.count_prior:
         # The heads start apart, from "which services at all" to "mostly the frequent ones".
-        weights["count_power"] = np.linspace(0, 0.75, heads) if heads > 1 else np.array([0.4])
+        weights["count_power"] = np.linspace(0, 0.75, heads)
         weights["rarity_power"] = np.ones(heads)
+        weights["breadth_power"] = np.linspace(0.2, 0.6, heads)
+        weights["size"] = np.zeros((3, heads, width))
+    if settings.count_values:
+        weights["W_count"] = 0.3 * glorot(inputs, heads, width)
     if settings.tune_services:
         weights["correction"] = np.zeros((services + 1, heads, width))  # the last row: rare codes
     if settings.classifier == "attention":
         weights |= {"W2": glorot(outputs, heads, specialties), "a2": glorot(2, heads, specialties)}
     else:
-        weights |= {"classes": glorot(outputs, specialties), "bias": np.zeros(specialties)}
-    return {name: tensor(array.astype(np.float32)).requires_grad_() for name, array in weights.items()}
+        weights |= {
+            "hidden": glorot(outputs, outputs),
+            "classes": glorot(outputs, specialties),
+            "votes": np.zeros((services + 1, specialties)),
+            "bias": np.zeros(specialties),
+        }
+    return {
+        name: tensor(array.astype(np.float32)).requires_grad_() for name, array in weights.items()
+    }
 
 
 class Network:
-    """Attention over the services of some data, with weights that may come from other data."""
+    """Attention over the services of some data, with weights that may come from other data.
 
-    def __init__(self, weights: Weights, services: PlacedServices) -> None:
-        self.weights, self.placed = weights, services
-        self.vectors = tensor(services.vectors)
-        self.log_rarity = tensor(np.log(np.maximum(services.rarity, 1e-6)))
-        rows = len(weights["correction"]) if "correction" in weights else 1
-        self.own_row = tensor(services.own_row.astype(np.int64) % rows)
+    `typical` holds the training doctors' mean log count, then their mean `sizes`.
+    """
 
-    def __call__(self, counts: Sparse, dropout: float = 0.0, rng: np.random.Generator | None = None) -> Output:
-        """`counts` is (doctors, services)."""
+    def __init__(self, weights: Weights, typical: np.ndarray, services: PlacedServices) -> None:
+        self.weights, self.typical, self.placed = weights, typical, services
+        self.own_row = services.own_row.astype(np.int64)
+
+    def __call__(
+        self, counts: Sparse, dropout: float = 0.0, rng: np.random.Generator | None = None
+    ) -> Output:
+        """`counts` is (doctors, services). Dropout needs `rng`."""
         w = self.weights
         if rng is not None and dropout:
             counts = with_data(counts, counts.data * (rng.random(counts.nnz) >= dropout)).copy()
             counts.eliminate_zeros()
-        edges = Edges(counts)
-        start = tensor(multiply(normalize_rows(counts, 1), self.placed.vectors))
-        values = torch.einsum("sp,pkw->skw", self.vectors, w["W"])
+        # Only the services of this batch are transformed, however large the vocabulary.
+        present = np.zeros(counts.shape[1], bool)
+        present[counts.indices] = True
+        used = np.flatnonzero(present)
+        counts = Sparse(
+            (counts.data, (np.cumsum(present) - 1)[counts.indices], counts.indptr),
+            (counts.shape[0], len(used)),
+        )
+        edges, services, rarity = (
+            Edges(counts),
+            self.placed.vectors[used],
+            self.placed.rarity[used][counts.indices],
+        )
+        log_counts, inputs = np.log(counts.data), tensor(services)
+
+        def own(name: str) -> torch.Tensor:
+            return w[name].index_select(0, tensor(self.own_row[used] % len(w[name])))
+
+        start = tensor(normalize_rows(counts, 1) @ services)
+        values = _transform(inputs, w["W"])
         if "correction" in w:
-            values = values + w["correction"].index_select(0, self.own_row)
+            values = values + own("correction")
         prior = None
         if "count_power" in w:
-            prior = torch.outer(tensor(np.log(counts.data)), w["count_power"])
-            prior = prior + torch.outer(self.log_rarity[edges.service], w["rarity_power"])
-        mixed, attention = _attend(edges, torch.einsum("dp,pkw->dkw", start, w["W"]), values, w["a"], prior)
+            prior = torch.outer(tensor(log_counts), w["count_power"]) + torch.outer(
+                tensor(np.log(rarity)), w["rarity_power"]
+            )
+        mixed, attention = _attend(edges, _transform(start, w["W"]), values, w["a"], prior)
+        if "W_count" in w:
+            unusual = tensor(log_counts - self.typical[0])[:, None]
+            mixed = mixed + edges.aggregate(_transform(inputs, w["W_count"]), attention * unusual)
+        if "size" in w:
+            # A softmax forgets how much a doctor did, and how many different things.
+            size = sizes(counts)
+            breadth = torch.outer(tensor(size[:, 0]), w["breadth_power"]).exp()
+            mixed = mixed * breadth[..., None] + _transform(
+                tensor(size - self.typical[1:]), w["size"]
+            )
         vectors = hidden = elu(mixed).flatten(1)  # Eq. 3
+
         if rng is not None and dropout:
-            hidden = hidden * tensor(rng.random(hidden.shape, np.float32) >= dropout) / (1 - dropout)
-        if "W2" not in w:
-            return Output(vectors, hidden @ w["classes"] + w["bias"], attention)
-        ends = (torch.einsum("np,pkc->nkc", h, w["W2"]) for h in (hidden, elu(values).flatten(1)))
-        votes, _ = _attend(edges, next(ends), next(ends), w["a2"], None)
-        return Output(vectors, elu(votes.mean(dim=1)), attention)
+            hidden = (
+                hidden * tensor(rng.random(hidden.shape, np.float32) >= dropout) / (1 - dropout)
+            )
+        if "W2" in w:
+            second = _transform(hidden, w["W2"]), _transform(elu(values).flatten(1), w["W2"])
+            return Output(
+                vectors, elu(_attend(edges, *second, w["a2"], None)[0].mean(dim=1)), attention
+            )
+        share = normalize_rows(with_data(counts, (1 + log_counts.clip(0)) * rarity)).data
+        votes = embedding_bag(
+            edges.service,
+            own("votes"),
+            edges.offsets,
+            mode="sum",
+            per_sample_weights=tensor(_VOTE_SCALE * share),
+        )
+        return Output(
+            vectors,
+            (hidden + (hidden @ w["hidden"]).relu()) @ w["classes"] + w["bias"] + votes,
+            attention,
+        )
 
     @torch.no_grad()
     def apply(self, counts: Sparse) -> tuple[np.ndarray, np.ndarray]:
         """Every doctor's vector and specialty logits, in bounded memory."""
         outputs = [self(counts[rows]) for rows in _batches(counts)]
-        vectors, logits = (torch.cat([getattr(o, name) for o in outputs]) for name in ("vectors", "logits"))
+        vectors, logits = (
+            torch.cat([getattr(o, name) for o in outputs]) for name in ("vectors", "logits")
+        )
         return vectors.cpu().numpy(), logits.cpu().numpy()
 
 
+def sizes(counts: Sparse) -> np.ndarray:
+    """(doctors, 3) logs of the number of services, and (halved) of their total and largest count."""
+    largest = np.zeros(counts.shape[0], np.float32)
+    np.maximum.at(largest, entry_rows(counts), counts.data)
+    breadth = np.log(np.maximum(np.diff(counts.indptr), 1))
+    return np.column_stack(
+        [breadth, np.log1p(counts.sum(axis=1)) / 2, np.log1p(largest) / 2]
+    ).astype(np.float32)
+
+
+def _transform(inputs: torch.Tensor, weight: torch.Tensor) -> torch.Tensor:
+    """(n, inputs) times (inputs, heads, width)."""
+    return (inputs @ weight.flatten(1)).unflatten(1, weight.shape[1:])
+
+
 def _attend(
-    edges: Edges, doctors: torch.Tensor, services: torch.Tensor, a: torch.Tensor, prior: torch.Tensor | None
+    edges: Edges,
+    doctors: torch.Tensor,
+    services: torch.Tensor,
+    a: torch.Tensor,
+    prior: torch.Tensor | None,
 ) -> tuple[torch.Tensor, torch.Tensor]:
     """One layer's weighted sums and weights, from W d and W s as (nodes, heads, width)."""
     # a . [W d || W s] is a doctor's term plus a service's, so no edge needs a vector of its own.
-    by_doctor = (doctors * a[0]).sum(-1).index_select(0, edges.doctor)
-    by_service = (services * a[1]).sum(-1).index_select(0, edges.service)
+    by_doctor, by_service = (
+        (nodes.flatten(1) @ torch.block_diag(*half).T).index_select(0, end)
+        for nodes, half, end in ((doctors, a[0], edges.doctor), (services, a[1], edges.service))
+    )
     scores = leaky_relu(by_doctor + by_service, SLOPE)  # Eq. 1
     attention = edges.softmax(scores if prior is None else scores + prior)  # Eq. 2
     return edges.aggregate(services, attention), attention

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -27,27 +28,37 @@ FIELDS = {
     "description": Field(),
 }
 # No model is saved and no patient is behind a row, so a code needs only a second doctor.
-SETTINGS = {"min_people": 2, "doctors": {"max_steps": 500, "epochs": 60}}
-NETWORKS = 5
-_CALIBRATION_SHARE = 0.04  # of the labelled doctors, a different few for each network
-_RARE_LEANING = 0.15  # in a near tie, the rarer specialty is named
+SETTINGS = {"min_people": 2, "doctors": {"count_values": True, "max_steps": 550, "epochs": 80}}
+NETWORKS = 6
+_CALIBRATION_SHARE = 0.015  # of the labelled doctors, a different few for each network
+_RARE_LEANING = 0.12  # in a near tie, the rarer specialty is named
 
 
-def read_billing(tables: list[InputTable], reading: ReadingSettings) -> tuple[pd.DataFrame, pd.DataFrame, Sparse, list[dict]]:
+def read_billing(
+    tables: list[InputTable], reading: ReadingSettings
+) -> tuple[pd.DataFrame, pd.DataFrame, Sparse, list[dict]]:
     """The doctors, the services, their counts and the account of the rows."""
     with sql.connect(reading.memory_limit_gb) as db:
         stager = Stager(db, reading)
         stager.stage("billing", tables, FIELDS)
         sql.run_script(db, "sources/billing")
-        if unbilled := sql.scalar(db, "SELECT count(*) FROM billing WHERE NOT count > 0 OR isinf(count) OR isnan(count)"):
+        if unbilled := sql.scalar(
+            db, "SELECT count(*) FROM billing WHERE NOT count > 0 OR isinf(count) OR isnan(count)"
+        ):
             stager.note(tables[0].label, "the count is not a positive number", unbilled)
-        doctors, services, billed = (db.table(f"billing_{n}").df() for n in ("doctors", "services", "counts"))
+        doctors, services, billed = (
+            db.table(f"billing_{n}").df() for n in ("doctors", "services", "counts")
+        )
     shape = (len(doctors), len(services))
-    counts = count_pairs(billed.doctor.to_numpy(), billed.service.to_numpy(), shape, billed["count"].to_numpy("f4"))
+    counts = count_pairs(
+        billed.doctor.to_numpy(), billed.service.to_numpy(), shape, billed["count"].to_numpy("f4")
+    )
     return doctors, services, counts, stager.quality
 
 
-def infer_specialties(doctors: pd.DataFrame, services: pd.DataFrame, counts: Sparse, settings: ModelSettings) -> pd.DataFrame:
+def infer_specialties(
+    doctors: pd.DataFrame, services: pd.DataFrame, counts: Sparse, settings: ModelSettings
+) -> pd.DataFrame:
     """doctor_id, specialty and probability for the doctors without a specialty. The service graph
     joins the codes that one doctor bills, and several attention networks vote."""
     labels, names = pd.factorize(doctors.specialty, sort=True)
@@ -56,7 +67,9 @@ def infer_specialties(doctors: pd.DataFrame, services: pd.DataFrame, counts: Spa
     known, blank = np.flatnonzero(labels >= 0), np.flatnonzero(labels < 0)
     probabilities = np.zeros((len(blank), len(names)))
     if len(blank):
-        placed = fit_service_counts(counts, np.arange(len(doctors)), None, services, settings).place(services)
+        placed = fit_service_counts(
+            counts, np.arange(len(doctors)), None, services, settings
+        ).place(services)
         probabilities = _vote(counts[known], labels[known], counts[blank], placed, settings)
     chosen = (probabilities / np.bincount(labels[known]) ** _RARE_LEANING).argmax(axis=1)
     return pd.DataFrame(
@@ -68,17 +81,33 @@ def infer_specialties(doctors: pd.DataFrame, services: pd.DataFrame, counts: Spa
     )
 
 
-def _vote(counts: Sparse, labels: np.ndarray, asked: Sparse, placed: PlacedServices, settings: ModelSettings) -> np.ndarray:
+def _vote(
+    counts: Sparse,
+    labels: np.ndarray,
+    asked: Sparse,
+    placed: PlacedServices,
+    settings: ModelSettings,
+) -> np.ndarray:
+    """Every other network leaves the service vectors untuned: unlike networks err differently."""
     votes, trials, truths = [], [], []
     for number, held_out in enumerate(_calibration_sets(labels, settings.seed)):
         log.info("network %d of %d", number + 1, NETWORKS)
-        seeded = settings.model_copy(update={"seed": settings.seed + number})
-        network = fit_classifier(counts, labels, placed, settings.dimensions, seeded, held_out)
+        doctors = settings.doctors.model_copy(
+            update={"tune_services": settings.doctors.tune_services and number % 2 == 0}
+        )
+        varied = settings.model_copy(update={"seed": settings.seed + number, "doctors": doctors})
+        network = replace(
+            fit_classifier(counts, labels, placed, settings.dimensions, varied, held_out),
+            temperature=1.0,
+        )
         for outputs, rows in ((votes, asked), (trials, counts[held_out])):
-            outputs.append(np.log(network.apply(rows, placed)[1] + 1e-30) * network.temperature)
+            outputs.append(np.log(network.apply(rows, placed)[1] + 1e-30))
         truths.append(labels[held_out])
-    temperature = best_temperature(np.vstack(trials), np.concatenate(truths)) if len(truths[0]) else 1.0
-    return softmax(np.mean(votes, axis=0) / temperature, axis=1)
+    # Averaging already softens the networks' overconfidence, so each needs only part of its cure.
+    temperature = (
+        best_temperature(np.vstack(trials), np.concatenate(truths)) if len(truths[0]) else 1.0
+    )
+    return softmax(np.array(votes) / temperature**0.5, axis=2).mean(axis=0)
 
 
 def _calibration_sets(labels: np.ndarray, seed: int) -> Iterator[np.ndarray]:

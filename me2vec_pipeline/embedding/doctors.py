@@ -43,7 +43,9 @@ def caseloads(journeys: Journeys, min_people: int) -> Caseloads:
     if journeys.care_team is None:
         counts, group = doctor_services(journeys), np.arange(len(number))
         stated = np.flatnonzero(number >= 0)
-        seen = journeys.doctor_counts @ count_pairs(stated, number[stated], (len(number), len(names)))
+        seen = journeys.doctor_counts @ count_pairs(
+            stated, number[stated], (len(number), len(names))
+        )
     else:
         counts, group = journeys.service_counts, journeys.person
         attending = np.full(len(journeys), NO_DOCTOR)
@@ -72,7 +74,9 @@ class Activity:
 
     @classmethod
     def of(cls, journeys: Journeys) -> "Activity":
-        return cls(journeys.doctors, doctor_services(journeys), journeys.doctor_counts, journeys.person)
+        return cls(
+            journeys.doctors, doctor_services(journeys), journeys.doctor_counts, journeys.person
+        )
 
 
 @dataclass(frozen=True)
@@ -95,12 +99,16 @@ class DoctorStage:
         own = pd.Index(self.doctors.doctor_id).get_indexer(doctors.doctor_id)
         folded = pd.Index(self.specialties, dtype="str").str.lower()
         specialty = folded.get_indexer(doctors.specialty.astype("str").str.lower())
-        return np.select([own >= 0, specialty >= 0], [own, len(self.doctors) + specialty], self.nobody)
+        return np.select(
+            [own >= 0, specialty >= 0], [own, len(self.doctors) + specialty], self.nobody
+        )
 
     def assign(self, journeys: Journeys, services: PlacedServices) -> np.ndarray:
         """Each event's row of `vectors`. An unknown doctor's specialty is inferred from what they
         did in that one journey, so that no patient's vector depends on who else is embedded."""
-        rows = np.append(self.rows_of(journeys.doctors), self.nobody).astype(np.int32)[journeys.doctor]
+        rows = np.append(self.rows_of(journeys.doctors), self.nobody).astype(np.int32)[
+            journeys.doctor
+        ]
         unknown = rows == self.nobody
         if not self.by_stay:
             unknown &= journeys.doctor != NO_DOCTOR
@@ -109,12 +117,16 @@ class DoctorStage:
             return rows
         pair = journeys.journey[unknown].astype(np.int64) << 32 | (journeys.doctor[unknown] + 1)
         caseload, pairs = pd.factorize(pair)
-        counts = count_pairs(caseload, journeys.service[unknown], (len(pairs), len(journeys.services)))
+        counts = count_pairs(
+            caseload, journeys.service[unknown], (len(pairs), len(journeys.services))
+        )
         inferred = self.classifier.apply(counts, services)[1].argmax(axis=1)
         rows[unknown] = len(self.doctors) + inferred[caseload]
         return rows
 
-    def embed(self, activity: Activity, services: PlacedServices, min_people: int) -> tuple[pd.DataFrame, np.ndarray]:
+    def embed(
+        self, activity: Activity, services: PlacedServices, min_people: int
+    ) -> tuple[pd.DataFrame, np.ndarray]:
         """A row and a vector for each doctor of some data. `vector_of` says whose the vector is."""
         rows, doctors = self.rows_of(activity.doctors), activity.doctors.copy()
         known = rows < len(self.doctors)
@@ -131,16 +143,29 @@ class DoctorStage:
                 rows = self.rows_of(doctors)
                 vectors = self.vectors[rows]
             edges = binary(activity.patients)
-            around = self.vectors[rows, self.vectors.shape[1] - self.referral_dimensions :] * known[:, None]
-            own = _join(practice, multiply(edges[:, new].T.tocsr(), multiply(edges, around)), vectors.shape[1])
-            enough = (people_per_column(edges, activity.person)[new] >= min_people) & practice.any(axis=1)
+            around = (
+                self.vectors[rows, self.vectors.shape[1] - self.referral_dimensions :]
+                * known[:, None]
+            )
+            own = _join(
+                practice,
+                multiply(edges[:, new].T.tocsr(), multiply(edges, around)),
+                vectors.shape[1],
+            )
+            enough = (people_per_column(edges, activity.person)[new] >= min_people) & practice.any(
+                axis=1
+            )
             vectors[new[enough]], is_own = own[enough], known.copy()
             is_own[new[enough]] = True
-        doctors["vector_of"] = np.select([is_own, rows != self.nobody], ["doctor", "specialty"], "nobody")
+        doctors["vector_of"] = np.select(
+            [is_own, rows != self.nobody], ["doctor", "specialty"], "nobody"
+        )
         return doctors, vectors
 
 
-def fit_doctors(journeys: Journeys, services: PlacedServices, settings: ModelSettings) -> DoctorStage:
+def fit_doctors(
+    journeys: Journeys, services: PlacedServices, settings: ModelSettings
+) -> DoctorStage:
     dimensions, by_stay = settings.dimensions, journeys.care_team is not None
     if not settings.doctors.enabled or journeys.doctors.empty:
         nobody = journeys.doctors.iloc[:0].assign(specialty_probability=np.nan, people=0)
@@ -156,12 +181,16 @@ def fit_doctors(journeys: Journeys, services: PlacedServices, settings: ModelSet
     labelled, classifier = loads.labelled, None
     if len(np.unique(loads.specialty[labelled])) > 1:
         labels = loads.specialty[labelled]
-        classifier = fit_classifier(loads.counts[labelled], labels, services, dimensions - referral, settings)
+        classifier = fit_classifier(
+            loads.counts[labelled], labels, services, dimensions - referral, settings
+        )
 
     # A specialty's vector is the mean of its caseloads' vectors.
     labelled = _first_of_each(labelled, loads.specialty, settings.seed)
     practice, _ = _practice(loads.counts[labelled], services, classifier)
-    members = count_pairs(loads.specialty[labelled], np.arange(len(labelled)), (len(loads.specialties), len(labelled)))
+    members = count_pairs(
+        loads.specialty[labelled], np.arange(len(labelled)), (len(loads.specialties), len(labelled))
+    )
     means = normalize_rows(members, 1) @ practice
     specialty_vectors = _join(means, np.zeros((len(means), referral), np.float32), dimensions)
     if by_stay:
@@ -207,12 +236,16 @@ def _practice(
     return classifier.apply(counts, services)
 
 
-def _infer(doctors: pd.DataFrame, rows: np.ndarray, probabilities: np.ndarray, specialties: list[str]) -> None:
+def _infer(
+    doctors: pd.DataFrame, rows: np.ndarray, probabilities: np.ndarray, specialties: list[str]
+) -> None:
     doctors.loc[rows, "specialty"] = np.array(specialties)[probabilities.argmax(axis=1)]
     doctors.loc[rows, "specialty_probability"] = probabilities.max(axis=1)
 
 
-def _referrals(journeys: Journeys, own: np.ndarray, dimensions: int, settings: ModelSettings) -> np.ndarray:
+def _referrals(
+    journeys: Journeys, own: np.ndarray, dimensions: int, settings: ModelSettings
+) -> np.ndarray:
     """The doctors' graph of shared patients, embedded as the service graph is."""
     if not dimensions:
         return np.zeros((len(own), 0), np.float32)

@@ -1,9 +1,9 @@
 """Patient journeys as flat arrays: the one input of every embedding method."""
 
 from collections.abc import Iterator
-from itertools import chain
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Self
 
@@ -69,12 +69,19 @@ class Journeys:
     @classmethod
     def read_one(cls, folder: Path, source: str, patient: int) -> Self:
         only = {"events": [("patient", "=", patient)], "patients": [("patient", "=", patient)]}
-        tables = {n: pq.read_table(folder / f"{n}.parquet", filters=only.get(n)) for n in COHORT_TABLES}
-        block = {name: _patients_between(tables[name], patient, patient + 1) for name in ("events", "care_team")}
+        tables = {
+            n: pq.read_table(folder / f"{n}.parquet", filters=only.get(n)) for n in COHORT_TABLES
+        }
+        block = {
+            name: _patients_between(tables[name], patient, patient + 1)
+            for name in ("events", "care_team")
+        }
         return cls.from_tables(tables | block, source)
 
     @classmethod
-    def read_blocks(cls, folder: Path, source: str, events_a_block: int) -> Iterator[tuple[int, Self]]:
+    def read_blocks(
+        cls, folder: Path, source: str, events_a_block: int
+    ) -> Iterator[tuple[int, Self]]:
         """The same journeys, a run of whole ones at a time, each with its first one's number."""
         tables = {name: pq.read_table(folder / f"{name}.parquet") for name in COHORT_TABLES[1:]}
         batches = pq.ParquetFile(folder / "events.parquet").iter_batches(events_a_block)
@@ -89,7 +96,12 @@ class Journeys:
                     continue
             block = {"events": pending, "care_team": tables["care_team"]}
             block = {name: _patients_between(table, first, stop) for name, table in block.items()}
-            yield first, cls.from_tables(tables | block | {"patients": tables["patients"][first:stop]}, source)
+            yield (
+                first,
+                cls.from_tables(
+                    tables | block | {"patients": tables["patients"][first:stop]}, source
+                ),
+            )
             first, pending = stop, _patients_between(pending, stop, 2**31 - 1, renumber=False)
 
     def __len__(self) -> int:
@@ -112,7 +124,9 @@ class Journeys:
         """(journeys, columns) sums of a weight for each event, 1 by default."""
         data = np.ones(len(column), np.float32) if weights is None else weights
         index = np.int32 if len(column) < 2**31 else np.int64
-        matrix = Sparse((data, column.astype(index), self.offsets.astype(index)), (len(self), columns))
+        matrix = Sparse(
+            (data, column.astype(index), self.offsets.astype(index)), (len(self), columns)
+        )
         matrix.sum_duplicates()
         return matrix
 
@@ -126,7 +140,9 @@ class Journeys:
         if self.care_team is None:
             return self.tally(self.doctor + 1, len(self.doctors) + 1)[:, 1:]
         team = self.care_team
-        return count_pairs(team.patient.to_numpy(), team.doctor.to_numpy(), (len(self), len(self.doctors)))
+        return count_pairs(
+            team.patient.to_numpy(), team.doctor.to_numpy(), (len(self), len(self.doctors))
+        )
 
     def window_counts(self, minutes: int) -> Sparse:
         """(windows, services), for windows that tile each journey from its first event."""
@@ -152,37 +168,58 @@ class Journeys:
         if team is not None:
             team = team[team.time <= end[team.patient]]
         first = self._first_where(rows, np.greater_equal, start)
-        return self._spans(rows, first, np.maximum(first, self._first_where(rows, np.greater, end)), team)
+        return self._spans(
+            rows, first, np.maximum(first, self._first_where(rows, np.greater, end)), team
+        )
+
+    def until(self, rows: np.ndarray, end: np.ndarray) -> Self:
+        return self.windows(rows, np.full(len(rows), np.iinfo(np.int64).min), end)
 
     def windows_of(self, samples: pd.DataFrame) -> Self:
         """A journey for each row of `patient`, `window_start` and `prediction_time`."""
-        return self.windows(samples.patient.to_numpy(), samples.window_start.to_numpy(), samples.prediction_time.to_numpy())
+        return self.windows(
+            samples.patient.to_numpy(),
+            samples.window_start.to_numpy(),
+            samples.prediction_time.to_numpy(),
+        )
 
     def windows_in_block(self, first: int, samples: pd.DataFrame) -> tuple[np.ndarray, Self]:
         """Which samples belong to this block of `read_blocks`, and their windows."""
         rows = np.flatnonzero(samples.patient.between(first, first + len(self) - 1))
-        return rows, self.windows_of(samples.iloc[rows].assign(patient=samples.patient.iloc[rows] - first))
+        return rows, self.windows_of(
+            samples.iloc[rows].assign(patient=samples.patient.iloc[rows] - first)
+        )
 
     def keep_events(self, keep: np.ndarray) -> Self:
         offsets = _offsets(keep)[self.offsets]
         return replace(
-            self, offsets=offsets, service=self.service[keep], doctor=self.doctor[keep], time=self.time[keep]
+            self,
+            offsets=offsets,
+            service=self.service[keep],
+            doctor=self.doctor[keep],
+            time=self.time[keep],
         )
 
     def without_edges(self, patient: np.ndarray, doctor: np.ndarray) -> Self:
         """With every trace of these patient-doctor edges gone."""
         hidden = _edge_keys(patient, doctor)
         if self.care_team is None:
-            return self.keep_events(~pd.Series(_edge_keys(self.journey, self.doctor)).isin(hidden).to_numpy())
+            return self.keep_events(
+                ~pd.Series(_edge_keys(self.journey, self.doctor)).isin(hidden).to_numpy()
+            )
         team = self.care_team
-        return self.with_care_team(team[~pd.Series(_edge_keys(team.patient, team.doctor)).isin(hidden).to_numpy()])
+        return self.with_care_team(
+            team[~pd.Series(_edge_keys(team.patient, team.doctor)).isin(hidden).to_numpy()]
+        )
 
     def optional_edges(self) -> Sparse:
         """The edges that can be predicted: in eICU, those that are consultations only."""
         edges = binary(self.doctor_counts)
         if self.care_team is not None:
             managing = self.care_team[~self.care_team.consulting]
-            edges = edges - binary(count_pairs(managing.patient.to_numpy(), managing.doctor.to_numpy(), edges.shape))
+            edges = edges - binary(
+                count_pairs(managing.patient.to_numpy(), managing.doctor.to_numpy(), edges.shape)
+            )
         return edges
 
     def with_care_team(self, team: pd.DataFrame) -> Self:
@@ -204,7 +241,9 @@ class Journeys:
         chosen = pd.DataFrame({"was": rows, "patient": np.arange(len(rows))})
         return chosen.merge(self.care_team.rename(columns={"patient": "was"})).drop(columns="was")
 
-    def _spans(self, rows: np.ndarray, first: np.ndarray, last: np.ndarray, team: pd.DataFrame | None) -> Self:
+    def _spans(
+        self, rows: np.ndarray, first: np.ndarray, last: np.ndarray, team: pd.DataFrame | None
+    ) -> Self:
         offsets = _offsets(last - first)
         events = np.repeat(first - offsets[:-1], last - first)
         events += np.arange(len(events))
@@ -238,12 +277,18 @@ def people_per_column(counts: Sparse, person: np.ndarray) -> np.ndarray:
 def microseconds(moments: np.ndarray | pd.Series) -> np.ndarray:
     """A missing time (NaT) becomes the earliest possible one."""
     moments = np.asarray(moments)
-    return moments if moments.dtype == np.int64 else moments.astype("M8[us]", copy=False).view(np.int64)
+    return (
+        moments
+        if moments.dtype == np.int64
+        else moments.astype("M8[us]", copy=False).view(np.int64)
+    )
 
 
 def _patients_between(table: pa.Table, first: int, stop: int, renumber: bool = True) -> pa.Table:
     table = table.filter((pc.field("patient") >= first) & (pc.field("patient") < stop))
-    return table.set_column(0, "patient", pc.subtract(table["patient"], first)) if renumber else table
+    return (
+        table.set_column(0, "patient", pc.subtract(table["patient"], first)) if renumber else table
+    )
 
 
 def _edge_keys(patient: np.ndarray | pd.Series, doctor: np.ndarray | pd.Series) -> np.ndarray:

@@ -45,18 +45,26 @@ class Model:
         """(journeys, dimensions). Each row depends on its own journey alone."""
         return self.embed_and_count(journeys)[0]
 
-    def embed_and_count(self, journeys: Journeys, placed: PlacedServices | None = None) -> tuple[np.ndarray, np.ndarray]:
+    def embed_and_count(
+        self, journeys: Journeys, placed: PlacedServices | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
         """The vectors, and how many of each journey's events the model could place."""
-        vectors, known = self.patients.embed(journeys, placed or self.place(journeys), self.doctors, self.settings)
+        vectors, known = self.patients.embed(
+            journeys, placed or self.place(journeys), self.doctors, self.settings
+        )
         return self.rotate("patients", vectors), known
 
     def embed_services(self, services: pd.DataFrame) -> tuple[pd.DataFrame, np.ndarray]:
         """`vector_of` says whether a vector is the service's own, or its relatives' by code and words."""
         placed = self.services.place(services)
-        source = np.select([placed.own_row >= 0, placed.rarity > 0], ["service", "relatives"], "nothing")
+        source = np.select(
+            [placed.own_row >= 0, placed.rarity > 0], ["service", "relatives"], "nothing"
+        )
         return services.assign(vector_of=source), self.rotate("services", placed.vectors)
 
-    def embed_doctors(self, activity: Activity, placed: PlacedServices) -> tuple[pd.DataFrame, np.ndarray]:
+    def embed_doctors(
+        self, activity: Activity, placed: PlacedServices
+    ) -> tuple[pd.DataFrame, np.ndarray]:
         doctors, vectors = self.doctors.embed(activity, placed, self.settings.min_people)
         return doctors, self.rotate("doctors", vectors)
 

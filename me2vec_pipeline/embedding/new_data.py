@@ -33,7 +33,9 @@ def load_cohort(db: sql.Database, tables: list[InputTable], settings: Settings) 
     return quality
 
 
-def load_windows(db: sql.Database, tables: list[InputTable], settings: Settings) -> tuple[pd.DataFrame, list[dict]]:
+def load_windows(
+    db: sql.Database, tables: list[InputTable], settings: Settings
+) -> tuple[pd.DataFrame, list[dict]]:
     """A user's samples in their own order, with each one's `patient` number, or -1."""
     stager = Stager(db, settings.reading)
     cohort.stage_windows(stager, tables, labelled=False)
@@ -55,13 +57,19 @@ class Coverage:
 
     def add(self, journeys: Journeys, placed: PlacedServices) -> None:
         events = np.bincount(journeys.service, minlength=len(placed.own_row))
-        doctors = np.bincount(journeys.doctor[journeys.doctor != NO_DOCTOR], minlength=len(journeys.doctors))
+        doctors = np.bincount(
+            journeys.doctor[journeys.doctor != NO_DOCTOR], minlength=len(journeys.doctors)
+        )
         self.counts.update(
             events=int(events.sum()),
             new_code=int(events[placed.own_row < 0].sum()),
             unplaced=int(events[placed.rarity == 0].sum()),
             with_doctor=int(doctors.sum()),
-            new_doctor=int(doctors[~journeys.doctors.doctor_id.isin(self.model.doctors.doctors.doctor_id)].sum()),
+            new_doctor=int(
+                doctors[
+                    ~journeys.doctors.doctor_id.isin(self.model.doctors.doctors.doctor_id)
+                ].sum()
+            ),
         )
 
     def shares(self) -> dict[str, float]:

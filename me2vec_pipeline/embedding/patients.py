@@ -25,7 +25,11 @@ class PatientStage:
     losses: list[float]
 
     def embed(
-        self, journeys: Journeys, services: PlacedServices, doctors: DoctorStage, settings: ModelSettings
+        self,
+        journeys: Journeys,
+        services: PlacedServices,
+        doctors: DoctorStage,
+        settings: ModelSettings,
     ) -> tuple[np.ndarray, np.ndarray]:
         """Each journey's vector, and how many of its events the model could place."""
         vectors = np.empty((len(journeys), settings.dimensions), np.float32)

@@ -34,7 +34,10 @@ def fit(edges: HybridEdges, settings: ModelSettings) -> tuple[Weights, list[floa
 
     rank = settings.dimensions - bool(s.amount_weight)
     gains, axes = scipy.linalg.eigh(between, within)
-    gains, projection = gains[::-1], (axes[:, ::-1][:, :rank] * (gains[::-1][:rank] > 1e-9 * gains[-1]))
+    gains, projection = (
+        gains[::-1],
+        (axes[:, ::-1][:, :rank] * (gains[::-1][:rank] > 1e-9 * gains[-1])),
+    )
     # Signs are arbitrary, and fixed here so that equal data gives equal vectors on any machine.
     projection *= np.sign(projection[np.abs(projection).argmax(axis=0), np.arange(rank)])
     length = np.linalg.norm(means @ projection.astype(np.float32), axis=1).mean()
@@ -51,7 +54,9 @@ def fit(edges: HybridEdges, settings: ModelSettings) -> tuple[Weights, list[floa
 
 def embed(edges: HybridEdges, weights: Weights, settings: ModelSettings) -> np.ndarray:
     service_means, doctor_means = edges.means()
-    means = _joined(service_means, doctor_means, float(weights["doctor_scale"][0])) - weights["centre"]
+    means = (
+        _joined(service_means, doctor_means, float(weights["doctor_scale"][0])) - weights["centre"]
+    )
     vectors = means @ weights["projection"]
     vectors[edges.journeys.sizes == 0] = 0
     if not settings.patients.amount_weight:
@@ -79,5 +84,8 @@ def _edge_covariance(edges: HybridEdges, service_scale: float, doctor_scale: flo
     doctors = edges.doctor_vectors * np.float32(doctor_scale)
     services, doctors = services - on_service @ services, doctors - on_doctor @ doctors
     cross = services.T @ multiply(incidence, doctors)
-    blocks = [[services.T * on_service @ services, cross], [cross.T, doctors.T * on_doctor @ doctors]]
+    blocks = [
+        [services.T * on_service @ services, cross],
+        [cross.T, doctors.T * on_doctor @ doctors],
+    ]
     return np.block(blocks).astype(np.float64)

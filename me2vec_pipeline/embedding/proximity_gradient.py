@@ -40,7 +40,10 @@ class _Nodes:
         else:
             drawn = np.searchsorted(self.reached[:-1], rng.random(size))
             log_weights = -np.log(size * self.chance[drawn])
-        sides = self.edges.service_vectors[self.service[drawn]], self.edges.doctor_vectors[self.doctor[drawn]]
+        sides = (
+            self.edges.service_vectors[self.service[drawn]],
+            self.edges.doctor_vectors[self.doctor[drawn]],
+        )
         return tensor(np.hstack(sides)), tensor(log_weights.astype(np.float32))
 
 
@@ -53,7 +56,9 @@ def fit(edges: HybridEdges, settings: ModelSettings) -> tuple[Weights, list[floa
     # The saved model keeps some nodes, so those must not describe a few people.
     shared = people_per_column(graph, journeys.person) >= settings.min_people
     if not shared.any():
-        raise NotEnoughData(f"No service and doctor together are shared by {settings.min_people} people.")
+        raise NotEnoughData(
+            f"No service and doctor together are shared by {settings.min_people} people."
+        )
     nodes, means = _Nodes(edges, keys, frequency), tensor(np.hstack(edges.means())[placed])
     # A batch shares its draws: as many as one patient's edges would get.
     draws = s.negatives * math.ceil(graph.nnz / len(means))

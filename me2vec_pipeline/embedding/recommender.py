@@ -25,11 +25,17 @@ class Recommender:
     weights: dict[str, np.ndarray]
 
     def queries(
-        self, journeys: Journeys, services: PlacedServices, doctors: DoctorStage, settings: ModelSettings
+        self,
+        journeys: Journeys,
+        services: PlacedServices,
+        doctors: DoctorStage,
+        settings: ModelSettings,
     ) -> np.ndarray:
         """(journeys, dimensions + 1), to be multiplied with `keys`."""
         w = self.weights
-        wanted = (_described(journeys, services, doctors, settings) - w["centre"]) @ w["form"] + w["bias"]
+        wanted = (_described(journeys, services, doctors, settings) - w["centre"]) @ w["form"] + w[
+            "bias"
+        ]
         return np.column_stack([wanted, np.repeat(w["popularity"], len(wanted))])
 
     @staticmethod
@@ -38,8 +44,12 @@ class Recommender:
         return np.column_stack([unit_rows(vectors), np.log1p(people, dtype=np.float32)])
 
 
-def _described(journeys: Journeys, services: PlacedServices, doctors: DoctorStage, settings: ModelSettings) -> np.ndarray:
-    return np.hstack([unit_rows(side) for side in hybrid_edges(journeys, services, doctors, settings).means()])
+def _described(
+    journeys: Journeys, services: PlacedServices, doctors: DoctorStage, settings: ModelSettings
+) -> np.ndarray:
+    return np.hstack(
+        [unit_rows(side) for side in hybrid_edges(journeys, services, doctors, settings).means()]
+    )
 
 
 def fit_recommender(
@@ -60,10 +70,14 @@ def fit_recommender(
     seen = journeys.doctor_counts[edges.row[chosen]][:, own["index"].to_numpy()]
     keys = Recommender.keys(doctors.vectors[: len(own)], own.people.to_numpy())
     centre = described.mean(axis=0)
-    return Recommender(_train(described - centre, row[chosen], seen, keys, settings.seed) | {"centre": centre})
+    return Recommender(
+        _train(described - centre, row[chosen], seen, keys, settings.seed) | {"centre": centre}
+    )
 
 
-def _train(described: np.ndarray, target: np.ndarray, seen: Sparse, keys: np.ndarray, seed: int) -> dict[str, np.ndarray]:
+def _train(
+    described: np.ndarray, target: np.ndarray, seen: Sparse, keys: np.ndarray, seed: int
+) -> dict[str, np.ndarray]:
     """A softmax over the held-out doctor and rivals whom the patient has not seen."""
     import torch
 
@@ -77,14 +91,19 @@ def _train(described: np.ndarray, target: np.ndarray, seen: Sparse, keys: np.nda
         "popularity": np.ones(1),
     }
     w = {name: tensor(array.astype(np.float32)).requires_grad_() for name, array in start.items()}
-    optimizer, steps = Adam(w.values(), _WEIGHT_DECAY), min(_STEPS, 5 + _EPOCHS * len(target) // _BATCH)
+    optimizer, steps = (
+        Adam(w.values(), _WEIGHT_DECAY),
+        min(_STEPS, 5 + _EPOCHS * len(target) // _BATCH),
+    )
     for step in range(steps):
         batch = rng.integers(len(target), size=_BATCH)
         rivals = sample_rows(len(keys), _RIVALS, seed + step)
         wanted = tensor(described[batch]) @ w["form"] + w["bias"]
         queries = torch.cat([wanted, w["popularity"].expand(_BATCH, 1)], dim=1)
         right = (queries * tensor(keys[target[batch]])).sum(dim=1, keepdim=True)
-        wrong = (queries @ tensor(keys[rivals]).T).masked_fill(tensor(seen[batch][:, rivals].toarray() > 0), -1e9)
+        wrong = (queries @ tensor(keys[rivals]).T).masked_fill(
+            tensor(seen[batch][:, rivals].toarray() > 0), -1e9
+        )
         loss = (torch.cat([right, wrong], dim=1).logsumexp(dim=1) - right[:, 0]).mean()
         optimizer.descend(loss, cosine_rate(_LEARNING_RATE, step, steps))
     return {name: weight.detach().cpu().numpy() for name, weight in w.items()}

@@ -106,7 +106,9 @@ def fit_service_counts(
     matrix = _weigh_tokens(matrix[:, shared], tokens)
 
     if _blends(settings):
-        own_part, token_vectors = _blend(sample, rarity, own, graph_vectors, matrix, tokens, settings)
+        own_part, token_vectors = _blend(
+            sample, rarity, own, graph_vectors, matrix, tokens, settings
+        )
     else:
         own_part, token_vectors = graph_vectors, np.zeros((len(tokens), settings.dimensions), "f4")
     own_tokens = matrix[own]
@@ -137,14 +139,20 @@ def _weigh_tokens(matrix: Sparse, tokens: pd.DataFrame) -> Sparse:
     """Each service's words, and its parents, as a unit vector in which rare ones weigh more."""
     weights = matrix.data * tokens.rarity.to_numpy()[matrix.indices]
     is_word = tokens.token.str.startswith(WORD).to_numpy(bool)[matrix.indices]
-    words, parents = (normalize_rows(with_data(matrix, weights * kind)) for kind in (is_word, ~is_word))
+    words, parents = (
+        normalize_rows(with_data(matrix, weights * kind)) for kind in (is_word, ~is_word)
+    )
     return words + parents
 
 
-def _embed_graph(scales: list[tuple[Sparse, float]], settings: ModelSettings) -> tuple[np.ndarray, list[float]]:
+def _embed_graph(
+    scales: list[tuple[Sparse, float]], settings: ModelSettings
+) -> tuple[np.ndarray, list[float]]:
     s, seed, size = settings.services, settings.seed, scales[0][0].shape[1]
     if s.solver == "factorize":
-        pmi = sum(share * positive_pmi(windows, s.smoothing, s.neighbours) for windows, share in scales)
+        pmi = sum(
+            share * positive_pmi(windows, s.smoothing, s.neighbours) for windows, share in scales
+        )
         # Beside a code's identity and text, only the graph's broad structure is wanted.
         rank = settings.dimensions // 2 if _blends(settings) else settings.dimensions
         return unit_rows(factorize(pmi, rank, seed, power=0.75)), []
@@ -159,7 +167,9 @@ def _embed_graph(scales: list[tuple[Sparse, float]], settings: ModelSettings) ->
     graph = sum(share * cooccurrence(windows) for windows, share in scales)
     paths = walks.node2vec_walks(graph, s.walks, s.walk_length, s.p, s.q, seed)
     if s.solver == "gensim":
-        return skipgram.fit_sequences(paths, size, settings.dimensions, s.context, s.negatives, s.passes, seed), []
+        return skipgram.fit_sequences(
+            paths, size, settings.dimensions, s.context, s.negatives, s.passes, seed
+        ), []
     pairs = walks.pair_counts(paths, size, s.context)
     return skipgram.fit_pairs(pairs, settings.dimensions, s.negatives, s.passes, seed)
 
@@ -185,7 +195,9 @@ def _blend(
     token_scale = token_scale.astype(np.float32)
     identity = sp.eye_array(counts.shape[1], dtype=np.float32, format="csr")[:, own]
     text = sp.hstack([s.identity_weight * identity, token_weights * token_scale], format="csr")
-    journeys = normalize_rows(with_data(counts, (1 + np.log1p(counts.data - 1).clip(0)) * rarity[counts.indices]))
+    journeys = normalize_rows(
+        with_data(counts, (1 + np.log1p(counts.data - 1).clip(0)) * rarity[counts.indices])
+    )
     by_service, text_transposed = journeys.T.tocsr(), text.T.tocsr()
 
     def times(block: np.ndarray) -> np.ndarray:
@@ -194,6 +206,8 @@ def _blend(
         shared = multiply(by_service, multiply(journeys, described))
         return np.concatenate([graph.T @ shared[own], text_transposed @ shared])
 
-    _, axes = leading_eigenvectors(times, graph_rank + text.shape[1], settings.dimensions, settings.seed)
+    _, axes = leading_eigenvectors(
+        times, graph_rank + text.shape[1], settings.dimensions, settings.seed
+    )
     graph_axes, identity_axes, token_axes = np.split(axes, [graph_rank, graph_rank + len(own)])
     return graph @ graph_axes + s.identity_weight * identity_axes, token_scale[:, None] * token_axes

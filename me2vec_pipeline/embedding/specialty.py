@@ -1,7 +1,8 @@
 """Training the attention network to tell a doctor's specialty from their services."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.special import log_softmax, softmax
@@ -9,6 +10,9 @@ from scipy.special import log_softmax, softmax
 from me2vec_pipeline.config import ModelSettings
 from me2vec_pipeline.embedding.services import PlacedServices
 from me2vec_pipeline.graphs.sparse import Sparse, sample_rows
+
+if TYPE_CHECKING:
+    from me2vec_pipeline.embedding.attention import Network
 
 _VALIDATION_SHARE, _MOST_VALIDATION, _LEAST_VALIDATION = 0.1, 3000, 10
 _WEIGHT_DECAY = 0.1
@@ -18,21 +22,23 @@ _STOP_RATE = 1e-3  # of the first learning rate
 @dataclass(frozen=True)
 class Classifier:
     weights: dict[str, np.ndarray]
+    typical: list[float]  # see `attention.Network`
     temperature: float
     losses: list[float]
 
     def apply(self, counts: Sparse, services: PlacedServices) -> tuple[np.ndarray, np.ndarray]:
         """Eq. 3's vector and calibrated specialty probabilities for each row of `counts`."""
-        from me2vec_pipeline.embedding.attention import Network, from_arrays
-
-        vectors, logits = Network(from_arrays(self.weights), services).apply(services.usable(counts))
+        vectors, logits = self._network(services).apply(services.usable(counts))
         return vectors, softmax(logits / self.temperature, axis=1)
 
     def attention(self, counts: Sparse, services: PlacedServices) -> np.ndarray:
         """Eq. 2's (entries of `counts`, heads) weights."""
+        return self._network(services)(counts).attention.cpu().numpy()
+
+    def _network(self, services: PlacedServices) -> "Network":
         from me2vec_pipeline.embedding.attention import Network, from_arrays
 
-        return Network(from_arrays(self.weights), services)(counts).attention.cpu().numpy()
+        return Network(from_arrays(self.weights), np.array(self.typical, np.float32), services)
 
 
 def fit_classifier(
@@ -47,7 +53,7 @@ def fit_classifier(
     random tenth, choose the epoch under the plateau schedule, and calibrate the probabilities."""
     from torch.nn.functional import cross_entropy
 
-    from me2vec_pipeline.embedding.attention import Network, initial_weights, to_arrays
+    from me2vec_pipeline.embedding.attention import Network, initial_weights, sizes, to_arrays
     from me2vec_pipeline.graphs.optimize import Adam, Plateau, cosine_rate, tensor
 
     s, rng, counts = settings.doctors, np.random.default_rng(settings.seed), services.usable(counts)
@@ -57,7 +63,10 @@ def fit_classifier(
     judged = held_out if len(held_out) else training
     vocabulary, specialties = int(services.own_row.max()) + 1, int(labels.max()) + 1
     weights = initial_weights(vocabulary, services.vectors.shape[1], outputs, specialties, s, rng)
-    network, plateau = Network(weights, services), Plateau(s.learning_rate, 0.2, 3)
+    typical = np.append(
+        np.log(counts.data).sum() / max(counts.nnz, 1), sizes(counts).mean(axis=0)
+    ).astype(np.float32)
+    network, plateau = Network(weights, typical, services), Plateau(s.learning_rate, 0.2, 3)
     optimizer = Adam(weights.values(), _WEIGHT_DECAY if s.schedule == "cosine" else 0.0)
     batches = math.ceil(len(training) / s.batch_size)
     steps, step = min(s.max_steps, s.epochs * batches), 0
@@ -68,7 +77,11 @@ def fit_classifier(
         for rows in np.array_split(rng.permutation(training), batches)[: steps - step]:
             logits = network(counts[rows], s.dropout, rng).logits
             loss = cross_entropy(logits, tensor(labels[rows].astype(np.int64)))
-            rate = plateau.rate if s.schedule == "plateau" else cosine_rate(s.learning_rate, step, steps)
+            rate = (
+                plateau.rate
+                if s.schedule == "plateau"
+                else cosine_rate(s.learning_rate, step, steps)
+            )
             optimizer.descend(loss, rate)
             epoch.append(loss.item())
             step += 1
@@ -78,11 +91,15 @@ def fit_classifier(
             if held_out_loss < plateau.best:
                 best = to_arrays(weights)
             plateau.report(held_out_loss)
-    raw = Classifier(best if s.schedule == "plateau" else to_arrays(weights), 1.0, losses)
+    raw = Classifier(
+        best if s.schedule == "plateau" else to_arrays(weights), typical.tolist(), 1.0, losses
+    )
     if not len(held_out):
         return raw
     probabilities = raw.apply(counts[held_out], services)[1]
-    return Classifier(raw.weights, best_temperature(np.log(probabilities + 1e-30), labels[held_out]), losses)
+    return replace(
+        raw, temperature=best_temperature(np.log(probabilities + 1e-30), labels[held_out])
+    )
 
 
 def best_temperature(logits: np.ndarray, labels: np.ndarray) -> float:

@@ -39,12 +39,18 @@ def read_arrays(path: Path) -> tuple[Arrays, dict[str, Any]]:
 def save_services(stage: ServiceStage, folder: Path) -> None:
     stage.services.to_parquet(folder / "services.parquet", index=False)
     stage.tokens.to_parquet(folder / "tokens.parquet", index=False)
-    write_arrays(folder / "services.safetensors", {"services": stage.vectors, "tokens": stage.token_vectors}, coverage=stage.coverage)
+    write_arrays(
+        folder / "services.safetensors",
+        {"services": stage.vectors, "tokens": stage.token_vectors},
+        coverage=stage.coverage,
+    )
 
 
 def load_services(folder: Path) -> ServiceStage:
     arrays, notes = read_arrays(folder / "services.safetensors")
-    services, tokens = (pd.read_parquet(folder / f"{name}.parquet") for name in ("services", "tokens"))
+    services, tokens = (
+        pd.read_parquet(folder / f"{name}.parquet") for name in ("services", "tokens")
+    )
     return ServiceStage(services, arrays["services"], tokens, arrays["tokens"], notes["coverage"])
 
 
@@ -56,15 +62,17 @@ def save_doctors(stage: DoctorStage, folder: Path) -> None:
         specialties=stage.specialties,
         referral_dimensions=stage.referral_dimensions,
         by_stay=stage.by_stay,
-        temperature=stage.classifier and stage.classifier.temperature,
+        classifier=stage.classifier and [stage.classifier.typical, stage.classifier.temperature],
     )
 
 
 def load_doctors(folder: Path) -> DoctorStage:
     arrays, notes = read_arrays(folder / "doctors.safetensors")
-    vectors, temperature = arrays.pop("vectors"), notes.pop("temperature")
-    classifier = Classifier(arrays, temperature, []) if arrays else None
-    return DoctorStage(pd.read_parquet(folder / "doctors.parquet"), vectors=vectors, classifier=classifier, **notes)
+    vectors, fitted = arrays.pop("vectors"), notes.pop("classifier")
+    classifier = Classifier(arrays, fitted[0], fitted[1], []) if fitted else None
+    return DoctorStage(
+        pd.read_parquet(folder / "doctors.parquet"), vectors=vectors, classifier=classifier, **notes
+    )
 
 
 def save_patients(stage: PatientStage, folder: Path) -> None:
@@ -77,7 +85,11 @@ def load_patients(folder: Path) -> PatientStage:
 
 def save_model(model: Model, folder: Path) -> None:
     """Write a new folder, or replace a saved model. It appears whole or not at all."""
-    if folder.exists() and not (folder / MANIFEST).exists() and (folder.is_file() or any(folder.iterdir())):
+    if (
+        folder.exists()
+        and not (folder / MANIFEST).exists()
+        and (folder.is_file() or any(folder.iterdir()))
+    ):
         raise UserError(f"{folder} holds other files. Save the model to a new or empty folder.")
     folder.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".model-") as scratch:
@@ -86,7 +98,10 @@ def save_model(model: Model, folder: Path) -> None:
         save_services(model.services, draft)
         save_doctors(model.doctors, draft)
         save_patients(model.patients, draft)
-        write_arrays(draft / "recommender.safetensors", model.recommender.weights if model.recommender else {})
+        write_arrays(
+            draft / "recommender.safetensors",
+            model.recommender.weights if model.recommender else {},
+        )
         write_arrays(draft / "rotations.safetensors", model.rotations)
         manifest = {
             "format": FORMAT,
@@ -128,7 +143,9 @@ def load_model(folder: Path) -> Model:
             rules,
         )
     except (ValueError, KeyError, TypeError, FileNotFoundError):
-        raise UserError(f"The model in {folder} is damaged: {damaged} is missing or changed.") from None
+        raise UserError(
+            f"The model in {folder} is damaged: {damaged} is missing or changed."
+        ) from None
 
 
 def _sha256(path: Path) -> str:

@@ -18,7 +18,12 @@ _NDC_PRODUCT_DIGITS = 9
 
 def token_matrix(services: pd.DataFrame, tokens: pd.Index | None = None) -> tuple[Sparse, pd.Index]:
     """(services, tokens) weights, over the given tokens or else all that occur, sorted."""
-    described = zip(services.service_id, services.code_system.notna(), services.description.fillna(""), strict=True)
+    described = zip(
+        services.service_id,
+        services.code_system.notna(),
+        services.description.fillna(""),
+        strict=True,
+    )
     found = [_tokens(*service) for service in described]
     names = pd.Index([name for service in found for name in service], dtype="str")
     tokens = names.unique().sort_values() if tokens is None else tokens
@@ -26,7 +31,9 @@ def token_matrix(services: pd.DataFrame, tokens: pd.Index | None = None) -> tupl
     columns = tokens.get_indexer(names)
     weights = np.array([w for service in found for w in service.values()], np.float32)
     known = columns >= 0
-    return count_pairs(rows[known], columns[known], (len(found), len(tokens)), weights[known]), tokens
+    return count_pairs(
+        rows[known], columns[known], (len(found), len(tokens)), weights[known]
+    ), tokens
 
 
 @lru_cache(maxsize=100_000)

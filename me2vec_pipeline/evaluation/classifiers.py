@@ -6,12 +6,13 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from me2vec_pipeline.graphs.sparse import Sparse
 
 Features = np.ndarray | Sparse
 _WORTH_THREADS = 2_000_000  # cells
+_POOLS = ThreadpoolController()
 
 
 def predict(train: Features, labels: np.ndarray, test: Features, c: float = 1.0) -> np.ndarray:
@@ -22,13 +23,31 @@ def predict(train: Features, labels: np.ndarray, test: Features, c: float = 1.0)
         train, test = train - centre, test - centre
         scale = np.linalg.norm(train, axis=1).mean() or 1.0
         train, test = train / scale, test / scale
-    with warnings.catch_warnings(), threadpool_limits(1 if train.size < _WORTH_THREADS else None):
+    with warnings.catch_warnings(), _POOLS.limit(limits=1 if train.size < _WORTH_THREADS else None):
         warnings.simplefilter("ignore", ConvergenceWarning)
         warnings.filterwarnings("ignore", "The number of unique classes")
         model = LogisticRegression(C=c, max_iter=300).fit(train, labels)
     probabilities = np.zeros((test.shape[0], labels.max() + 1))
     probabilities[:, model.classes_] = model.predict_proba(test)
     return probabilities
+
+
+def predict_with_trees(
+    train: np.ndarray, labels: np.ndarray, test: np.ndarray, seed: int
+) -> np.ndarray:
+    """The risk of label 1, from shallow boosted trees that suit small data as well as large."""
+    from sklearn.ensemble import HistGradientBoostingClassifier
+
+    model = HistGradientBoostingClassifier(
+        learning_rate=0.06,
+        max_depth=4,
+        max_features=0.3,
+        l2_regularization=1.0,
+        early_stopping=False,
+        random_state=seed,
+    )
+    with _POOLS.limit(limits=1 if train.size < _WORTH_THREADS else None):
+        return model.fit(train, labels).predict_proba(test)[:, 1]
 
 
 def flag(risk: np.ndarray, prevalence: float) -> np.ndarray:

@@ -20,7 +20,9 @@ def ranking(labels: np.ndarray, scores: np.ndarray) -> Metrics:
 
     def auroc(weights: np.ndarray) -> float:
         negatives, positives = counts(weights)
-        return (negatives * (positives.cumsum() - positives / 2)).sum() / (negatives.sum() * positives.sum())
+        return (negatives * (positives.cumsum() - positives / 2)).sum() / (
+            negatives.sum() * positives.sum()
+        )
 
     def pr_auc(weights: np.ndarray) -> float:
         negatives, positives = counts(weights)
@@ -50,7 +52,9 @@ def f1_scores(labels: np.ndarray, predicted: np.ndarray) -> Metrics:
 def calibration_error(labels: np.ndarray, probabilities: np.ndarray) -> Metric:
     """The mean gap between predicted and observed rates over ten bins of equal size."""
     bins = np.searchsorted(np.quantile(probabilities, np.linspace(0.1, 0.9, 9)), probabilities)
-    return lambda weights: np.abs(np.bincount(bins, weights * (labels - probabilities))).sum() / weights.sum()
+    return lambda weights: (
+        np.abs(np.bincount(bins, weights * (labels - probabilities))).sum() / weights.sum()
+    )
 
 
 def averaged(repeats: list[Metrics], rows: list[np.ndarray] | None = None) -> Metrics:
@@ -58,12 +62,18 @@ def averaged(repeats: list[Metrics], rows: list[np.ndarray] | None = None) -> Me
     subsets = rows or [slice(None)] * len(repeats)
 
     def mean(name: str) -> Metric:
-        return lambda weights: float(np.mean([r[name](weights[s]) for r, s in zip(repeats, subsets, strict=True)]))
+        def over_repeats(weights: np.ndarray) -> float:
+            values = np.array([r[name](weights[s]) for r, s in zip(repeats, subsets, strict=True)])
+            return np.nansum(values) / np.isfinite(values).sum()  # a resample can lack a class
+
+        return over_repeats
 
     return {name: mean(name) for name in repeats[0]}
 
 
-def bootstrap(metrics: Metrics, group: np.ndarray | pd.Series, resamples: int, seed: int) -> dict[str, np.ndarray]:
+def bootstrap(
+    metrics: Metrics, group: np.ndarray | pd.Series, resamples: int, seed: int
+) -> dict[str, np.ndarray]:
     """Each metric's value, then its values when whole groups are drawn with replacement.
 
     Equal groups and seeds give equal draws, so results can be subtracted for paired intervals.
@@ -75,7 +85,9 @@ def bootstrap(metrics: Metrics, group: np.ndarray | pd.Series, resamples: int, s
         for _ in range(resamples + 1):
             weights = drawn[member]
             values.append([metric(weights) for metric in metrics.values()])
-            drawn = np.bincount(rng.integers(len(groups), size=len(groups)), minlength=len(groups)).astype(float)
+            drawn = np.bincount(
+                rng.integers(len(groups), size=len(groups)), minlength=len(groups)
+            ).astype(float)
     return dict(zip(metrics, np.array(values).T, strict=True))
 
 
@@ -92,5 +104,9 @@ def beside_baseline(
     ours: Metrics, baseline: Metrics, group: np.ndarray | pd.Series, resamples: int, seed: int
 ) -> dict[str, float]:
     """Our metrics, the baseline's and the paired differences, each with its interval."""
-    draws = bootstrap(ours | {f"baseline_{n}": metric for n, metric in baseline.items()}, group, resamples, seed)
-    return intervals(draws | {f"{n}_difference": draws[n] - draws[f"baseline_{n}"] for n in baseline})
+    draws = bootstrap(
+        ours | {f"baseline_{n}": metric for n, metric in baseline.items()}, group, resamples, seed
+    )
+    return intervals(
+        draws | {f"{n}_difference": draws[n] - draws[f"baseline_{n}"] for n in baseline}
+    )

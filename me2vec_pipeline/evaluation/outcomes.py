@@ -48,7 +48,10 @@ def cross_predict(
     samples = scorable(samples, settings)
     folds = settings.evaluation.folds
     fold, labels = fold_of(samples.person_id, folds, settings.seed), samples.label.to_numpy()
-    scores = {name: np.full(len(samples), np.nan) for name in ("risk", "flag", "baseline_risk", "baseline_flag")}
+    scores = {
+        name: np.full(len(samples), np.nan)
+        for name in ("risk", "flag", "baseline_risk", "baseline_flag")
+    }
     # Tasks often share windows, as death and long stay do.
     keys = ["patient", "window_start", "prediction_time"]
     window = samples.groupby(keys, sort=False).ngroup().to_numpy()
@@ -57,7 +60,9 @@ def cross_predict(
     for number in np.unique(fold):
         log.info("  fold %d of %d", number + 1, folds)
         if settings.evaluation.protocol == "refit":
-            vectors = Model.fit(training.take(np.flatnonzero(journey_fold != number)), settings).embed(windows)
+            vectors = Model.fit(
+                training.take(np.flatnonzero(journey_fold != number)), settings
+            ).embed(windows)
         elif vectors is None:
             vectors = fitted.embed(windows)
         for rows in samples.groupby("task").indices.values():
@@ -81,8 +86,13 @@ def score_task(task: str, predictions: pd.DataFrame, settings: Settings) -> Find
     require_both_classes(scored, settings.evaluation.min_class_size)
     labels = scored.label.to_numpy()
     ours, baseline = (
-        ranking(labels, scored[f"{prefix}risk"].to_numpy()) | f1_scores(labels, scored[f"{prefix}flag"].to_numpy(int))
+        ranking(labels, scored[f"{prefix}risk"].to_numpy())
+        | f1_scores(labels, scored[f"{prefix}flag"].to_numpy(int))
         for prefix in ("", "baseline_")
     )
-    metrics = beside_baseline(ours, baseline, scored.person_id, settings.evaluation.resamples, settings.seed)
-    return judge(task, metrics | {"samples": len(labels), "prevalence": float(labels.mean())}, "auroc", 0.5)
+    metrics = beside_baseline(
+        ours, baseline, scored.person_id, settings.evaluation.resamples, settings.seed
+    )
+    return judge(
+        task, metrics | {"samples": len(labels), "prevalence": float(labels.mean())}, "auroc", 0.5
+    )

@@ -18,7 +18,9 @@ from me2vec_pipeline.graphs.sparse import sample_rows
 BASELINE_C = 10.0  # with many classes, the default of 1 would underfit the baseline
 
 
-def score_specialty(journeys: Journeys, services: PlacedServices, outputs: int, settings: Settings) -> Finding:
+def score_specialty(
+    journeys: Journeys, services: PlacedServices, outputs: int, settings: Settings
+) -> Finding:
     if journeys.doctors.empty or not settings.doctors.enabled:
         raise NotApplicable("there are no doctors")
     if journeys.doctors.specialty.nunique() < 2:
@@ -27,7 +29,9 @@ def score_specialty(journeys: Journeys, services: PlacedServices, outputs: int, 
     rows = loads.labelled[sample_rows(len(loads.labelled), e.max_examples, settings.seed)]
     counts, labels, group = loads.counts[rows], loads.specialty[rows], loads.group[rows]
     if len(labels) - np.bincount(labels).max(initial=0) < e.min_class_size:
-        raise NotEnoughData(f"fewer than {e.min_class_size} doctors outside the commonest specialty")
+        raise NotEnoughData(
+            f"fewer than {e.min_class_size} doctors outside the commonest specialty"
+        )
     if e.shuffle_labels:
         labels = np.random.default_rng(settings.seed).permutation(labels)
 
@@ -41,10 +45,17 @@ def score_specialty(journeys: Journeys, services: PlacedServices, outputs: int, 
         ours[test] = classifier.apply(counts[test], services)[1].argmax(axis=1)
         baseline = CodeCounts().fit(counts[train])
         features = baseline.transform(counts)
-        theirs[test] = predict(features[train], labels[train], features[test], BASELINE_C).argmax(axis=1)
+        theirs[test] = predict(features[train], labels[train], features[test], BASELINE_C).argmax(
+            axis=1
+        )
 
     scores = [f1_scores(labels, predicted) for predicted in (ours, theirs)]
     named = [{"accuracy": s["micro_f1"], "macro_f1": s["macro_f1"]} for s in scores]
     chance = float(np.bincount(labels).max() / len(labels))
     metrics = beside_baseline(named[0], named[1], group, e.resamples, settings.seed)
-    return judge("specialty", metrics | {"chance_accuracy": chance, "samples": len(labels)}, "accuracy", chance)
+    return judge(
+        "specialty",
+        metrics | {"chance_accuracy": chance, "samples": len(labels)},
+        "accuracy",
+        chance,
+    )

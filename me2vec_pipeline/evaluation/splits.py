@@ -31,7 +31,11 @@ class HiddenEdges:
 
 def hide_edges(journeys: Journeys, share: float, most: int, seed: int) -> HiddenEdges:
     """Hide `share` of the edges that can be predicted, never splitting a component of the graph."""
-    rng, edges, optional = np.random.default_rng(seed), binary(journeys.doctor_counts), journeys.optional_edges()
+    rng, edges, optional = (
+        np.random.default_rng(seed),
+        binary(journeys.doctor_counts),
+        journeys.optional_edges(),
+    )
     patients, doctors = edges.shape
     # A random spanning forest stays. It prefers the edges that could not be hidden anyway.
     costs = (edges + optional).sorted_indices().astype(np.float64)
@@ -44,7 +48,12 @@ def hide_edges(journeys: Journeys, share: float, most: int, seed: int) -> Hidden
     size = min(round(share * optional.nnz), most, len(usable))
     chosen = np.sort(rng.choice(usable, size, replace=False))
     patient, doctor = free.row[chosen], free.col[chosen]
-    return HiddenEdges(patient, doctor, draw_strangers(edges, patient, rng), journeys.without_edges(patient, doctor))
+    return HiddenEdges(
+        patient,
+        doctor,
+        draw_strangers(edges, patient, rng),
+        journeys.without_edges(patient, doctor),
+    )
 
 
 def draw_strangers(edges: Sparse, patient: np.ndarray, rng: np.random.Generator) -> np.ndarray:

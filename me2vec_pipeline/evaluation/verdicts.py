@@ -52,4 +52,8 @@ def summarize(check: str, findings: list[Finding]) -> dict[str, Any]:
         prefix = check if finding.task == check else f"{check}/{finding.task}"
         metrics |= {f"{prefix}/{name}": value for name, value in finding.metrics.items()}
     status = min((finding.status for finding in findings), key=_WORST_FIRST.index)
-    return {"status": status, "findings": [asdict(finding) for finding in findings], "metrics": metrics}
+    return {
+        "status": status,
+        "findings": [asdict(finding) for finding in findings],
+        "metrics": metrics,
+    }

@@ -22,7 +22,9 @@ def count_pairs(
 
 
 def with_data(matrix: Sparse, data: np.ndarray) -> Sparse:
-    return Sparse((data.astype(np.float32, copy=False), matrix.indices, matrix.indptr), matrix.shape)
+    return Sparse(
+        (data.astype(np.float32, copy=False), matrix.indices, matrix.indptr), matrix.shape
+    )
 
 
 def binary(matrix: Sparse) -> Sparse:
@@ -45,7 +47,9 @@ def merge_rows(matrix: Sparse, group: np.ndarray, groups: int | None = None) -> 
 
 def normalize_rows(matrix: Sparse, order: int = 2) -> Sparse:
     totals = with_data(matrix, np.abs(matrix.data) ** order).sum(axis=1) ** (1 / order)
-    return with_data(matrix, matrix.data / np.repeat(np.maximum(totals, 1e-30), np.diff(matrix.indptr)))
+    return with_data(
+        matrix, matrix.data / np.repeat(np.maximum(totals, 1e-30), np.diff(matrix.indptr))
+    )
 
 
 def unit_rows(vectors: np.ndarray) -> np.ndarray:
@@ -60,7 +64,9 @@ def multiply(matrix: Sparse, dense: np.ndarray) -> np.ndarray:
     parts = min(THREADS, matrix.nnz // _WORTH_A_THREAD)
     if parts < 2:
         return matrix @ dense
-    return np.concatenate(map_row_blocks(lambda rows: matrix[rows] @ dense, np.diff(matrix.indptr), parts))
+    return np.concatenate(
+        map_row_blocks(lambda rows: matrix[rows] @ dense, np.diff(matrix.indptr), parts)
+    )
 
 
 def map_row_blocks(work: Callable[[slice], np.ndarray], cost: np.ndarray, parts: int) -> list:

@@ -8,7 +8,9 @@ from me2vec_pipeline.graphs.sparse import Sparse
 END = -1  # fills a walk that met a dead end
 
 
-def node2vec_walks(graph: Sparse, walks: int, length: int, p: float, q: float, seed: int) -> np.ndarray:
+def node2vec_walks(
+    graph: Sparse, walks: int, length: int, p: float, q: float, seed: int
+) -> np.ndarray:
     """(walks * nodes, length) node numbers. A step's weight is the edge's, times 1/p for going
     back, 1 for a neighbour of the previous node and 1/q for any other."""
     graph = graph.sorted_indices()

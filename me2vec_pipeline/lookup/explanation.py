@@ -28,7 +28,9 @@ def explain_doctor(model: Model, journeys: Journeys, doctor_id: object) -> pd.Da
     weights = counts.data / counts.sum()
     if model.doctors.classifier and counts.nnz:
         weights = model.doctors.classifier.attention(counts, placed).mean(axis=1)
-    services = journeys.services.iloc[counts.indices].assign(events=counts.data.astype(int), attention=weights)
+    services = journeys.services.iloc[counts.indices].assign(
+        events=counts.data.astype(int), attention=weights
+    )
     return services.sort_values("attention", ascending=False, kind="stable").reset_index(drop=True)
 
 

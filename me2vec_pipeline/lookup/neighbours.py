@@ -40,7 +40,11 @@ def best_of(scores: np.ndarray, top: int) -> np.ndarray:
     """The positions of the highest finite scores, best first."""
     if top < 1:
         raise UserError("Ask for at least one result.")
-    best = np.sort(np.argpartition(scores, -top)[-top:]) if top < len(scores) else np.arange(len(scores))
+    best = (
+        np.sort(np.argpartition(scores, -top)[-top:])
+        if top < len(scores)
+        else np.arange(len(scores))
+    )
     best = best[np.argsort(-scores[best], kind="stable")]
     return best[np.isfinite(scores[best])]
 

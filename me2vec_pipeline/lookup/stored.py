@@ -12,9 +12,16 @@ from me2vec_pipeline.lookup.neighbours import Neighbours
 def stored_vectors(result: Result, level: Literal["services", "doctors", "patients"]) -> Neighbours:
     if level != "patients":
         folder = result.step("model").folder
-        return Neighbours(pd.read_parquet(folder / f"{level}.parquet"), load_file(folder / "vectors.safetensors")[level])
-    table = pd.read_parquet(result.step("cohort").folder / "patients.parquet", columns=["patient_id", "person_id"])
+        return Neighbours(
+            pd.read_parquet(folder / f"{level}.parquet"),
+            load_file(folder / "vectors.safetensors")[level],
+        )
+    table = pd.read_parquet(
+        result.step("cohort").folder / "patients.parquet", columns=["patient_id", "person_id"]
+    )
     arrays = load_file(result.step("patient_embeddings").folder / "patients.safetensors")
-    rotation = load_file(result.step("model").folder / "model" / "rotations.safetensors").get("patients")
+    rotation = load_file(result.step("model").folder / "model" / "rotations.safetensors").get(
+        "patients"
+    )
     vectors = arrays["vectors"] if rotation is None else arrays["vectors"] @ rotation
     return Neighbours(table.assign(known_events=arrays["known_events"]), vectors)

@@ -105,7 +105,9 @@ def with_mlflow_link(result: dg.MaterializeResult, session: Session) -> dg.Mater
 
 def materialized(name: str, output: Output, session: Session) -> dg.MaterializeResult:
     version = digest(output.summary.get("content", output.key))
-    return dg.MaterializeResult(metadata=present(name, output, session.record), data_version=dg.DataVersion(version))
+    return dg.MaterializeResult(
+        metadata=present(name, output, session.record), data_version=dg.DataVersion(version)
+    )
 
 
 def main_assets(dataset: Dataset) -> list[dg.AssetsDefinition]:
@@ -115,18 +117,32 @@ def main_assets(dataset: Dataset) -> list[dg.AssetsDefinition]:
 
     def step(name: str, attribute: str) -> Materialize:
         def materialize(session: Session, snapshot: Snapshot) -> dg.MaterializeResult:
-            session.record.tags |= {"as_of": str(snapshot.as_of), "data_fingerprint": digest(snapshot.data_content)}
+            session.record.tags |= {
+                "as_of": str(snapshot.as_of),
+                "data_fingerprint": digest(snapshot.data_content),
+            }
             return materialized(name, getattr(snapshot, attribute), session)
 
         return materialize
 
     return [
         define_asset(
-            dataset, "records", [], "One row an event, in the contract that every source is normalised to.", records
+            dataset,
+            "records",
+            [],
+            "One row an event, in the contract that every source is normalised to.",
+            records,
         ),
-        *(define_asset(dataset, name, deps, text, step(name, attribute)) for name, (attribute, deps, text) in STEPS.items()),
+        *(
+            define_asset(dataset, name, deps, text, step(name, attribute))
+            for name, (attribute, deps, text) in STEPS.items()
+        ),
         define_asset(
-            dataset, "result", ["model"], "The manifest that makes these outputs the ones that readers get, and the MLflow run.", _publish
+            dataset,
+            "result",
+            ["model"],
+            "The manifest that makes these outputs the ones that readers get, and the MLflow run.",
+            _publish,
         ),
     ]
 
@@ -138,6 +154,9 @@ def _publish(session: Session, snapshot: Snapshot) -> dg.MaterializeResult:
     session.record.model = str(snapshot.model.folder / "model")
     session.record.register = "passed" in statuses and "warning" not in statuses
     return dg.MaterializeResult(
-        metadata={"as_of": str(snapshot.as_of), "checks": dg.MetadataValue.md(as_markdown(check_rows(result.checks)))},
+        metadata={
+            "as_of": str(snapshot.as_of),
+            "checks": dg.MetadataValue.md(as_markdown(check_rows(result.checks))),
+        },
         data_version=dg.DataVersion(digest(result.manifest["steps"])),
     )

@@ -24,7 +24,10 @@ Requests = list[dg.RunRequest] | dg.SkipReason
 
 
 def _requests(
-    dataset: Dataset, instance: dg.DagsterInstance, choose: Callable[[Snapshot], Iterable[str]], once: bool
+    dataset: Dataset,
+    instance: dg.DagsterInstance,
+    choose: Callable[[Snapshot], Iterable[str]],
+    once: bool,
 ) -> Requests:
     """Runs for the chosen partitions. Input that is new must first be read, by a run on all data.
 
@@ -38,10 +41,14 @@ def _requests(
             due = {LATEST: digest(snapshot.input_state(), dataset.values)}
     except (UserError, OSError) as reason:
         return dg.SkipReason(str(reason))
-    running = instance.get_runs(dg.RunsFilter(job_name=dataset.job_name("main"), statuses=_UNFINISHED))
+    running = instance.get_runs(
+        dg.RunsFilter(job_name=dataset.job_name("main"), statuses=_UNFINISHED)
+    )
     keys = [key for key in due if key not in {run.tags.get("dagster/partition") for run in running}]
     dataset.add_partitions(instance, keys)
-    requests = [dg.RunRequest(f"{key}-{due[key]}" if once else None, partition_key=key) for key in keys]
+    requests = [
+        dg.RunRequest(f"{key}-{due[key]}" if once else None, partition_key=key) for key in keys
+    ]
     return requests or dg.SkipReason("Every snapshot is current, or is being made.")
 
 
@@ -54,7 +61,12 @@ def schedule(dataset: Dataset, job: Any) -> dg.ScheduleDefinition:
     )
     def snapshots(context: dg.ScheduleEvaluationContext) -> Requests:
         first = dataset.settings.first_snapshot
-        return _requests(dataset, context.instance, lambda s: publishing.due_partitions(s, first, None), once=False)
+        return _requests(
+            dataset,
+            context.instance,
+            lambda s: publishing.due_partitions(s, first, None),
+            once=False,
+        )
 
     return snapshots
 

@@ -17,12 +17,17 @@ Judge = Callable[[Session, Snapshot], dg.AssetCheckResult]
 EVALUATIONS = {
     "specialty": ("doctor_embeddings", "Accuracy on held-out doctors, beside TF-IDF."),
     "node_classification": ("patient_embeddings", "AUROC and F1 of each outcome, beside TF-IDF."),
-    "link_prediction": ("patient_embeddings", "AUROC of hidden patient-doctor edges, beside popularity."),
+    "link_prediction": (
+        "patient_embeddings",
+        "AUROC of hidden patient-doctor edges, beside popularity.",
+    ),
     "readmission": ("patient_embeddings", "AUROC and PR-AUC of readmission, beside TF-IDF."),
 }
 
 
-def define_check(dataset: Dataset, asset: str, name: str, description: str, judge: Judge) -> dg.AssetChecksDefinition:
+def define_check(
+    dataset: Dataset, asset: str, name: str, description: str, judge: Judge
+) -> dg.AssetChecksDefinition:
     # Blocking makes later assets wait for a check. Only the severity ERROR makes them stop.
     @dg.asset_check(
         asset=dataset.key(asset),
@@ -38,19 +43,25 @@ def define_check(dataset: Dataset, asset: str, name: str, description: str, judg
             try:
                 return judge(session, snapshot)
             except NotEnoughData as reason:
-                return reported(name, summarize(name, [Finding(name, "too little data", str(reason))]), session)
+                return reported(
+                    name, summarize(name, [Finding(name, "too little data", str(reason))]), session
+                )
 
     return check
 
 
-def reported(name: str, summary: dict[str, Any], session: Session) -> dg.AssetCheckResult:
+def reported(
+    name: str, summary: dict[str, Any], session: Session, rival: str = "baseline"
+) -> dg.AssetCheckResult:
     session.record.metrics |= summary["metrics"]
     session.record.tags[f"check.{name}"] = summary["status"]
-    table = dg.MetadataValue.md(as_markdown(check_rows({name: summary})))
+    table = dg.MetadataValue.md(as_markdown(check_rows({name: summary}, rival)))
     return dg.AssetCheckResult(
         passed=summary["status"] in ("passed", "not applicable"),
         severity=dg.AssetCheckSeverity.WARN,
-        description="; ".join(f"{finding['task']}: {verdict(finding)}" for finding in summary["findings"]),
+        description="; ".join(
+            f"{finding['task']}: {verdict(finding)}" for finding in summary["findings"]
+        ),
         metadata={"status": summary["status"], "summary": table, **summary["metrics"]},
     )
 
@@ -59,7 +70,10 @@ def main_checks(dataset: Dataset) -> list[dg.AssetChecksDefinition]:
     def contract(asset: str) -> Judge:
         def judge(session: Session, snapshot: Snapshot) -> dg.AssetCheckResult:
             output = getattr(snapshot, asset)
-            rules = [{"rule": rule, "rows that break it": rows} for rule, rows in output.summary["contract"].items()]
+            rules = [
+                {"rule": rule, "rows that break it": rows}
+                for rule, rows in output.summary["contract"].items()
+            ]
             if broken := broken_rules(output):
                 session.record.status = "FAILED"
             return dg.AssetCheckResult(
@@ -71,14 +85,25 @@ def main_checks(dataset: Dataset) -> list[dg.AssetChecksDefinition]:
         return judge
 
     def evaluation(name: str) -> Judge:
-        return lambda session, snapshot: reported(name, checks.run_check(snapshot, name).summary, session)
+        return lambda session, snapshot: reported(
+            name, checks.run_check(snapshot, name).summary, session
+        )
 
     return [
         *(
-            define_check(dataset, asset, "contract", "Types, required values, keys and references.", contract(asset))
+            define_check(
+                dataset,
+                asset,
+                "contract",
+                "Types, required values, keys and references.",
+                contract(asset),
+            )
             for asset in ("records", "samples")
         ),
-        *(define_check(dataset, asset, name, text, evaluation(name)) for name, (asset, text) in EVALUATIONS.items()),
+        *(
+            define_check(dataset, asset, name, text, evaluation(name))
+            for name, (asset, text) in EVALUATIONS.items()
+        ),
         define_check(
             dataset,
             "aligned_embeddings",

@@ -3,6 +3,12 @@
 import os
 
 from me2vec_pipeline.data.home import Home
-from me2vec_pipeline.orchestration.factory import build_definitions, configured_executor, known_datasets
+from me2vec_pipeline.orchestration.factory import (
+    build_definitions,
+    configured_executor,
+    known_datasets,
+)
 
-defs = build_definitions(known_datasets(Home.locate(), os.environ.get("ME2VEC_CONFIG")), configured_executor())
+defs = build_definitions(
+    known_datasets(Home.locate(), os.environ.get("ME2VEC_CONFIG")), configured_executor()
+)

@@ -27,7 +27,9 @@ def known_datasets(home: Home, config: str | Path | None) -> list[Dataset]:
 
 def build_definitions(datasets: list[Dataset], executor: Any = None) -> dg.Definitions:
     parts = [_definitions(dataset) for dataset in datasets]
-    shared = dg.Definitions(sensors=[automation.housekeeping(datasets)], executor=executor or dg.in_process_executor)
+    shared = dg.Definitions(
+        sensors=[automation.housekeeping(datasets)], executor=executor or dg.in_process_executor
+    )
     return dg.Definitions.merge(*parts, shared)
 
 
@@ -37,7 +39,9 @@ def configured_executor() -> Any:
         return None
     from dagster_celery import celery_executor
 
-    return celery_executor.configured({"broker": {"env": "ME2VEC_CELERY_BROKER"}, "backend": {"env": "ME2VEC_CELERY_BROKER"}})
+    return celery_executor.configured(
+        {"broker": {"env": "ME2VEC_CELERY_BROKER"}, "backend": {"env": "ME2VEC_CELERY_BROKER"}}
+    )
 
 
 def _definitions(dataset: Dataset) -> dg.Definitions:
@@ -49,9 +53,14 @@ def _definitions(dataset: Dataset) -> dg.Definitions:
     selections = {
         "main": (main, "From raw records to three embeddings, checked and logged."),
         "unchecked": (main - evaluations, "The main job without the evaluation checks."),
-        "records": (dg.AssetSelection.assets(dataset.key("records")), "Reads and checks the input."),
+        "records": (
+            dg.AssetSelection.assets(dataset.key("records")),
+            "Reads and checks the input.",
+        ),
         "compare": (
-            dg.AssetSelection.assets(*compared, *map(dataset.key, ("records", "cohort", "samples"))),
+            dg.AssetSelection.assets(
+                *compared, *map(dataset.key, ("records", "cohort", "samples"))
+            ),
             "The paper's experiments over every method.",
         ),
     }

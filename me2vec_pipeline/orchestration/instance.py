@@ -20,9 +20,15 @@ def default_config() -> dict[str, Any]:
     return {
         "telemetry": {"enabled": False},
         "nux": {"enabled": False},
-        "compute_logs": {"module": "dagster._core.storage.noop_compute_log_manager", "class": "NoOpComputeLogManager"},
+        "compute_logs": {
+            "module": "dagster._core.storage.noop_compute_log_manager",
+            "class": "NoOpComputeLogManager",
+        },
         # Pools hold back whole runs in the queue, so a killed step can never keep a slot.
-        "concurrency": {"runs": {"max_concurrent_runs": runs}, "pools": {"granularity": "run", "default_limit": runs}},
+        "concurrency": {
+            "runs": {"max_concurrent_runs": runs},
+            "pools": {"granularity": "run", "default_limit": runs},
+        },
         "run_monitoring": {"enabled": True},
     }
 
@@ -66,5 +72,7 @@ def send_records(home: Home, instance: dg.DagsterInstance) -> dict[str, dict[str
     sent = tracking.deliver(home)
     for run in sent.values():
         if instance.has_run(run_id := run["tags"][RUN_ID_TAG]):
-            instance.add_run_tags(run_id, {"mlflow/run_id": run["run_id"], "mlflow/url": run["url"]})
+            instance.add_run_tags(
+                run_id, {"mlflow/run_id": run["run_id"], "mlflow/url": run["url"]}
+            )
     return sent

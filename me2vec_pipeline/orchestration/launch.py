@@ -27,7 +27,9 @@ class Launcher:
         with open_instance(self.dataset.home) as instance:
             tidy_up(self.dataset.home, instance)
             self.dataset.add_partitions(instance, [partition] if partition else [])
-            result = definition.execute_in_process(_QUIET, instance, partition, raise_on_error=False)
+            result = definition.execute_in_process(
+                _QUIET, instance, partition, raise_on_error=False
+            )
             if not result.success:
                 raise _cause(result)
             run = instance.get_run_by_id(result.run_id)

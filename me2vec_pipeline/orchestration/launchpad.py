@@ -14,8 +14,14 @@ def config_schema(current: BaseModel) -> dict[str, dg.Field]:
         if isinstance(value, BaseModel):
             schema[name] = dg.Field(dg.Shape(config_schema(value)), is_required=False)
             continue
-        choices = f" One of: {', '.join(get_args(field.annotation))}." if get_origin(field.annotation) is Literal else ""
+        choices = (
+            f" One of: {', '.join(get_args(field.annotation))}."
+            if get_origin(field.annotation) is Literal
+            else ""
+        )
         kind: Any = field.annotation if field.annotation in (bool, int, float, str) else dg.Any
         description = f"{field.description}{choices} Now: {value!r}."
-        schema[name] = dg.Field(str if choices else kind, is_required=False, description=description)
+        schema[name] = dg.Field(
+            str if choices else kind, is_required=False, description=description
+        )
     return schema

@@ -26,7 +26,9 @@ def present(asset: str, output: Output, record: Record) -> dict[str, Any]:
         record.texts[f"{asset}_{name}.md"] = table
     for image in sorted(output.folder.glob("*.png")):
         encoded = base64.b64encode(image.read_bytes()).decode()
-        metadata[f"{image.stem}_plot"] = dg.MetadataValue.md(f"![plot](data:image/png;base64,{encoded})")
+        metadata[f"{image.stem}_plot"] = dg.MetadataValue.md(
+            f"![plot](data:image/png;base64,{encoded})"
+        )
         record.files.append(str(image))
     if losses := summary.get("losses"):
         metadata["final_loss"] = losses[-1]

@@ -17,6 +17,7 @@ from me2vec_pipeline.data.results import LATEST
 from me2vec_pipeline.errors import UserError, describe
 from me2vec_pipeline.orchestration.instance import RUN_ID_TAG, send_records, sign_of_life
 from me2vec_pipeline.orchestration.launchpad import config_schema
+from me2vec_pipeline.pipeline.comparison import Comparison
 from me2vec_pipeline.pipeline.snapshot import Snapshot
 
 
@@ -54,7 +55,9 @@ class Dataset:
 class Session:
     """What one process does for one Dagster run."""
 
-    def __init__(self, dataset: Dataset, overrides: Values, instance: dg.DagsterInstance, run: dg.DagsterRun) -> None:
+    def __init__(
+        self, dataset: Dataset, overrides: Values, instance: dg.DagsterInstance, run: dg.DagsterRun
+    ) -> None:
         self.dataset, self.overrides, self.instance, self.run = dataset, overrides, instance, run
         self.partition = run.tags.get("dagster/partition", LATEST)
         self.unsent = False
@@ -65,8 +68,15 @@ class Session:
         settings = resolve(merge(self.dataset.values, self.overrides))
         return Snapshot(self.dataset.home, self.dataset.name, settings, self.partition)
 
+    @cached_property
+    def comparison(self) -> Comparison:
+        return Comparison(self.snapshot)
+
     def _new_record(self) -> tracking.Record:
-        name, link = self.dataset.name, f"{tracking.ui_url(self.dataset.home, 'dagster')}/runs/{self.run.run_id}"
+        name, link = (
+            self.dataset.name,
+            f"{tracking.ui_url(self.dataset.home, 'dagster')}/runs/{self.run.run_id}",
+        )
         tags = {
             RUN_ID_TAG: self.run.run_id,
             "dagster.url": link,
@@ -74,7 +84,9 @@ class Session:
             "partition": self.partition,
             "mlflow.note.content": f"[The Dagster run]({link})",
         }
-        return tracking.Record(self.run.run_id, f"me2vec/{name}", f"{name} {self.partition}", tags=tags)
+        return tracking.Record(
+            self.run.run_id, f"me2vec/{name}", f"{name} {self.partition}", tags=tags
+        )
 
     @contextmanager
     def working(self) -> Iterator[Snapshot]:
@@ -97,7 +109,9 @@ class Session:
 
 
 def session_resource(dataset: Dataset) -> dg.ResourceDefinition:
-    @dg.resource(config_schema=config_schema(dataset.settings), description="Settings for this run alone.")
+    @dg.resource(
+        config_schema=config_schema(dataset.settings), description="Settings for this run alone."
+    )
     def session(context: dg.InitResourceContext) -> Iterator[Session]:
         assert context.instance and context.run
         opened = Session(dataset, context.resource_config, context.instance, context.run)

@@ -21,15 +21,24 @@ LOOPBACK = "127.0.0.1"
 _STOP_SECONDS = 20
 WORKSPACE = {
     "load_from": [
-        {"python_module": {"module_name": "me2vec_pipeline.orchestration.definitions", "location_name": "me2vec"}}
+        {
+            "python_module": {
+                "module_name": "me2vec_pipeline.orchestration.definitions",
+                "location_name": "me2vec",
+            }
+        }
     ]
 }
 
 
-def serve(home: Home, port: int, mlflow_port: int, config: Path | None, say: Callable[[str], None]) -> None:
+def serve(
+    home: Home, port: int, mlflow_port: int, config: Path | None, say: Callable[[str], None]
+) -> None:
     """Run until interrupted, or until one of the servers stops."""
     uri = tracking.tracking_uri(home.create())
-    ports = {"--port": port} | ({} if uri.startswith(("http", "databricks")) else {"--mlflow-port": mlflow_port})
+    ports = {"--port": port} | (
+        {} if uri.startswith(("http", "databricks")) else {"--mlflow-port": mlflow_port}
+    )
     for option, number in ports.items():
         if _listening(number) or list(ports.values()).count(number) > 1:
             raise UserError(f"Port {number} is in use. Choose another with {option}.")
@@ -45,7 +54,15 @@ def serve(home: Home, port: int, mlflow_port: int, config: Path | None, say: Cal
     environment |= {"ME2VEC_HOME": str(home.root), "DAGSTER_HOME": str(dagster_home(home))}
     environment |= {"ME2VEC_CONFIG": str(config.resolve())} if config else {}
     commands = {
-        "dagster-webserver": ["dagster_webserver", "-h", LOOPBACK, "-p", str(port), "-w", str(workspace)],
+        "dagster-webserver": [
+            "dagster_webserver",
+            "-h",
+            LOOPBACK,
+            "-p",
+            str(port),
+            "-w",
+            str(workspace),
+        ],
         "dagster-daemon": ["dagster.daemon", "run", "-w", str(workspace)],
     }
     if "--mlflow-port" in ports:
@@ -75,7 +92,9 @@ def serve(home: Home, port: int, mlflow_port: int, config: Path | None, say: Cal
         say("Starting ...")
         _watch(home, servers, lambda: all(map(_listening, ports.values())))
         say(f"Dagster  http://{LOOPBACK}:{port}")
-        say(f"MLflow   {f'http://{LOOPBACK}:{mlflow_port}' if 'mlflow' in servers else 'at MLFLOW_TRACKING_URI'}")
+        say(
+            f"MLflow   {f'http://{LOOPBACK}:{mlflow_port}' if 'mlflow' in servers else 'at MLFLOW_TRACKING_URI'}"
+        )
         say("Press Ctrl+C to stop.")
         _watch(home, servers, lambda: False)
 

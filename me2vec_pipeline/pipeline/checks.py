@@ -14,12 +14,16 @@ MOVED_COSINE = 0.5
 
 
 def run_check(snapshot: Snapshot, name: str) -> Output:
-    return snapshot.step(name, _inputs(snapshot, name), lambda _: summarize(name, _FINDINGS[name](snapshot)))
+    return snapshot.step(
+        name, _inputs(snapshot, name), lambda _: summarize(name, _FINDINGS[name](snapshot))
+    )
 
 
 def finished_checks(snapshot: Snapshot) -> dict[str, Output]:
     """Those already made for exactly this data and these settings."""
-    found = {name: snapshot.store.open(snapshot.key(name, _inputs(snapshot, name))) for name in CHECKS}
+    found = {
+        name: snapshot.store.open(snapshot.key(name, _inputs(snapshot, name))) for name in CHECKS
+    }
     return {name: output for name, output in found.items() if output}
 
 
@@ -38,7 +42,9 @@ def predictions(snapshot: Snapshot) -> Output:
         from me2vec_pipeline.evaluation.outcomes import cross_predict
 
         s = snapshot
-        cross_predict(s.journeys, s.training, s.sample_table, s.fitted, s.settings).to_parquet(folder / "predictions.parquet")
+        cross_predict(s.journeys, s.training, s.sample_table, s.fitted, s.settings).to_parquet(
+            folder / "predictions.parquet"
+        )
         return {}
 
     return snapshot.step("predictions", _inputs(snapshot, "predictions"), build)
@@ -53,8 +59,14 @@ def _outcomes(snapshot: Snapshot, check: str, lacking: str) -> list[Finding]:
         scored = pd.read_parquet(predictions(snapshot).folder / "predictions.parquet")
         return score_task(task, scored, snapshot.settings)
 
-    tasks = [t for t in snapshot.samples.summary["tasks"] if (t == "readmission") == (check == "readmission")]
-    return [attempt(task, partial(score, task)) for task in tasks] or [Finding(check, "not applicable", lacking)]
+    tasks = [
+        t
+        for t in snapshot.samples.summary["tasks"]
+        if (t == "readmission") == (check == "readmission")
+    ]
+    return [attempt(task, partial(score, task)) for task in tasks] or [
+        Finding(check, "not applicable", lacking)
+    ]
 
 
 def _specialty(snapshot: Snapshot) -> list[Finding]:
@@ -62,8 +74,16 @@ def _specialty(snapshot: Snapshot) -> list[Finding]:
     from me2vec_pipeline.evaluation.specialty import score_specialty
 
     placed = storage.load_services(snapshot.services.folder).place(snapshot.journeys.services)
-    outputs = snapshot.settings.dimensions - storage.load_doctors(snapshot.doctors.folder).referral_dimensions
-    return [attempt("specialty", lambda: score_specialty(snapshot.training, placed, outputs, snapshot.settings))]
+    outputs = (
+        snapshot.settings.dimensions
+        - storage.load_doctors(snapshot.doctors.folder).referral_dimensions
+    )
+    return [
+        attempt(
+            "specialty",
+            lambda: score_specialty(snapshot.training, placed, outputs, snapshot.settings),
+        )
+    ]
 
 
 def _links(snapshot: Snapshot) -> list[Finding]:
@@ -75,7 +95,9 @@ def _links(snapshot: Snapshot) -> list[Finding]:
 _FINDINGS: dict[str, Callable[[Snapshot], list[Finding]]] = {
     "specialty": _specialty,
     "node_classification": partial(
-        _outcomes, check="node_classification", lacking="no outcome is defined (study.case_codes or labels.file)"
+        _outcomes,
+        check="node_classification",
+        lacking="no outcome is defined (study.case_codes or labels.file)",
     ),
     "link_prediction": _links,
     "readmission": partial(_outcomes, check="readmission", lacking="there are no admissions"),
@@ -94,7 +116,9 @@ def drift(snapshot: Snapshot) -> dict[str, Any]:
         finding = Finding(
             "drift",
             "passed" if aligned["median_cosine"] >= MOVED_COSINE else "warning",
-            f"moved most since {aligned['anchor']}: {'; '.join(moved)}" if moved else "no service moved far",
+            f"moved most since {aligned['anchor']}: {'; '.join(moved)}"
+            if moved
+            else "no service moved far",
             metrics={"median_cosine": aligned["median_cosine"]},
         )
     return summarize("drift", [finding])

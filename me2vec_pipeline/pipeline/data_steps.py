@@ -34,7 +34,9 @@ def normalise(folder: Path, settings: Settings, tables: list[InputTable]) -> Sum
         quality = records.load_records(db, tables, settings)
         sql.write_tables(db, folder, RECORDS, "record_")
     with _database(folder, settings, record=folder) as db:
-        first, last = db.sql("SELECT min(known_at)::DATE, max(known_at)::DATE FROM record_events").fetchall()[0]
+        first, last = db.sql(
+            "SELECT min(known_at)::DATE, max(known_at)::DATE FROM record_events"
+        ).fetchall()[0]
         return {
             "counts": _counts(db, "record_", ("events", "patients", "services", "encounters")),
             "first_known": first,
@@ -53,20 +55,27 @@ def select_cohort(folder: Path, settings: Settings, record_folder: Path, as_of: 
             steps = "; ".join(f"{step['reason']}: {step['dropped']:,}" for step in attrition[1:])
             raise NotEnoughData(
                 f"The cohort is empty as of {as_of}. "
-                + (f"Patients left out, by reason: {steps}." if steps else "No patient is known by then.")
+                + (
+                    f"Patients left out, by reason: {steps}."
+                    if steps
+                    else "No patient is known by then."
+                )
             )
         sql.write_tables(db, folder, COHORT_TABLES, "cohort_")
     with _database(folder, settings, cohort=folder) as db:
         counts = _counts(db, "cohort_", ("events", "patients", "services", "doctors"))
         return {
-            "counts": counts | {"people": sql.scalar(db, "SELECT count(DISTINCT person_id) FROM cohort_patients")},
+            "counts": counts
+            | {"people": sql.scalar(db, "SELECT count(DISTINCT person_id) FROM cohort_patients")},
             "attrition": attrition,
             "code_systems": sql.run_script(db, "cohorts/code_systems").df().to_dict("records"),
             "content": sql.content_digest(db, (f"cohort_{name}" for name in COHORT_TABLES)),
         }
 
 
-def label_samples(folder: Path, settings: Settings, record_folder: Path, cohort_folder: Path, as_of: date) -> Summary:
+def label_samples(
+    folder: Path, settings: Settings, record_folder: Path, cohort_folder: Path, as_of: date
+) -> Summary:
     with _database(folder, settings, record=record_folder, cohort=cohort_folder) as db:
         cohort.open_snapshot(db, as_of)
         attrition, quality = cohort.build_samples(db, settings)

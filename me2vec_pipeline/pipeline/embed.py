@@ -25,8 +25,15 @@ from me2vec_pipeline.schema import COHORT_TABLES
 def embed_files(model: Model, settings: Settings, samples: str | None, out: Path) -> dict[str, Any]:
     """Write patients.parquet, doctors.parquet and, for `samples`, samples.parquet. Returns a report."""
     assert settings.input
-    tables = [t for t in records.input_tables(settings, settings.input) if not samples or t.path != Path(samples).resolve()]
-    with replacing(out, ("patients.parquet", "doctors.parquet")) as draft, tempfile.TemporaryDirectory(dir=draft) as scratch:
+    tables = [
+        t
+        for t in records.input_tables(settings, settings.input)
+        if not samples or t.path != Path(samples).resolve()
+    ]
+    with (
+        replacing(out, ("patients.parquet", "doctors.parquet")) as draft,
+        tempfile.TemporaryDirectory(dir=draft) as scratch,
+    ):
         with sql.connect(settings.reading.memory_limit_gb, Path(scratch)) as db:
             quality, windows = new_data.load_cohort(db, tables, settings), None
             sql.write_tables(db, Path(scratch), COHORT_TABLES, "cohort_")
@@ -39,7 +46,9 @@ def embed_files(model: Model, settings: Settings, samples: str | None, out: Path
     return report
 
 
-def _embed_cohort(model: Model, cohort: Path, source: str, samples: pd.DataFrame | None, out: Path) -> dict[str, Any]:
+def _embed_cohort(
+    model: Model, cohort: Path, source: str, samples: pd.DataFrame | None, out: Path
+) -> dict[str, Any]:
     coverage, placed, writer = new_data.Coverage(model), None, None
     done, edges, unknown = None, [], 0
     if samples is not None:
@@ -53,7 +62,11 @@ def _embed_cohort(model: Model, cohort: Path, source: str, samples: pd.DataFrame
         edges.append(journeys.doctor_counts)
         vectors, known = model.embed_and_count(journeys, placed)
         unknown += int((known == 0).sum())
-        table = with_embeddings(journeys.patients[["patient_id", "person_id"]].assign(known_events=known), vectors, known == 0)
+        table = with_embeddings(
+            journeys.patients[["patient_id", "person_id"]].assign(known_events=known),
+            vectors,
+            known == 0,
+        )
         writer = writer or parquet_writer(out / "patients.parquet", table.schema)
         writer.write_table(table)
         if samples is not None:
@@ -63,11 +76,19 @@ def _embed_cohort(model: Model, cohort: Path, source: str, samples: pd.DataFrame
     writer.close()
     coverage.refuse_another_coding(journeys.services)
 
-    person = pd.factorize(pd.read_parquet(cohort / "patients.parquet", columns=["person_id"]).person_id)[0]
+    person = pd.factorize(
+        pd.read_parquet(cohort / "patients.parquet", columns=["person_id"]).person_id
+    )[0]
     activity = Activity(journeys.doctors, done, sp.vstack(edges, format="csr"), person)
     write_parquet(out / "doctors.parquet", with_embeddings(*model.embed_doctors(activity, placed)))
     if samples is not None:
         listed = samples.drop(columns="patient").assign(known_events=sample_events)
-        write_parquet(out / "samples.parquet", with_embeddings(listed, sample_vectors, sample_events == 0))
-    counts = {"patients": len(person), "patients_not_known": unknown, "doctors": len(journeys.doctors)}
+        write_parquet(
+            out / "samples.parquet", with_embeddings(listed, sample_vectors, sample_events == 0)
+        )
+    counts = {
+        "patients": len(person),
+        "patients_not_known": unknown,
+        "doctors": len(journeys.doctors),
+    }
     return counts | coverage.shares()

@@ -20,7 +20,15 @@ from me2vec_pipeline.pipeline.output_folder import replacing
 from me2vec_pipeline.reporting import vector_files
 
 EVENTS_A_BLOCK = 2_000_000
-_SAMPLE_COLUMNS = ["task", "sample_id", "patient_id", "person_id", "window_start", "prediction_time", "label"]
+_SAMPLE_COLUMNS = [
+    "task",
+    "sample_id",
+    "patient_id",
+    "person_id",
+    "window_start",
+    "prediction_time",
+    "label",
+]
 
 
 def export(result: Result, out: Path, formats: Collection[str] = ()) -> None:
@@ -32,7 +40,9 @@ def export(result: Result, out: Path, formats: Collection[str] = ()) -> None:
         for level in ("services", "doctors", "patients"):
             found = stored_vectors(result, level)
             levels[level] = found.table, found.vectors
-            vector_files.write_parquet(draft / f"{level}.parquet", vector_files.with_embeddings(*levels[level]))
+            vector_files.write_parquet(
+                draft / f"{level}.parquet", vector_files.with_embeddings(*levels[level])
+            )
             if "csv" in formats:
                 vector_files.write_csv(draft / f"{level}.csv", *levels[level])
             if "word2vec" in formats:
@@ -47,7 +57,9 @@ def _write_journeys(result: Result, model: Model, out: Path) -> None:
     samples = pd.read_parquet(result.step("samples").folder / "samples.parquet")
     vectors = np.empty((len(samples), model.settings.dimensions), np.float32)
     writer, placed = None, None
-    for first, journeys in Journeys.read_blocks(result.step("cohort").folder, result.manifest["source"], EVENTS_A_BLOCK):
+    for first, journeys in Journeys.read_blocks(
+        result.step("cohort").folder, result.manifest["source"], EVENTS_A_BLOCK
+    ):
         placed = placed or model.place(journeys)
         events = _events(journeys, model, placed)
         writer = writer or pq.ParquetWriter(out / "events.parquet", events.schema)
@@ -56,12 +68,16 @@ def _write_journeys(result: Result, model: Model, out: Path) -> None:
         vectors[rows] = model.embed_and_count(windows, placed)[0]
     assert writer
     writer.close()
-    vector_files.write_parquet(out / "samples.parquet", vector_files.with_embeddings(samples[_SAMPLE_COLUMNS], vectors))
+    vector_files.write_parquet(
+        out / "samples.parquet", vector_files.with_embeddings(samples[_SAMPLE_COLUMNS], vectors)
+    )
 
 
 def _events(journeys: Journeys, model: Model, placed: PlacedServices) -> pa.Table:
     def text(values: pd.Series | list[str], rows: np.ndarray) -> pa.Array:
-        return pa.array(list(values), pa.string(), from_pandas=True).take(pa.array(rows, mask=rows < 0))
+        return pa.array(list(values), pa.string(), from_pandas=True).take(
+            pa.array(rows, mask=rows < 0)
+        )
 
     doctor_ids, doctor = list(journeys.doctors.doctor_id), journeys.doctor
     if model.doctors.by_stay:  # with the specialties that were inferred
@@ -70,7 +86,10 @@ def _events(journeys: Journeys, model: Model, placed: PlacedServices) -> pa.Tabl
     return pa.table(
         {
             "patient_id": text(journeys.patients.patient_id, journeys.journey),
-            **{name: text(journeys.services[name], journeys.service) for name in ("service_id", "code_system", "code")},
+            **{
+                name: text(journeys.services[name], journeys.service)
+                for name in ("service_id", "code_system", "code")
+            },
             "doctor_id": text(doctor_ids, doctor),
             "time": pa.array(journeys.time, pa.timestamp("us")),
         }

@@ -26,16 +26,20 @@ def censor(journeys: Journeys, samples: pd.DataFrame) -> Journeys:
     """Cut the journeys of sampled people at their first prediction time."""
     first = samples.groupby("person_id").prediction_time.min().reindex(journeys.patients.person_id)
     end = np.where(first.isna(), np.iinfo(np.int64).max, microseconds(first))
-    return journeys.windows(np.arange(len(journeys)), np.full(len(journeys), np.iinfo(np.int64).min), end)
+    return journeys.until(np.arange(len(journeys)), end)
 
 
 def embed_services(folder: Path, journeys: Journeys, settings: ModelSettings) -> Summary:
     stage = fit_services(journeys, settings)
     storage.save_services(stage, folder)
     shown = figures.shown_rows(stage.services.people)
-    figures.service_map(stage.services.iloc[shown], stage.vectors[shown]).save(folder / "services.png")
+    figures.service_map(stage.services.iloc[shown], stage.vectors[shown]).save(
+        folder / "services.png"
+    )
     placed = stage.place(journeys.services)
-    commonest = stage.services.iloc[shown[:1]] if len(shown) < 8 else stage.services.nlargest(8, "people")
+    commonest = (
+        stage.services.iloc[shown[:1]] if len(shown) < 8 else stage.services.nlargest(8, "people")
+    )
     return {
         "counts": {
             "with_own_vector": len(stage.services),
@@ -50,12 +54,16 @@ def embed_services(folder: Path, journeys: Journeys, settings: ModelSettings) ->
     }
 
 
-def embed_doctors(folder: Path, journeys: Journeys, placed: PlacedServices, settings: ModelSettings) -> Summary:
+def embed_doctors(
+    folder: Path, journeys: Journeys, placed: PlacedServices, settings: ModelSettings
+) -> Summary:
     stage = fit_doctors(journeys, placed, settings)
     storage.save_doctors(stage, folder)
     if len(shown := figures.shown_rows(stage.doctors.people)):
         points = figures.principal_plane(stage.vectors[shown])
-        chart = figures.doctor_map(stage.doctors.specialty.iloc[shown], points, "principal components")
+        chart = figures.doctor_map(
+            stage.doctors.specialty.iloc[shown], points, "principal components"
+        )
         chart.save(folder / "doctors.png")
     return {
         "counts": {
@@ -74,7 +82,9 @@ def _doctor_note(stage: DoctorStage, journeys: Journeys, settings: ModelSettings
         return "No doctors are used, so patient vectors come from services alone."
     notes = []
     if not stage.classifier:
-        notes.append("With fewer than two specialties to learn, doctors are the mean of their services.")
+        notes.append(
+            "With fewer than two specialties to learn, doctors are the mean of their services."
+        )
     if rare := len(journeys.doctors) - len(stage.doctors):
         notes.append(
             f"{rare:,} of {len(journeys.doctors):,} doctors saw fewer than {settings.min_people} "
@@ -84,13 +94,20 @@ def _doctor_note(stage: DoctorStage, journeys: Journeys, settings: ModelSettings
 
 
 def embed_patients(
-    folder: Path, training: Journeys, journeys: Journeys, services: ServiceStage, doctors: DoctorStage, settings: ModelSettings
+    folder: Path,
+    training: Journeys,
+    journeys: Journeys,
+    services: ServiceStage,
+    doctors: DoctorStage,
+    settings: ModelSettings,
 ) -> Summary:
     placed = services.place(journeys.services)
     stage = fit_patients(training, placed, doctors, settings)
     storage.save_patients(stage, folder)
     vectors, known = stage.embed(journeys, placed, doctors, settings)
-    storage.write_arrays(folder / "patients.safetensors", {"vectors": vectors, "known_events": known})
+    storage.write_arrays(
+        folder / "patients.safetensors", {"vectors": vectors, "known_events": known}
+    )
     return {
         "counts": {"patients": len(vectors), "with_no_known_event": int((known == 0).sum())},
         "losses": stage.losses,
@@ -112,7 +129,9 @@ def align_to_anchor(folder: Path, model: Model, anchor: Model, journeys: Journey
     }
 
 
-def save_model(folder: Path, model: Model, training: Journeys, journeys: Journeys, settings: Settings) -> Summary:
+def save_model(
+    folder: Path, model: Model, training: Journeys, journeys: Journeys, settings: Settings
+) -> Summary:
     """The saved model, and beside it a vector for every service and doctor of the cohort."""
     rules = settings.cohort.model_dump(include={"medications", "drop_repeats", "attending"})
     rules["own_codes_only"] = settings.cohort.min_code_count > 1
@@ -122,5 +141,7 @@ def save_model(folder: Path, model: Model, training: Journeys, journeys: Journey
     doctors, doctor_vectors = model.embed_doctors(Activity.of(journeys), model.place(journeys))
     services.to_parquet(folder / "services.parquet")
     doctors.to_parquet(folder / "doctors.parquet")
-    storage.write_arrays(folder / "vectors.safetensors", {"services": service_vectors, "doctors": doctor_vectors})
+    storage.write_arrays(
+        folder / "vectors.safetensors", {"services": service_vectors, "doctors": doctor_vectors}
+    )
     return {"counts": {"bytes": sum(path.stat().st_size for path in (folder / "model").iterdir())}}

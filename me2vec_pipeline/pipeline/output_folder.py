@@ -25,7 +25,9 @@ def replacing(out: Path, certain: tuple[str, ...] = (), whole: bool = False) -> 
 
     def refuse_clashes(names: list[str] | tuple[str, ...]) -> None:
         if clashes := [name for name in names if name not in ours and (out / name).exists()]:
-            raise UserError(f"{out} already holds {clashes[0]}, which me2vec did not write. Name another folder.")
+            raise UserError(
+                f"{out} already holds {clashes[0]}, which me2vec did not write. Name another folder."
+            )
 
     refuse_clashes(certain)
     is_new = not out.exists()

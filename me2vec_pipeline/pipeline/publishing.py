@@ -25,12 +25,8 @@ def publish_result(snapshot: Snapshot) -> Result:
     return publish(
         snapshot.home,
         "results",
-        {
-            "dataset": snapshot.dataset,
-            "partition": snapshot.partition,
-            "as_of": snapshot.as_of,
-            "source": snapshot.settings.source,
-            "settings": snapshot.settings.model_dump(mode="json"),
+        snapshot.identity
+        | {
             "state": state(snapshot),
             "steps": {name: output.key for name, output in (steps | checks).items()},
             "checks": list(checks),
@@ -56,19 +52,34 @@ def state(snapshot: Snapshot) -> str:
     """A hash of the settings, the code and all records that the snapshot can see."""
     last = "9999" if snapshot.partition == LATEST else str(snapshot.as_of)
     months = [month for month in snapshot.records.summary["months"] if month[0] <= last]
-    unused = {"input": True, "first_snapshot": True, "compare": True, "reading": {"memory_limit_gb"}}
+    unused = {
+        "input": True,
+        "first_snapshot": True,
+        "compare": True,
+        "reading": {"memory_limit_gb"},
+    }
     code = code_version(*DATA_CODE, *MODEL_CODE, "pipeline", "evaluation")
-    return digest(months, snapshot.settings.model_dump(exclude=unused), snapshot.label_checksums(), code)  # type: ignore[arg-type]
+    return digest(
+        months, snapshot.settings.model_dump(exclude=unused), snapshot.label_checksums(), code
+    )  # type: ignore[arg-type]
 
 
 def is_current(snapshot: Snapshot, with_checks: bool = True) -> bool:
-    manifest = read_json(snapshot.home.root / "results" / snapshot.dataset / f"{snapshot.partition}.json")
-    if manifest and manifest["state"] == state(snapshot) and (len(manifest["checks"]) == len(CHECKS) or not with_checks):
+    manifest = read_json(
+        snapshot.home.root / "results" / snapshot.dataset / f"{snapshot.partition}.json"
+    )
+    if (
+        manifest
+        and manifest["state"] == state(snapshot)
+        and (len(manifest["checks"]) == len(CHECKS) or not with_checks)
+    ):
         return True
     return too_small(snapshot) is not None
 
 
-def due_partitions(snapshot: Snapshot, first: date | None, last: date | None, with_checks: bool = True) -> list[str]:
+def due_partitions(
+    snapshot: Snapshot, first: date | None, last: date | None, with_checks: bool = True
+) -> list[str]:
     """The complete periods of that range whose snapshot is missing or stale, earliest first."""
     ends = [end for end in snapshot.complete_periods if (first or end) <= end <= (last or end)]
     return [str(end) for end in ends if not is_current(snapshot.at(str(end)), with_checks)]
@@ -76,6 +87,9 @@ def due_partitions(snapshot: Snapshot, first: date | None, last: date | None, wi
 
 def stale_partitions(snapshot: Snapshot) -> list[str]:
     """The partitions that were made before and are out of date, earliest first."""
-    made = (snapshot.home.root.glob(f"{kind}/{snapshot.dataset}/*.json") for kind in ("results", "too_small"))
+    made = (
+        snapshot.home.root.glob(f"{kind}/{snapshot.dataset}/*.json")
+        for kind in ("results", "too_small")
+    )
     partitions = sorted({path.stem for paths in made for path in paths})
     return [key for key in partitions if not is_current(snapshot.at(key), with_checks=False)]

@@ -40,9 +40,27 @@ def _model_steps() -> "ModuleType":
 
 
 class Snapshot:
-    def __init__(self, home: Home, dataset: str, settings: Settings, partition: str = LATEST) -> None:
-        self.home, self.dataset, self.settings, self.partition = home.create(), dataset, settings, partition
+    def __init__(
+        self, home: Home, dataset: str, settings: Settings, partition: str = LATEST
+    ) -> None:
+        self.home, self.dataset, self.settings, self.partition = (
+            home.create(),
+            dataset,
+            settings,
+            partition,
+        )
         self.store = Store(home)
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        """How every manifest begins."""
+        return {
+            "dataset": self.dataset,
+            "partition": self.partition,
+            "as_of": self.as_of,
+            "source": self.settings.source,
+            "settings": self.settings.model_dump(mode="json"),
+        }
 
     def at(self, partition: str) -> "Snapshot":
         """Another partition of the very same records."""
@@ -64,7 +82,9 @@ class Snapshot:
         from me2vec_pipeline.pipeline import data_steps
 
         tables, inputs = self._inputs(compute=True)
-        return self.step("records", inputs, lambda folder: data_steps.normalise(folder, self.settings, tables))
+        return self.step(
+            "records", inputs, lambda folder: data_steps.normalise(folder, self.settings, tables)
+        )
 
     def records_if_read(self) -> bool:
         """Whether the input, as it is now, has been read before. Reads no more than headers."""
@@ -98,13 +118,19 @@ class Snapshot:
     @cached_property
     def as_of(self) -> date:
         try:
-            return date.fromisoformat(self.records.summary["last_known"] if self.partition == LATEST else self.partition)
+            return date.fromisoformat(
+                self.records.summary["last_known"] if self.partition == LATEST else self.partition
+            )
         except ValueError:
-            raise UserError(f"A partition is '{LATEST}' or a date, not '{self.partition}'.") from None
+            raise UserError(
+                f"A partition is '{LATEST}' or a date, not '{self.partition}'."
+            ) from None
 
     @property
     def complete_periods(self) -> list[date]:
-        first, last = (date.fromisoformat(self.records.summary[end]) for end in ("first_known", "last_known"))
+        first, last = (
+            date.fromisoformat(self.records.summary[end]) for end in ("first_known", "last_known")
+        )
         return period_ends(self.settings, first, last)
 
     @cached_property
@@ -115,7 +141,9 @@ class Snapshot:
         return self.step(
             "cohort",
             [records.key, self.as_of, self.settings.cohort.model_dump(exclude={"sample_events"})],
-            lambda folder: data_steps.select_cohort(folder, self.settings, records.folder, self.as_of),
+            lambda folder: data_steps.select_cohort(
+                folder, self.settings, records.folder, self.as_of
+            ),
         )
 
     def label_checksums(self) -> list[str | None]:
@@ -130,8 +158,14 @@ class Snapshot:
 
         return self.step(
             "samples",
-            [self.cohort.key, self.chosen("cohort", "readmission", "study", "labels"), self.label_checksums()],
-            lambda folder: data_steps.label_samples(folder, self.settings, self.records.folder, self.cohort.folder, self.as_of),
+            [
+                self.cohort.key,
+                self.chosen("cohort", "readmission", "study", "labels"),
+                self.label_checksums(),
+            ],
+            lambda folder: data_steps.label_samples(
+                folder, self.settings, self.records.folder, self.cohort.folder, self.as_of
+            ),
         )
 
     @property
@@ -141,7 +175,9 @@ class Snapshot:
     @property
     def data_content(self) -> list[Any]:
         """What the model is fitted on. Keyed by content, it outlives changes to later data."""
-        labels = [self.samples.summary["content"], self.settings.labels.task] if self._censors else None
+        labels = (
+            [self.samples.summary["content"], self.settings.labels.task] if self._censors else None
+        )
         return [self.cohort.summary["content"], self.settings.source, labels]
 
     @cached_property
@@ -161,7 +197,9 @@ class Snapshot:
         if not self._censors:
             return self.journeys
         samples = self.sample_table
-        return _model_steps().censor(self.journeys, samples[samples.task == self.settings.labels.task])
+        return _model_steps().censor(
+            self.journeys, samples[samples.task == self.settings.labels.task]
+        )
 
     @cached_property
     def model_settings(self) -> ModelSettings:
@@ -173,14 +211,24 @@ class Snapshot:
     def services(self) -> Output:
         return self.step(
             "service_embeddings",
-            [self.data_content, self.chosen("dimensions", "seed", "min_people", "services"), code_version(*MODEL_CODE)],
-            lambda folder: _model_steps().embed_services(folder, self.training, self.model_settings),
+            [
+                self.data_content,
+                self.chosen("dimensions", "seed", "min_people", "services"),
+                code_version(*MODEL_CODE),
+            ],
+            lambda folder: _model_steps().embed_services(
+                folder, self.training, self.model_settings
+            ),
         )
 
     @cached_property
     def doctors(self) -> Output:
         def build(folder: Path) -> Summary:
-            placed = _model_steps().storage.load_services(self.services.folder).place(self.journeys.services)
+            placed = (
+                _model_steps()
+                .storage.load_services(self.services.folder)
+                .place(self.journeys.services)
+            )
             return _model_steps().embed_doctors(folder, self.training, placed, self.model_settings)
 
         return self.step("doctor_embeddings", [self.services.key, self.chosen("doctors")], build)
@@ -191,7 +239,9 @@ class Snapshot:
             steps = _model_steps()
             services = steps.storage.load_services(self.services.folder)
             doctors = steps.storage.load_doctors(self.doctors.folder)
-            return steps.embed_patients(folder, self.training, self.journeys, services, doctors, self.model_settings)
+            return steps.embed_patients(
+                folder, self.training, self.journeys, services, doctors, self.model_settings
+            )
 
         return self.step("patient_embeddings", [self.doctors.key, self.chosen("patients")], build)
 
@@ -233,17 +283,25 @@ class Snapshot:
         def build(folder: Path) -> Summary:
             if anchor is None:
                 return {"counts": {}, "anchor": None}
-            summary = _model_steps().align_to_anchor(folder, self.fitted, anchor.fitted, anchor.journeys)
+            summary = _model_steps().align_to_anchor(
+                folder, self.fitted, anchor.fitted, anchor.journeys
+            )
             return summary | {"anchor": anchor.as_of}
 
-        return self.step("aligned_embeddings", [self.patients.key, anchor and [anchor.patients.key, anchor.as_of]], build)
+        return self.step(
+            "aligned_embeddings",
+            [self.patients.key, anchor and [anchor.patients.key, anchor.as_of]],
+            build,
+        )
 
     @cached_property
     def model(self) -> Output:
         def build(folder: Path) -> Summary:
             steps, model = _model_steps(), self.fitted
             if self.anchor:
-                rotations, _ = steps.storage.read_arrays(self.alignment.folder / "rotations.safetensors")
+                rotations, _ = steps.storage.read_arrays(
+                    self.alignment.folder / "rotations.safetensors"
+                )
                 model = replace(model, rotations=rotations)
             return steps.save_model(folder, model, self.training, self.journeys, self.settings)
 
@@ -258,4 +316,8 @@ def _sound(output: Output) -> Output:
 
 
 def broken_rules(output: Output) -> str:
-    return " ".join(f"Not true of {count:,} rows: {rule}." for rule, count in output.summary["contract"].items() if count)
+    return " ".join(
+        f"Not true of {count:,} rows: {rule}."
+        for rule, count in output.summary["contract"].items()
+        if count
+    )

@@ -1,5 +1,7 @@
 """Figures of services, doctors and curves. No point in any of them is a patient."""
 
+import html
+import io
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -7,7 +9,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib import colormaps
+from matplotlib import colormaps, rc_context
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.colors import LogNorm
@@ -29,6 +31,24 @@ class Chart:
 
     def save(self, path: Path) -> None:
         self.figure.savefig(path, dpi=90)
+
+    def svg(self) -> str:
+        """Inline SVG, with an unseen circle over each point whose tooltip is its name."""
+        drawing = io.StringIO()
+        with rc_context({"svg.fonttype": "none", "svg.hashsalt": "me2vec"}):
+            self.figure.savefig(
+                drawing, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type"))
+            )
+        places = self.figure.axes[0].transData.transform(self.points) * 72 / self.figure.dpi
+        height = self.figure.get_figheight() * 72
+        circles = [
+            f'<circle class="point" cx="{x:.1f}" cy="{height - y:.1f}" r="3"><title>{html.escape(name)}</title></circle>'
+            for (x, y), name in zip(places, self.names, strict=True)
+        ]
+        text = drawing.getvalue()
+        return (
+            text[text.index("<svg") : text.rindex("</svg>")] + "".join(reversed(circles)) + "</svg>"
+        )
 
 
 def shown_rows(people: pd.Series) -> np.ndarray:
@@ -53,11 +73,15 @@ def service_map(services: pd.DataFrame, vectors: np.ndarray, graph: Sparse | Non
     points = principal_plane(vectors)
     if graph is not None:
         links = graph.tocoo()
-        strongest = np.argsort(-links.data * (links.row < links.col))[: min(_MOST_LINKS, links.nnz // 2)]
+        strongest = np.argsort(-links.data * (links.row < links.col))[
+            : min(_MOST_LINKS, links.nnz // 2)
+        ]
         ends = np.stack([points[links.row[strongest]], points[links.col[strongest]]], axis=1)
         axes.add_collection(LineCollection(list(ends), colors="#9db4cc", linewidths=0.3, zorder=0))
     if len(points):
-        dots = axes.scatter(*points[::-1].T, c=services.people[::-1], s=12, norm=LogNorm(), cmap="viridis")
+        dots = axes.scatter(
+            *points[::-1].T, c=services.people[::-1], s=12, norm=LogNorm(), cmap="viridis"
+        )
         figure.colorbar(dots, label="people")
     return Chart(figure, points, service_names(services))
 
@@ -77,7 +101,9 @@ def doctor_map(specialties: pd.Series, points: np.ndarray, method: str) -> Chart
     return Chart(figure, points, list(specialties))
 
 
-def curves(title: str, x: str, y: str, lines: Mapping[str, Sequence[Any]], diagonal: bool = False) -> Chart:
+def curves(
+    title: str, x: str, y: str, lines: Mapping[str, Sequence[Any]], diagonal: bool = False
+) -> Chart:
     """One line of (x values, y values) for each name."""
     figure, axes = _canvas(title)
     for name, (xs, ys) in lines.items():

@@ -27,13 +27,13 @@ def with_interval(metrics: Mapping[str, float], name: str, sign: str = "") -> st
     return f"{value} ({low} to {high})"
 
 
-def check_rows(checks: Mapping[str, Mapping[str, Any]]) -> list[Row]:
+def check_rows(checks: Mapping[str, Mapping[str, Any]], rival: str = "baseline") -> list[Row]:
     return [
         {
             "check": name if finding["task"] == name else f"{name}/{finding['task']}",
             "metric": finding["headline"],
             "ME2Vec (95% CI)": with_interval(finding["metrics"], finding["headline"]),
-            "baseline": cell(finding["metrics"].get(f"baseline_{finding['headline']}")),
+            rival: cell(finding["metrics"].get(f"baseline_{finding['headline']}")),
             "verdict": verdict(finding),
         }
         for name, check in checks.items()
@@ -57,7 +57,9 @@ def as_text(rows: Sequence[Row]) -> str:
 def as_markdown(rows: Sequence[Row]) -> str:
     if not rows:
         return "None."
-    header, *body = _lines(rows, lambda text: re.sub(r"([\\`*_\[\]<>|!&~#:@])", r"\\\1", " ".join(text.split())))
+    header, *body = _lines(
+        rows, lambda text: re.sub(r"([\\`*_\[\]<>|!&~#:@])", r"\\\1", " ".join(text.split()))
+    )
     return "\n".join(f"| {' | '.join(line)} |" for line in [header, ["---"] * len(header), *body])
 
 

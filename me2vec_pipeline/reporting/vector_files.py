@@ -12,7 +12,9 @@ import pyarrow.parquet as pq
 _ROWS_A_BLOCK = 20_000
 
 
-def with_embeddings(table: pd.DataFrame, vectors: np.ndarray, missing: np.ndarray | None = None) -> pa.Table:
+def with_embeddings(
+    table: pd.DataFrame, vectors: np.ndarray, missing: np.ndarray | None = None
+) -> pa.Table:
     """The table with a last column `embedding`, a list of float32 that is null where `missing`."""
     kept = vectors if missing is None else vectors[~missing]
     sizes = np.full(len(vectors), vectors.shape[1]) * (True if missing is None else ~missing)
@@ -22,14 +24,19 @@ def with_embeddings(table: pd.DataFrame, vectors: np.ndarray, missing: np.ndarra
         mask=None if missing is None else pa.array(missing),
     )
     columns = pa.Table.from_pandas(table, preserve_index=False).replace_schema_metadata()
-    plain = [f.with_type(pa.string()) if f.type in (pa.large_string(), pa.null()) else f for f in columns.schema]
+    plain = [
+        f.with_type(pa.string()) if f.type in (pa.large_string(), pa.null()) else f
+        for f in columns.schema
+    ]
     return columns.cast(pa.schema(plain)).append_column("embedding", embedding)
 
 
 def parquet_writer(path: Path, schema: pa.Schema) -> pq.ParquetWriter:
     # Dictionaries and compression gain nothing on floats, and take most of the time.
     others = [name for name in schema.names if name != "embedding"]
-    return pq.ParquetWriter(path, schema, use_dictionary=others, compression=dict.fromkeys(others, "snappy"))
+    return pq.ParquetWriter(
+        path, schema, use_dictionary=others, compression=dict.fromkeys(others, "snappy")
+    )
 
 
 def write_parquet(path: Path, table: pa.Table) -> None:
@@ -39,7 +46,10 @@ def write_parquet(path: Path, table: pa.Table) -> None:
 
 def write_word2vec(path: Path, ids: pd.Series, vectors: np.ndarray) -> None:
     """The format splits on spaces, so white space and % in an id are percent-encoded."""
-    keys = [re.sub(r"[\s%]", lambda found: "".join(f"%{byte:02X}" for byte in found[0].encode()), key) for key in ids]
+    keys = [
+        re.sub(r"[\s%]", lambda found: "".join(f"%{byte:02X}" for byte in found[0].encode()), key)
+        for key in ids
+    ]
     from gensim.models import KeyedVectors
 
     keyed = KeyedVectors(vectors.shape[1])

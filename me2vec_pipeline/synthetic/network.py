@@ -21,7 +21,9 @@ class Network:
         extra += rng.choice(kinds, spare, p=shares / shares.sum())
         group = np.sort(np.concatenate([np.arange(self.regions * kinds), extra]))
         self.region, self.specialty = np.divmod(group, kinds)
-        self.practice = self.region * PRACTICES_A_REGION + rng.integers(PRACTICES_A_REGION, size=size)
+        self.practice = self.region * PRACTICES_A_REGION + rng.integers(
+            PRACTICES_A_REGION, size=size
+        )
         self.specialty_missing = rng.random(size) < MISSING_SPECIALTY
         # Above 1 a doctor favours the common codes, below 1 the rare ones.
         self.coding_style = rng.lognormal(0, 0.3, size)
@@ -35,12 +37,16 @@ class Network:
             rng,
         ).reshape(-1, kinds)
 
-    def local(self, region: np.ndarray, specialty: np.ndarray | int, rng: np.random.Generator) -> np.ndarray:
+    def local(
+        self, region: np.ndarray, specialty: np.ndarray | int, rng: np.random.Generator
+    ) -> np.ndarray:
         """A doctor of that region and specialty, the sought-after ones more often."""
         chance = rng.uniform(1e-6, 1 - 1e-6, len(region))
         return np.searchsorted(self._edges, region * len(SPECIALTIES) + specialty + chance)
 
-    def refer(self, family_doctor: np.ndarray, specialty: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    def refer(
+        self, family_doctor: np.ndarray, specialty: np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray:
         """Mostly the practice's usual specialist, else another nearby, rarely one far away."""
         chance = rng.random(len(family_doctor))
         anywhere = rng.integers(self.regions, size=len(chance))

@@ -116,7 +116,9 @@ def _illnesses(people: pd.DataFrame, network: Network, rng: np.random.Generator)
     return illnesses[illnesses["last"] > illnesses["first"]].reset_index(drop=True)
 
 
-def _occasions(illnesses: pd.DataFrame, a_year: np.ndarray, rng: np.random.Generator) -> pd.DataFrame:
+def _occasions(
+    illnesses: pd.DataFrame, a_year: np.ndarray, rng: np.random.Generator
+) -> pd.DataFrame:
     """The rows of `illnesses`, each repeated for every day of a Poisson process while it is active."""
     years = (illnesses["last"] - illnesses["first"]) / YEAR
     counts = rng.poisson(a_year * illnesses.severity * years)
@@ -150,7 +152,9 @@ def _admissions(
         # How ill someone was shows only partly, in complications and the length of the stay.
         gravity = 0.5 * frailty[person] + rng.normal(0, 0.8, len(stays))
         nights = 1 + rng.poisson(2 * np.exp(0.4 * gravity))
-        stays = stays.assign(gravity=gravity, discharged=np.minimum(stays.day + nights, end[person]))
+        stays = stays.assign(
+            gravity=gravity, discharged=np.minimum(stays.day + nights, end[person])
+        )
         waves.append(stays)
         returns = rng.random(len(stays)) < expit(-3.1 + 0.8 * gravity + 2.5 * risk[stays.condition])
         stays = stays.assign(day=stays.discharged + rng.integers(2, 31, len(stays)))
@@ -158,7 +162,9 @@ def _admissions(
         if stays.empty:
             break
     stays = pd.concat(waves).sort_values(["person", "day"], kind="stable")
-    in_bed_until = stays.groupby("person").discharged.cummax().groupby(stays.person.to_numpy()).shift()
+    in_bed_until = (
+        stays.groupby("person").discharged.cummax().groupby(stays.person.to_numpy()).shift()
+    )
     stays = stays[~(stays.day <= in_bed_until)].reset_index(drop=True)
     region = people.region.to_numpy()[stays.person]
     hospitalist = network.local(region, SPECIALTIES.index(HOSPITAL), rng)
@@ -195,13 +201,19 @@ def _claims(
     size = len(visits)
     first, last = (np.searchsorted(illnesses.person, person, side) for side in ("left", "right"))
     other = rng.integers(first, last)
-    active = (illnesses["first"].to_numpy()[other] <= day) & (day <= illnesses["last"].to_numpy()[other])
+    active = (illnesses["first"].to_numpy()[other] <= day) & (
+        day <= illnesses["last"].to_numpy()[other]
+    )
     kinds_of_line = (
         (reason, DIAGNOSIS, np.ones(size, int)),
         (np.full(size, CONDITIONS.index(OFFICE_VISIT)), PROCEDURE, (~in_hospital).astype(int)),
         (reason, PROCEDURE, rng.poisson(0.6, size) + in_hospital),
         (reason, DRUG, rng.poisson(0.5, size)),
-        (illnesses.condition.to_numpy()[other], DIAGNOSIS, (active & (rng.random(size) < 0.45)).astype(int)),
+        (
+            illnesses.condition.to_numpy()[other],
+            DIAGNOSIS,
+            (active & (rng.random(size) < 0.45)).astype(int),
+        ),
         (rng.integers(_LEUKEMIA, size=size), DIAGNOSIS, (rng.random(size) < 0.1).astype(int)),
     )
     lines = []

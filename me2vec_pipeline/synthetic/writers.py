@@ -61,8 +61,12 @@ LAYOUTS: dict[str, tuple[dict[str, str], dict[str, str]]] = {
             "visit_occurrence": """SELECT stay_id AS visit_occurrence_id, patient_id AS person_id,
                                           9201 AS visit_concept_id, admission_date AS visit_start_date,
                                           discharge_date AS visit_end_date FROM stays""",
-            "condition_occurrence": _omop_clinical("condition_occurrence", "condition_start_date", "ICD10CM"),
-            "procedure_occurrence": _omop_clinical("procedure_occurrence", "procedure_date", "HCPCS"),
+            "condition_occurrence": _omop_clinical(
+                "condition_occurrence", "condition_start_date", "ICD10CM"
+            ),
+            "procedure_occurrence": _omop_clinical(
+                "procedure_occurrence", "procedure_date", "HCPCS"
+            ),
             "drug_exposure": _omop_clinical("drug_exposure", "drug_exposure_start_date", "DRUG"),
         },
     ),
@@ -135,7 +139,9 @@ def _blocks(db: duckdb.DuckDBPyConnection, settings: SyntheticSettings) -> Itera
     doctors = settings.doctors or max(20, settings.patients // PATIENTS_A_DOCTOR)
     network, catalogue = Network(doctors, rng), Catalogue(settings.services)
     specialty = pd.Series(np.array(SPECIALTIES)[network.specialty]).mask(network.specialty_missing)
-    db.register("doctors", pd.DataFrame({"doctor_id": 9000000 + np.arange(doctors), "specialty": specialty}))
+    db.register(
+        "doctors", pd.DataFrame({"doctor_id": 9000000 + np.arange(doctors), "specialty": specialty})
+    )
     codes = catalogue.codes.reset_index(names="service")
     db.register("codes", codes.assign(concept_id=2_000_000_001 + codes.service))
     for first in range(0, settings.patients, PEOPLE_A_BLOCK):

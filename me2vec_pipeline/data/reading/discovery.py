@@ -50,7 +50,8 @@ def named(tables: list[InputTable], name: str) -> list[InputTable]:
     return [
         table
         for table in tables
-        if name in (folder.removesuffix(".parquet") for folder in table.label.lower().split("/")[:-1])
+        if name
+        in (folder.removesuffix(".parquet") for folder in table.label.lower().split("/")[:-1])
     ]
 
 
@@ -78,6 +79,8 @@ def _tables_in(path: Path, root: Path) -> list[InputTable]:
             return []
         case "duckdb" | "db":
             with open_database(path) as db:
-                listing = "SELECT table_schema, table_name FROM information_schema.tables ORDER BY ALL"
+                listing = (
+                    "SELECT table_schema, table_name FROM information_schema.tables ORDER BY ALL"
+                )
                 return [DatabaseTable(s, table, path) for s, table in db.sql(listing).fetchall()]
     return [DelimitedFile(name, label, path)]

@@ -104,7 +104,9 @@ class DelimitedFile(InputTable):
             separator: _best_header((_cells(line, separator) for line in head), known)
             for separator in SEPARATORS
         }
-        self.separator = max(found, key=lambda s: (_header_score(found[s][1], known), len(found[s][1])))
+        self.separator = max(
+            found, key=lambda s: (_header_score(found[s][1], known), len(found[s][1]))
+        )
         self.header_line, self.names = found[self.separator]
         return self.names
 

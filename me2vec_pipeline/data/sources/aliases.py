@@ -56,8 +56,12 @@ def guess_columns(header: list[str]) -> dict[str, str]:
 
 
 def guess_codes(header: list[str]) -> list[CodeColumns]:
-    stems = dict.fromkeys(re.sub(r"(?<!^icd)(?<!^icd1)(?<!^icd_)(?<!^icd_1)\d+$", "*", c) for c in header)
-    doctors = [s for s in stems if "*" in s and ALIASES.get(s.rstrip("_*"), s.rstrip("_*")) == "doctor_id"]
+    stems = dict.fromkeys(
+        re.sub(r"(?<!^icd)(?<!^icd1)(?<!^icd_)(?<!^icd_1)\d+$", "*", c) for c in header
+    )
+    doctors = [
+        s for s in stems if "*" in s and ALIASES.get(s.rstrip("_*"), s.rstrip("_*")) == "doctor_id"
+    ]
     groups = []
     for stem in stems:
         for system, alias in _CODE_ALIASES.items():

@@ -112,7 +112,9 @@ def _refuse_gaps(layouts: list[tuple[InputTable, Mapping, Layout]]) -> None:
     wanted = {}
     for _, mapping, _ in layouts:
         wanted |= {column: f"columns.{name}" for name, column in mapping.columns.items()}
-        wanted |= {c: "codes" for group in mapping.codes for c in (group.columns, group.doctor) if c}
+        wanted |= {
+            c: "codes" for group in mapping.codes for c in (group.columns, group.doctor) if c
+        }
     for column, setting in wanted.items():
         if not any(matches(layout.header, column) for _, _, layout in layouts):
             raise UserError(f"No input table has the column '{column}' ({setting}).")

@@ -68,7 +68,11 @@ def select(found: list[InputTable], settings: Settings) -> list[InputTable]:
 def load(stager: Stager, tables: list[InputTable], settings: Settings) -> None:
     claims.load_mapped(
         stager,
-        [(table, mapping) for kind, mapping in CLAIM_FILES.items() for table in _of_kind(tables, kind)],
+        [
+            (table, mapping)
+            for kind, mapping in CLAIM_FILES.items()
+            for table in _of_kind(tables, kind)
+        ],
     )
     years = []
     for number, table in enumerate(_of_kind(tables, "beneficiary")):

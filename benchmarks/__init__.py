@@ -1,0 +1,1 @@
+"""Quality and speed, side by side with the alternatives. Run `python -m benchmarks --help`."""

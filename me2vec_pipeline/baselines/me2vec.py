@@ -1,0 +1,45 @@
+"""ME2Vec behind the rivals' interface."""
+
+from typing import ClassVar, Self
+
+import numpy as np
+
+from me2vec_pipeline.baselines.method import LinkVectors, Method
+from me2vec_pipeline.embedding.doctors import Activity
+from me2vec_pipeline.embedding.journeys import Journeys, people_per_column
+from me2vec_pipeline.embedding.model import Model
+from me2vec_pipeline.embedding.services import fit_services
+from me2vec_pipeline.errors import NotEnoughData
+
+
+class ME2VecMethod(Method):
+    inductive: ClassVar[bool] = True
+
+    def fit(self, journeys: Journeys) -> Self:
+        self.model_, self._journeys = Model.fit(journeys, self.settings), journeys
+        return self
+
+    @property
+    def patients_(self) -> np.ndarray:  # type: ignore[override]
+        """Worked out when asked for, since many uses embed other journeys only."""
+        return self.transform(self._journeys)
+
+    def transform(self, journeys: Journeys) -> np.ndarray:
+        return self.model_.embed(journeys)
+
+    def service_vectors(self, journeys: Journeys) -> np.ndarray:
+        return fit_services(journeys, self.settings).place(journeys.services).vectors
+
+    def links(self, journeys: Journeys, patients: np.ndarray) -> LinkVectors:
+        model, placed = self.model_, self.model_.place(journeys)
+        recommender = model.with_recommender(journeys).recommender
+        if recommender is None:
+            raise NotEnoughData("too few patients have a second doctor who is seen often enough")
+        asked = journeys.take(patients)
+        _, doctors = model.embed_doctors(Activity.of(journeys), placed)
+        return LinkVectors(
+            model.embed(asked),
+            doctors,
+            recommender.queries(asked, placed, model.doctors, model.settings),
+            recommender.keys(doctors, people_per_column(journeys.doctor_counts, journeys.person)),
+        )

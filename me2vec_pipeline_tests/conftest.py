@@ -1,0 +1,48 @@
+import os
+from pathlib import Path
+
+import pytest
+
+from me2vec_pipeline_tests.helpers import SMALL, cli
+
+DATA = Path(os.environ.get("ME2VEC_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_outside_settings():
+    with pytest.MonkeyPatch.context() as patch:
+        for name in list(os.environ):
+            if name.startswith(("MLFLOW_", "DAGSTER_", "ME2VEC_")) and name != "ME2VEC_TEST_DATA":
+                patch.delenv(name)
+        yield
+
+
+@pytest.fixture(scope="session")
+def public():
+    """The folder of a public data set, or a skip."""
+
+    def folder(name):
+        if not (DATA / name).is_dir():
+            pytest.skip(f"{name} is not in ME2VEC_TEST_DATA")
+        return (DATA / name).resolve()
+
+    return folder
+
+
+@pytest.fixture(scope="session")
+def claims(tmp_path_factory):
+    """A small synthetic extract as CSV files, with its config."""
+    folder = tmp_path_factory.mktemp("claims") / "extract"
+    cli("generate", "--out", folder, "--patients", 900, "--doctors", 120, "--services", 400)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def finished(tmp_path_factory, claims):
+    """A home with one checked run, and its export. Tests must not change either."""
+    folder = tmp_path_factory.mktemp("finished")
+    home, out = folder / "home", folder / "vectors"
+    output = cli("run", "--config", claims / "me2vec.toml", "--home", home, *SMALL)
+    formats = ("--format", "csv", "--format", "word2vec", "--format", "projector")
+    cli("export", "--home", home, "--out", out, *formats)
+    return {"home": home, "out": out, "output": output}

@@ -1,0 +1,173 @@
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse as sp
+import torch
+
+from me2vec_pipeline.embedding import attention
+from me2vec_pipeline.embedding.doctors import Activity
+from me2vec_pipeline.embedding.edge_ops import HAS_DGL, Edges
+from me2vec_pipeline.embedding.model import Model
+from me2vec_pipeline.embedding.services import PlacedServices
+from me2vec_pipeline.graphs.optimize import Adam, tensor
+from me2vec_pipeline_tests.helpers import (
+    cli,
+    communities,
+    icu_tables,
+    journeys_of,
+    model_settings,
+    refusal,
+    study,
+    write_eicu,
+)
+
+
+def counts_of(doctors, services, seed=0):
+    rng = np.random.default_rng(seed)
+    counts = rng.integers(1, 9, (doctors, services)) * (rng.random((doctors, services)) < 0.4)
+    counts[:, 0] += 1
+    return counts.astype(np.float32)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_attention_is_equations_1_to_3(seed):
+    rng, counts = np.random.default_rng(seed), counts_of(6, 9, seed)
+    s = rng.normal(size=(9, 16)).astype(np.float32)
+    weights = attention.initial_weights(9, 16, 16, 3, model_settings("paper").doctors, rng)
+    network = attention.Network(
+        weights, np.zeros(4), PlacedServices(s, np.ones(9, np.float32), np.arange(9))
+    )
+    found, _ = network.apply(sp.csr_array(counts))
+
+    w, a = (attention.to_arrays(weights)[name] for name in ("W", "a"))
+    for j, row in enumerate(counts):
+        d, heads = row @ s / row.sum(), []
+        for k in range(4):
+            e = {
+                i: np.concatenate(a[:, k]) @ np.concatenate([d @ w[:, k], s[i] @ w[:, k]])
+                for i in row.nonzero()[0]
+            }
+            e = {i: np.exp(x if x > 0 else 0.2 * x) for i, x in e.items()}
+            mixed = sum(x / sum(e.values()) * (s[i] @ w[:, k]) for i, x in e.items())
+            heads.append(np.where(mixed > 0, mixed, np.expm1(mixed)))
+        np.testing.assert_allclose(found[j], np.concatenate(heads), atol=1e-5)
+
+
+@pytest.mark.skipif(not HAS_DGL, reason="DGL has no wheel for this platform, or a GPU is in use")
+def test_dgl_and_plain_torch_agree_on_values_and_gradients():
+    counts = counts_of(40, 30)
+    counts[[3, -1]] = 0
+    matrix, found = sp.csr_array(counts), []
+    for use_dgl in (True, False):
+        torch.manual_seed(0)
+        scores, values = (
+            torch.randn(matrix.nnz, 4, requires_grad=True),
+            torch.randn(30, 4, 8, requires_grad=True),
+        )
+        edges = Edges(matrix, use_dgl)
+        mixed = edges.aggregate(values, edges.softmax(scores))
+        found.append([mixed, *torch.autograd.grad(mixed.square().sum(), [scores, values])])
+    torch.testing.assert_close(*found, atol=1e-5, rtol=1e-4)
+
+
+def test_our_adam_is_torchs():
+    ours, theirs = (tensor(np.arange(5, dtype=np.float32)).requires_grad_() for _ in range(2))
+    optimizer, reference = Adam([ours], 0.1), torch.optim.AdamW([theirs], 0.05, weight_decay=0.1)
+    for _ in range(20):
+        optimizer.descend(ours.sin().sum(), 0.05)
+        reference.zero_grad()
+        theirs.sin().sum().backward()
+        reference.step()
+    torch.testing.assert_close(ours, theirs)
+
+
+@pytest.mark.parametrize("preset", ["default", "paper"])
+def test_missing_specialties_are_inferred(preset):
+    events = communities()
+    events.loc[events.doctor_id.str.endswith("00"), "specialty"] = None
+    settings = model_settings(preset, services__solver="factorize", patients__epochs=1)
+    doctors = Model.fit(journeys_of(events), settings).doctors.doctors.dropna(
+        subset="specialty_probability"
+    )
+    assert doctors[["doctor_id", "specialty"]].to_numpy().tolist() == [
+        [f"d{g}_00", f"specialty {g}"] for g in range(3)
+    ]
+
+
+def test_a_rare_doctor_takes_their_specialtys_vector_and_a_new_one_gets_their_own():
+    events = communities()
+    events.loc[
+        (events.patient_id == "p001") & events.code.str.startswith("g1"), ["doctor_id", "specialty"]
+    ] = "rare", None
+    model = Model.fit(journeys_of(events), model_settings())
+    assert "rare" not in set(model.doctors.doctors.doctor_id)
+
+    journeys = journeys_of(events.replace({"doctor_id": {"d2_05": "new"}}))
+    doctors, vectors = model.embed_doctors(Activity.of(journeys), model.place(journeys))
+    found = doctors.reset_index().set_index("doctor_id")
+    assert found.loc[["rare", "new"], ["specialty", "vector_of"]].to_numpy().tolist() == [
+        ["specialty 1", "specialty"],
+        ["specialty 2", "doctor"],
+    ]
+    nearest = (
+        model.doctors.vectors[: model.doctors.doctors.shape[0]] @ vectors[found["index"]["new"]]
+    ).argmax()
+    assert model.doctors.doctors.doctor_id[nearest].startswith("d2")
+
+
+def test_a_stay_without_a_specialty_is_kept_and_given_one(tmp_path):
+    journeys, _, _ = study("eicu", write_eicu(tmp_path / "eicu", *icu_tables()))
+    model = Model.fit(journeys, model_settings())
+    names = np.array([*model.doctors.doctors.doctor_id, *model.doctors.specialties])
+    unattended = journeys.doctor < 0
+    inferred = pd.Series(names[model.doctors.assign(journeys, model.place(journeys))[unattended]])
+    organ = journeys.services.code.str.split("|").str[0].to_numpy()[journeys.service[unattended]]
+    assert unattended.any() and (inferred == organ + " medicine").all()
+
+
+@pytest.mark.parametrize(
+    "lacking",
+    [["doctor_id", "specialty"], ["specialty"], "all but one specialty", "a second visit"],
+)
+def test_gaps_in_the_doctors_still_give_useful_vectors(lacking):
+    events = communities()
+    if lacking == "all but one specialty":
+        events["specialty"] = "general"
+    elif lacking == "a second visit":
+        events["doctor_id"] = events.index.astype(str)
+    else:
+        events = events.drop(columns=lacking)
+    journeys = journeys_of(events)
+    vectors = Model.fit(journeys, model_settings()).with_recommender(journeys).embed(journeys)
+    nearest = (vectors @ vectors.T - 9 * np.eye(150)).argmax(axis=1)
+    assert (nearest % 3 == np.arange(150) % 3).all()
+
+
+def test_the_specialty_command(tmp_path):
+    billed = (
+        communities(300)
+        .groupby(["doctor_id", "specialty", "code"])
+        .size()
+        .reset_index(name="count")
+    )
+    billed["doctor_id"] = billed.doctor_id.replace("d0_00", "=1+1")
+    billed.loc[billed.doctor_id.isin(["=1+1", "d2_03"]), "specialty"] = None
+    billed.to_csv(tmp_path / "billing.csv", index=False, sep=";")
+    cli(
+        "specialty",
+        "--input",
+        tmp_path / "billing.csv",
+        "--out",
+        tmp_path / "out.csv",
+        "--set",
+        "dimensions=16",
+    )
+    found = pd.read_csv(tmp_path / "out.csv")
+    assert found[["doctor_id", "specialty"]].to_numpy().tolist() == [
+        ["'=1+1", "specialty 0"],
+        ["d2_03", "specialty 2"],
+    ]
+    assert found.probability.between(0.5, 1).all()
+    assert "names the input" in refusal(
+        "specialty", "--input", tmp_path / "billing.csv", "--out", tmp_path / "billing.csv"
+    )

@@ -1,0 +1,162 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import log_softmax
+
+from me2vec_pipeline.embedding import proximity_gradient
+from me2vec_pipeline.embedding.hybrids import hybrid_edges
+from me2vec_pipeline.embedding.journeys import Journeys
+from me2vec_pipeline.embedding.model import Model
+from me2vec_pipeline.graphs.optimize import tensor
+from me2vec_pipeline.graphs.sparse import unit_rows
+from me2vec_pipeline_tests.helpers import (
+    cli,
+    communities,
+    icu_tables,
+    journeys_of,
+    model_settings,
+    write_eicu,
+)
+
+PLAIN_WEIGHTS = {
+    "patients__sublinear": False,
+    "patients__rarity": False,
+    "patients__recency": 0,
+    "min_people": 1,
+}
+
+
+def duplicated_and_annotated(model, journeys):
+    """The paper's simple graph: a row of [s || d] for each hybrid node, and Eq. 6 for each patient."""
+    weights = pd.crosstab(journeys.journey, [journeys.service, journeys.doctor])
+    nodes = np.array(
+        [
+            np.concatenate([model.services.vectors[s], model.doctors.vectors[d]])
+            for s, d in weights.columns
+        ]
+    )
+    return nodes, weights.to_numpy() / weights.to_numpy().sum(axis=1, keepdims=True)
+
+
+@pytest.fixture(scope="module")
+def journeys():
+    return journeys_of(communities(30, groups=2))
+
+
+def test_the_loss_is_equations_4_to_8(journeys):
+    model, rng = Model.fit(journeys, model_settings(**PLAIN_WEIGHTS)), np.random.default_rng(0)
+    nodes, empirical = duplicated_and_annotated(model, journeys)
+    w, b, p = (rng.normal(size=shape).astype(np.float32) for shape in ((32, 16), 16, (30, 16)))
+    hybrids = [node @ w + b for node in nodes]  # Eq. 4
+    expected = [
+        -sum(
+            share * np.log(np.exp(h @ p[k]) / sum(np.exp(other @ p[k]) for other in hybrids))
+            for h, share in zip(hybrids, empirical[k], strict=True)
+            if share
+        )
+        for k in range(30)
+    ]
+    means = np.hstack(
+        hybrid_edges(journeys, model.place(journeys), model.doctors, model.settings).means()
+    )
+    found = proximity_gradient.loss(
+        tensor(p), tensor(means @ w), tensor(nodes @ w), tensor(np.zeros(len(nodes), np.float32))
+    )
+    np.testing.assert_allclose(found.cpu(), expected, rtol=1e-4)
+
+
+@pytest.mark.parametrize("negatives", [2, 100])
+def test_training_lowers_the_exact_loss(journeys, negatives):
+    solver = {
+        "patients__solver": "gradient",
+        "patients__negatives": negatives,
+        "patients__learning_rate": 0.02,
+    }
+    model = Model.fit(journeys, model_settings(**PLAIN_WEIGHTS | solver))
+    nodes, empirical = duplicated_and_annotated(model, journeys)
+    scores = model.embed(journeys) @ (nodes @ model.patients.weights["annotation"]).T
+    assert -(empirical * log_softmax(scores, axis=1)).sum(axis=1).mean() < np.log(len(nodes)) - 0.7
+
+
+def test_the_closed_form_is_a_newton_step_on_equation_8_with_a_ridge(journeys):
+    model = Model.fit(
+        journeys, model_settings(**PLAIN_WEIGHTS, patients__ridge=0.5, patients__amount_weight=0)
+    )
+    nodes, empirical = duplicated_and_annotated(model, journeys)
+    doctor_scale = model.patients.weights["doctor_scale"][0]
+    service_means, doctor_means = np.hsplit(empirical @ nodes, 2)
+    nodes = nodes * np.repeat([1 / np.linalg.norm(service_means, axis=1).mean(), doctor_scale], 16)
+    means = np.hstack([unit_rows(service_means), doctor_scale * doctor_means])
+
+    w = model.patients.weights["projection"].astype(float)
+    covariance = np.cov(nodes.T, aweights=empirical.mean(axis=0), bias=True)
+    hessian = w.T @ (covariance + 0.5 * np.linalg.eigvalsh(covariance)[-1] * np.eye(32)) @ w
+    step = np.linalg.solve(hessian, ((means - means.mean(axis=0)) @ w).T).T
+    np.testing.assert_allclose(model.embed(journeys), step * hessian[0, 0], atol=2e-3)
+
+
+def test_default_edge_weights():
+    events = communities(30)
+    journeys = journeys_of(events)
+    model = Model.fit(journeys, model_settings(min_people=1))
+    found = (
+        hybrid_edges(journeys, model.place(journeys), model.doctors, model.settings)
+        .service_weights[[0]]
+        .toarray()[0]
+    )
+    journey, expected = events[events.patient_id == "p000"], {}
+    for code, days in journey.groupby("code").date:
+        rarity = np.log(31 / (1 + events[events.code == code].patient_id.nunique())) + 1
+        recent = min(1, sum(np.exp(-(journey.date.max() - day).days / 96) for day in days))
+        expected[code] = (1 + np.log(len(days))) * rarity * (0.5 + 0.5 * recent)
+    expected = pd.Series(expected).reindex(journeys.services.code, fill_value=0)
+    np.testing.assert_allclose(found, expected / expected.sum(), rtol=1e-4)
+
+
+@pytest.mark.parametrize("preset", ["default", "paper"])
+def test_a_vector_depends_on_the_seed_and_its_own_journey_alone(journeys, preset):
+    fits = [
+        Model.fit(journeys, model_settings(preset, seed=seed, min_people=2, patients__epochs=20))
+        for seed in (0, 0, 1)
+    ]
+    first, again, other = (model.embed(journeys) for model in fits)
+    assert (first == again).all() and not np.allclose(first, other)
+    rows = np.array([17, 3, 17])
+    np.testing.assert_allclose(fits[0].embed(journeys.take(rows)), first[rows], atol=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_windows_are_what_a_filter_gives(journeys, seed):
+    rng = np.random.default_rng(seed)
+    rows, (start, end) = (
+        rng.integers(30, size=50),
+        rng.choice(journeys.time, (2, 50)) + rng.integers(-1, 2, (2, 50)),
+    )
+    windows = journeys.windows(rows, start, end)
+    for k, row in enumerate(rows):
+        inside = (journeys.journey == row) & (journeys.time >= start[k]) & (journeys.time <= end[k])
+        assert list(windows.service[windows.journey == k]) == list(journeys.service[inside])
+
+
+def test_blocks_hold_whole_journeys_whatever_their_size(tmp_path):
+    cli(
+        "run",
+        "--source",
+        "eicu",
+        "--input",
+        write_eicu(tmp_path / "eicu", *icu_tables(40)),
+        "--home",
+        tmp_path / "home",
+        "--no-checks",
+        "--set",
+        "dimensions=8",
+    )
+    (folder,) = (tmp_path / "home" / "store").glob("cohort-*")
+    whole = Journeys.read(folder, "eicu")
+    for size in (7, 15, 100, 600, 10_000):
+        firsts, blocks = zip(*Journeys.read_blocks(folder, "eicu", size), strict=True)
+        assert list(firsts) == list(np.cumsum([0, *map(len, blocks[:-1])]))
+        for name in ("sizes", "service", "doctor"):
+            assert list(np.concatenate([getattr(block, name) for block in blocks])) == list(
+                getattr(whole, name)
+            )

@@ -1,0 +1,136 @@
+from collections import Counter
+from itertools import permutations
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse as sp
+
+from me2vec_pipeline.embedding.services import fit_services
+from me2vec_pipeline.errors import NotEnoughData
+from me2vec_pipeline.graphs import skipgram, walks
+from me2vec_pipeline.graphs.cooccurrence import cooccurrence, positive_pmi
+from me2vec_pipeline.graphs.factorize import factorize
+from me2vec_pipeline.graphs.sparse import unit_rows
+from me2vec_pipeline_tests.helpers import communities, journeys_of, model_settings
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_graph_counts_each_pair_once_a_window(seed):
+    events = communities(12, seed=seed)
+    expected = Counter()
+    for _, journey in events.groupby("patient_id"):
+        for _, window in journey.groupby((journey.date - journey.date.min()).dt.days // 8):
+            expected.update(permutations(set(window.code), 2))
+    journeys = journeys_of(events)
+    graph, codes = cooccurrence(journeys.window_counts(8 * 1440)).todok(), journeys.services.code
+    assert {(codes[i], codes[j]): count for (i, j), count in graph.items()} == expected
+
+
+def test_pmi_is_the_graphs():
+    windows = sp.random_array((200, 30), density=0.15, rng=0, format="csr")
+    graph = cooccurrence(windows).toarray()
+    degree = graph.sum(axis=1)
+    expected = np.log(
+        (graph + 1) / (np.outer(degree, degree**0.75 / (degree**0.75).sum()) + 1)
+    ).clip(0)
+    np.testing.assert_allclose(positive_pmi(windows, 1, 30).toarray(), expected, atol=1e-5)
+    strongest = np.sort(positive_pmi(windows, 1, 3).toarray())
+    np.testing.assert_allclose(strongest[:, -3:], np.sort(expected)[:, -3:], atol=1e-5)
+    assert not strongest[:, :-3].any()
+
+
+@pytest.mark.parametrize(("p", "q"), [(4, 1), (0.25, 3), (2, 0.5)])
+def test_walks_follow_node2vecs_probabilities(p, q):
+    weights = np.array(
+        [[0, 1, 2, 0, 0], [1, 0, 3, 1, 0], [2, 3, 0, 0, 4], [0, 1, 0, 0, 0], [0, 0, 4, 0, 0]], float
+    )
+    paths = walks.node2vec_walks(sp.csr_array(weights), 2000, 40, p, q, seed=1)
+    steps = np.zeros((5, 5, 5))
+    np.add.at(steps, (paths[:, :-2], paths[:, 1:-1], paths[:, 2:]), 1)
+    for previous, node in zip(*weights.nonzero(), strict=True):
+        odds = weights[node] * [
+            1 / p if x == previous else 1 if weights[previous, x] else 1 / q for x in range(5)
+        ]
+        seen = steps[previous, node]
+        np.testing.assert_allclose(
+            seen / seen.sum(), odds / odds.sum(), atol=2.5 / seen.sum() ** 0.5
+        )
+
+
+def test_walks_are_seeded_and_stop_at_a_lone_node():
+    graph = sp.csr_array(np.array([[0, 1, 1, 0], [1, 0, 1, 0], [1, 1, 0, 0], [0, 0, 0, 0]], float))
+    first, again, other = (walks.node2vec_walks(graph, 2, 30, 4, 1, seed) for seed in (0, 0, 1))
+    assert (first == again).all() and (first != other).any()
+    assert list(first[3, :2]) == [3, walks.END]
+
+
+def test_pair_counts_average_over_word2vecs_window_widths():
+    paths, expected = (
+        np.random.default_rng(0).integers(4, size=(3, 9)).astype(np.int32),
+        np.zeros((4, 4)),
+    )
+    for path in paths:
+        for width in (1, 2, 3):
+            for i, j in permutations(range(9), 2):
+                expected[path[i], path[j]] += (abs(i - j) <= width) / 3
+    np.testing.assert_allclose(walks.pair_counts(paths, 4, 3), expected, rtol=1e-5)
+
+
+def test_skip_gram_reaches_the_least_loss_there_is():
+    pairs = np.random.default_rng(0).integers(1, 50, (8, 8)).astype(np.float32)
+    pairs += pairs.T
+    share = pairs / pairs.sum()
+    noise = 5 * np.outer(
+        share.sum(axis=1), share.sum(axis=1) ** 0.75 / (share.sum(axis=1) ** 0.75).sum()
+    )
+    best = np.log(share / noise)  # each pair's score where the loss's slope is zero
+    least = (share * np.log1p(np.exp(-best)) + noise * np.log1p(np.exp(best))).sum()
+    assert skipgram.fit_pairs(pairs, 16, 5, 150, 0)[1][-1] == pytest.approx(least, rel=1e-3)
+
+
+def test_factorize_is_a_truncated_svd():
+    rng = np.random.default_rng(0)
+    matrix = (rng.normal(size=(60, 5)) @ rng.normal(size=(5, 60))).astype(np.float32)
+    left, values, _ = np.linalg.svd(matrix)
+    vectors = factorize(sp.csr_array(matrix), 8, 0)
+    np.testing.assert_allclose(
+        vectors @ vectors.T, left[:, :5] * values[:5] @ left[:, :5].T, atol=1e-2
+    )
+
+
+@pytest.mark.parametrize("solver", ["factorize", "walks", "gensim"])
+def test_every_solver_puts_a_service_beside_its_own_kind(solver):
+    plain = {
+        "services__solver": solver,
+        "services__context": 2,
+        "services__passes": 3 if solver == "gensim" else 100,
+    }
+    stage = fit_services(journeys_of(communities()), model_settings("paper", **plain))
+    cosines = unit_rows(stage.vectors) @ unit_rows(stage.vectors).T - 2 * np.eye(len(stage.vectors))
+    group = stage.services.code.str[:2].to_numpy()
+    assert (group[cosines.argmax(axis=1)] == group).all()
+
+
+def test_an_unseen_code_is_placed_by_its_parent_or_its_words():
+    events = communities()
+    group = events.code.str[1].astype(int)
+    events["code"] = np.array(["I50.", "J44.", "E11."])[group] + events.code.str[3:]
+    events["description"] = np.array(["heart failure", "lung disease", "diabetes"])[group]
+    stage = fit_services(journeys_of(events), model_settings())
+    new = pd.DataFrame(
+        {
+            "service_id": ["J4499", "Z999", "Q000"],
+            "code_system": None,
+            "description": [None, "gestational diabetes", None],
+        }
+    )
+    placed = stage.place(new)
+    nearest = (unit_rows(placed.vectors[:2]) @ unit_rows(stage.vectors).T).argmax(axis=1)
+    assert list(stage.services.code[nearest].str[:3]) == ["J44", "E11"]
+    assert placed.rarity[2] == 0 and not placed.vectors[2].any()
+
+
+def test_codes_of_too_few_people_are_refused():
+    with pytest.raises(NotEnoughData, match="shared by 5 people"):
+        fit_services(journeys_of(communities(4)), model_settings())
