@@ -13,7 +13,7 @@ from me2vec_pipeline.config.presets import PAPER_MODEL
 from me2vec_pipeline.data.reading.discovery import find_tables
 from me2vec_pipeline.embedding import billing
 from me2vec_pipeline.embedding.services import fit_service_counts
-from me2vec_pipeline.embedding.specialty import fit_classifier
+from me2vec_pipeline.embedding.specialty_training import fit_classifier
 from me2vec_pipeline.evaluation import metrics
 from me2vec_pipeline.evaluation.classifiers import predict
 from me2vec_pipeline.evaluation.specialty import BASELINE_C
@@ -23,7 +23,6 @@ LEAST_DOCTORS = 20
 ONE_NETWORK = {
     "one network": {},
     "one network, no counts": {"count_prior": False, "count_values": False},
-    "one network, services not tuned": {"tune_services": False},
     "one network, the paper's layers": PAPER_MODEL["doctors"]
     | {"count_values": False, "max_steps": 1100},
 }

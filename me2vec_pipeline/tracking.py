@@ -192,9 +192,9 @@ def save_pyfunc(folder: Path, out: Path) -> None:
     from mlflow.types.schema import AnyType, Array
 
     optional = ("code_system", "description", "doctor_id", "specialty")
-    inputs = [ColSpec(AnyType(), name) for name in ("patient_id", "date", "code")]
+    inputs: list[Any] = [ColSpec(AnyType(), name) for name in ("patient_id", "date", "code")]
     inputs += [ColSpec(AnyType(), name, required=False) for name in optional]
-    outputs = [
+    outputs: list[Any] = [
         ColSpec("string", "patient_id"),
         ColSpec(Array("float"), "embedding", required=False),
     ]

@@ -44,7 +44,7 @@ def test_repeating_a_persons_rows_does_not_narrow_the_interval():
 @pytest.mark.parametrize(
     ("low", "gap", "verdict"),
     [
-        (0.49, (0.1, 0.2), ("warning", "no better than chance")),
+        (0.53, (0.1, 0.2), ("warning", "no better than chance")),
         (0.6, (-0.1, -0.02), ("warning", "clearly worse than the baseline")),
         (0.6, (-0.1, 0.02), ("passed", "level with the baseline")),
         (0.6, (0.01, 0.2), ("passed", "better than the baseline")),
@@ -53,7 +53,12 @@ def test_repeating_a_persons_rows_does_not_narrow_the_interval():
 def test_verdicts(low, gap, verdict):
     finding = judge(
         "task",
-        {"auroc_low": low, "auroc_difference_low": gap[0], "auroc_difference_high": gap[1]},
+        {
+            "auroc": 0.7,
+            "auroc_low": low,
+            "auroc_difference_low": gap[0],
+            "auroc_difference_high": gap[1],
+        },
         "auroc",
         0.5,
     )

@@ -63,7 +63,7 @@ def _descend(
             for i in range(len(change)):
                 score += vector[i] * context[i]
             pull = np.float32(
-                ((slot == 0) - 1 / (1 + np.exp(-min(max(score, -20), 20)))) * rates[draw]
+                ((slot == 0) - 1 / (1 + np.exp(min(-float(score), 20.0)))) * rates[draw]
             )
             for i in range(len(change)):
                 change[i] += pull * context[i]

@@ -82,7 +82,7 @@ class GraphMethod(Method):
 
     def rank(self, edges: Sparse) -> int:
         """At full rank a factorization only copies its matrix, and predicts nothing."""
-        used = min(np.count_nonzero(np.diff(edges.indptr)), len(np.unique(edges.indices)))
+        used = min(int(np.count_nonzero(np.diff(edges.indptr))), len(np.unique(edges.indices)))
         return max(1, min(self.settings.dimensions, used // 4))
 
     def padded(self, vectors: np.ndarray) -> np.ndarray:

@@ -31,6 +31,7 @@ def init(path: str, out: Path, home: Path | None) -> None:
 @click.option("--patients", type=int, default=6000, show_default=True)
 @click.option("--doctors", type=int, help="Default: one for every 20 patients.")
 @click.option("--services", type=int, default=1500, show_default=True)
+@click.option("--years", type=int, default=4, show_default=True)
 @click.option("--seed", type=int, default=0, show_default=True)
 @click.option(
     "--layout", type=click.Choice(["claims", "omop", "meds"]), default="claims", show_default=True

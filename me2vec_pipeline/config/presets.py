@@ -13,10 +13,10 @@ PAPER_MODEL: dict[str, Any] = {
     "doctors": {
         "classifier": "attention",
         "count_prior": False,
-        "tune_services": False,
         "dropout": 0.0,
         "referral_share": 0.0,
         "schedule": "plateau",
+        "batch_size": 512,
         "epochs": 100,
         "max_steps": 1_000_000,
     },

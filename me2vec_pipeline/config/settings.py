@@ -56,22 +56,24 @@ class TableSettings(Section):
 class ReadingSettings(Section):
     date_order: Literal["dmy", "mdy"] | None = None
     """How to read 03/04/2014. Unset: as the file's other dates show."""
-    max_unreadable_share: float = Field(0.01, ge=0, le=1)
+    max_unreadable_share: float = Field(default=0.01, ge=0, le=1)
     """The run stops when more of a file's rows than this cannot be read."""
     keep_time: bool = False
     """Whether claims keep their time of day. With a label table they always do."""
-    memory_limit_gb: float = Field(4.0, ge=0.25)
+    memory_limit_gb: float = Field(default=4.0, ge=0.25)
     """DuckDB spills to disk above this."""
 
 
 class SyntheticSettings(Section):
-    patients: int = Field(6000, ge=10, le=10_000_000)
+    patients: int = Field(default=6000, ge=10, le=10_000_000)
     """People in the built-in population."""
-    doctors: int | None = Field(None, ge=20, le=1_000_000)
+    doctors: int | None = Field(default=None, ge=20, le=1_000_000)
     """Unset: one for every 20 patients."""
-    services: int = Field(1500, ge=400, le=100_000)
+    services: int = Field(default=1500, ge=400, le=100_000)
     """Distinct codes, most of them rare."""
-    seed: int = Field(0, ge=0)
+    years: int = Field(default=4, ge=1, le=20)
+    """The length of the records, from 2016. A patient has about 15 events a year."""
+    seed: int = Field(default=0, ge=0)
     """Seeds the population."""
 
 
@@ -80,9 +82,9 @@ class CohortSettings(Section):
     """eICU: whether medication orders are events."""
     drop_repeats: bool = False
     """Whether a code that follows itself is dropped."""
-    min_events: int = Field(1, ge=1)
+    min_events: int = Field(default=1, ge=1)
     """Patients with fewer events are left out."""
-    min_code_count: int = Field(1, ge=1)
+    min_code_count: int = Field(default=1, ge=1)
     """Codes seen fewer times are dropped."""
     require_specialty: bool = False
     """eICU: whether stays without a recorded specialty are left out."""
@@ -95,14 +97,14 @@ class CohortSettings(Section):
 class ReadmissionSettings(Section):
     rule: Literal["return", "not_last_visit"] = "return"
     """eICU: a true return to an ICU, or the label of the paper's authors."""
-    days: int = Field(30, gt=0)
+    days: int = Field(default=30, gt=0)
     """Claims: the follow-up after a discharge."""
-    lookback_days: int = Field(365, gt=0)
+    lookback_days: int = Field(default=365, gt=0)
     """Claims: the records before a discharge that predict it."""
 
 
 class StudySettings(Section):
-    name: str = Field("case_control", pattern=TASK_NAME)
+    name: str = Field(default="case_control", pattern=TASK_NAME)
     """The task's name."""
     case_codes: list[str] = Field(default_factory=list)
     """Codes that make a case. Without any, there is no case-control task."""
@@ -112,28 +114,28 @@ class StudySettings(Section):
     """A control must have one of these by the prediction time."""
     cases_need_risk_code: bool = True
     """Whether cases must too. If not, having none gives a case away."""
-    min_age: int = Field(18, ge=0)
+    min_age: int = Field(default=18, ge=0)
     """At the index date."""
-    max_age: int = Field(150, ge=0)
+    max_age: int = Field(default=150, ge=0)
     """At the index date."""
-    lookback_days: int = Field(365, gt=0)
+    lookback_days: int = Field(default=365, gt=0)
     """The length of the window."""
-    gap_days: int = Field(182, ge=1)
+    gap_days: int = Field(default=182, ge=1)
     """From the end of the window to the index date."""
     continuous_enrolment: bool = True
     """Whether a person must be observed from the window's start to the index date."""
-    enrolment_gap_days: int = Field(31, ge=0)
+    enrolment_gap_days: int = Field(default=31, ge=0)
     """The longest break that still counts as continuous enrolment."""
-    controls_per_case: int = Field(4, ge=1)
+    controls_per_case: int = Field(default=4, ge=1)
     """The most controls that share a case's index date."""
 
 
 class LabelSettings(Section):
     file: str | None = None
     """Your own samples: `patient_id, prediction_time, label`, and optionally `window_start`."""
-    task: str = Field("outcome", pattern=TASK_NAME)
+    task: str = Field(default="outcome", pattern=TASK_NAME)
     """Their task's name."""
-    lookback_days: int | None = Field(None, gt=0)
+    lookback_days: int | None = Field(default=None, gt=0)
     """The window where the file gives no start. Unset: all earlier records."""
     censor: bool = True
     """Whether the model is fitted without what labelled people did after their prediction time."""
@@ -142,15 +144,15 @@ class LabelSettings(Section):
 class EvaluationSettings(Section):
     protocol: Literal["refit", "single_fit"] = "refit"
     """`refit`: each fold's model sees training people only. `single_fit`: one fit on everyone."""
-    folds: int = Field(5, ge=2, le=20)
+    folds: int = Field(default=5, ge=2, le=20)
     """Folds, grouped by person."""
-    resamples: int = Field(500, ge=50)
+    resamples: int = Field(default=500, ge=50)
     """Bootstrap resamples behind each interval."""
-    min_class_size: int = Field(20, ge=2)
+    min_class_size: int = Field(default=20, ge=2)
     """A task with fewer people in either class is reported as too small."""
-    max_examples: int = Field(30_000, ge=100)
+    max_examples: int = Field(default=30_000, ge=100)
     """The specialty and link checks score a seeded sample of at most this size."""
-    hidden_share: float = Field(0.1, gt=0, le=0.5)
+    hidden_share: float = Field(default=0.1, gt=0, le=0.5)
     """The share of patient-doctor edges that link prediction hides."""
     shuffle_labels: bool = False
     """A negative control: the checks score shuffled labels, and should warn."""

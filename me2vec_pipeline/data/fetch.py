@@ -7,6 +7,7 @@ import urllib.request
 from pathlib import Path
 
 from me2vec_pipeline.data.sources.eicu import TABLES
+from me2vec_pipeline.data.store import sha256
 from me2vec_pipeline.errors import UserError
 
 log = logging.getLogger(__name__)
@@ -42,7 +43,7 @@ def fetch_eicu_demo(out: Path, url: str = EICU_DEMO_URL) -> None:
 
 def _fetch_file(url: str, path: Path, checksum: str) -> None:
     if path.exists():
-        if _sha256(path) != checksum:
+        if sha256(path) != checksum:
             raise UserError(
                 f"{path} is not the published file. Move it away, or name another folder."
             )
@@ -55,7 +56,7 @@ def _fetch_file(url: str, path: Path, checksum: str) -> None:
             partial.open("wb") as file,
         ):
             shutil.copyfileobj(reply, file)
-        if _sha256(partial) != checksum:
+        if sha256(partial) != checksum:
             raise UserError(
                 f"{path.name} does not match its checksum, and was discarded. Try again."
             )

@@ -21,6 +21,11 @@ _PACKAGE = Path(__file__).resolve().parents[1]
 _SUMMARY = "summary.json"
 
 
+def sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
 def digest(*parts: Any) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()[:20]
 
@@ -94,11 +99,7 @@ class Store:
             if known.get("state") != state:
                 known = {}
                 if compute:
-                    with path.open("rb") as file:
-                        known = {
-                            "state": state,
-                            "sha256": hashlib.file_digest(file, "sha256").hexdigest(),
-                        }
+                    known = {"state": state, "sha256": sha256(path)}
                     write_json(note, known)
             sums.append(known.get("sha256"))
         return sums

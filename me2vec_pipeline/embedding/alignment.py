@@ -7,10 +7,12 @@ from scipy.linalg import orthogonal_procrustes
 from me2vec_pipeline.embedding.journeys import Journeys
 from me2vec_pipeline.embedding.model import Model
 from me2vec_pipeline.graphs.sparse import sample_rows, unit_rows
+from me2vec_pipeline.graphs.threads import one_thread
 
 _MOST_JOURNEYS = 20_000
 
 
+@one_thread()
 def align(
     model: Model, anchor: Model, journeys: Journeys
 ) -> tuple[dict[str, np.ndarray], pd.DataFrame]:

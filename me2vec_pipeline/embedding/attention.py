@@ -12,6 +12,7 @@ from me2vec_pipeline.embedding.edge_ops import Edges
 from me2vec_pipeline.embedding.services import PlacedServices
 from me2vec_pipeline.graphs.optimize import DEVICE, tensor
 from me2vec_pipeline.graphs.sparse import Sparse, entry_rows, normalize_rows, with_data
+from me2vec_pipeline.graphs.threads import one_thread
 
 SLOPE = 0.2
 _VOTE_SCALE = 3.0  # lets the direct votes learn as fast as the layers do
@@ -47,15 +48,13 @@ def initial_weights(
         weights["size"] = np.zeros((3, heads, width))
     if settings.count_values:
         weights["W_count"] = 0.3 * glorot(inputs, heads, width)
-    if settings.tune_services:
-        weights["correction"] = np.zeros((services + 1, heads, width))  # the last row: rare codes
     if settings.classifier == "attention":
         weights |= {"W2": glorot(outputs, heads, specialties), "a2": glorot(2, heads, specialties)}
     else:
         weights |= {
             "hidden": glorot(outputs, outputs),
             "classes": glorot(outputs, specialties),
-            "votes": np.zeros((services + 1, specialties)),
+            "votes": np.zeros((services + 1, specialties)),  # the last row: rare codes
             "bias": np.zeros(specialties),
         }
     return {
@@ -96,13 +95,8 @@ class Network:
         )
         log_counts, inputs = np.log(counts.data), tensor(services)
 
-        def own(name: str) -> torch.Tensor:
-            return w[name].index_select(0, tensor(self.own_row[used] % len(w[name])))
-
         start = tensor(normalize_rows(counts, 1) @ services)
         values = _transform(inputs, w["W"])
-        if "correction" in w:
-            values = values + own("correction")
         prior = None
         if "count_power" in w:
             prior = torch.outer(tensor(log_counts), w["count_power"]) + torch.outer(
@@ -133,7 +127,7 @@ class Network:
         share = normalize_rows(with_data(counts, (1 + log_counts.clip(0)) * rarity)).data
         votes = embedding_bag(
             edges.service,
-            own("votes"),
+            w["votes"].index_select(0, tensor(self.own_row[used] % len(w["votes"]))),
             edges.offsets,
             mode="sum",
             per_sample_weights=tensor(_VOTE_SCALE * share),
@@ -145,6 +139,7 @@ class Network:
         )
 
     @torch.no_grad()
+    @one_thread()
     def apply(self, counts: Sparse) -> tuple[np.ndarray, np.ndarray]:
         """Every doctor's vector and specialty logits, in bounded memory."""
         outputs = [self(counts[rows]) for rows in _batches(counts)]

@@ -13,7 +13,8 @@ from me2vec_pipeline.data import sql
 from me2vec_pipeline.data.reading.staging import Field, Stager
 from me2vec_pipeline.data.reading.tables import InputTable
 from me2vec_pipeline.embedding.services import PlacedServices, fit_service_counts
-from me2vec_pipeline.embedding.specialty import best_temperature, fit_classifier
+from me2vec_pipeline.embedding.specialty import best_temperature
+from me2vec_pipeline.embedding.specialty_training import fit_classifier
 from me2vec_pipeline.errors import NotEnoughData
 from me2vec_pipeline.graphs.sparse import Sparse, count_pairs
 
@@ -28,9 +29,9 @@ FIELDS = {
     "description": Field(),
 }
 # No model is saved and no patient is behind a row, so a code needs only a second doctor.
-SETTINGS = {"min_people": 2, "doctors": {"count_values": True, "max_steps": 550, "epochs": 80}}
-NETWORKS = 6
-_CALIBRATION_SHARE = 0.015  # of the labelled doctors, a different few for each network
+SETTINGS = {"min_people": 2, "doctors": {"count_values": True, "batch_size": 512, "max_steps": 700, "epochs": 80}}
+NETWORKS = 4
+_CALIBRATION_SHARE = 0.02  # of the labelled doctors, a different few for each network
 _RARE_LEANING = 0.12  # in a near tie, the rarer specialty is named
 
 
@@ -88,14 +89,12 @@ def _vote(
     placed: PlacedServices,
     settings: ModelSettings,
 ) -> np.ndarray:
-    """Every other network leaves the service vectors untuned: unlike networks err differently."""
-    votes, trials, truths = [], [], []
+    votes: list[np.ndarray] = []
+    trials: list[np.ndarray] = []
+    truths = []
     for number, held_out in enumerate(_calibration_sets(labels, settings.seed)):
         log.info("network %d of %d", number + 1, NETWORKS)
-        doctors = settings.doctors.model_copy(
-            update={"tune_services": settings.doctors.tune_services and number % 2 == 0}
-        )
-        varied = settings.model_copy(update={"seed": settings.seed + number, "doctors": doctors})
+        varied = settings.model_copy(update={"seed": settings.seed + number})
         network = replace(
             fit_classifier(counts, labels, placed, settings.dimensions, varied, held_out),
             temperature=1.0,

@@ -8,7 +8,7 @@ import pandas as pd
 from me2vec_pipeline.config import ModelSettings
 from me2vec_pipeline.embedding.journeys import NO_DOCTOR, Journeys, people_per_column
 from me2vec_pipeline.embedding.services import PlacedServices
-from me2vec_pipeline.embedding.specialty import Classifier, fit_classifier
+from me2vec_pipeline.embedding.specialty import Classifier
 from me2vec_pipeline.graphs.cooccurrence import positive_pmi
 from me2vec_pipeline.graphs.factorize import factorize
 from me2vec_pipeline.graphs.sparse import (
@@ -180,6 +180,8 @@ def fit_doctors(
 
     labelled, classifier = loads.labelled, None
     if len(np.unique(loads.specialty[labelled])) > 1:
+        from me2vec_pipeline.embedding.specialty_training import fit_classifier
+
         labels = loads.specialty[labelled]
         classifier = fit_classifier(
             loads.counts[labelled], labels, services, dimensions - referral, settings

@@ -16,6 +16,7 @@ from me2vec_pipeline.embedding.services import PlacedServices
 from me2vec_pipeline.errors import UserError
 
 _LEAST_COVERAGE = 0.5  # of the model's on its own training events
+_COVERAGE_OF_COMMON_CODES = 0.1
 
 
 def settings_for(model: Model, values: dict) -> Settings:
@@ -82,7 +83,10 @@ class Coverage:
 
     def refuse_another_coding(self, services: pd.DataFrame) -> None:
         unknown = self.shares()["unknown_code_share"]
-        if 1 - unknown < _LEAST_COVERAGE * self.model.services.coverage:
+        # A cohort that dropped its rare codes does not tell how many are to be expected.
+        dropped_rare = self.model.event_rules.get("own_codes_only")
+        expected = _COVERAGE_OF_COMMON_CODES if dropped_rare else self.model.services.coverage
+        if 1 - unknown < _LEAST_COVERAGE * expected:
             ours, theirs = (
                 ", ".join(table.code_system.fillna("none stated").value_counts().index[:5])
                 for table in (self.model.services.services, services)

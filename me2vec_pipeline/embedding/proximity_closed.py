@@ -15,10 +15,12 @@ import scipy.linalg
 from me2vec_pipeline.config import ModelSettings
 from me2vec_pipeline.embedding.hybrids import HybridEdges
 from me2vec_pipeline.graphs.sparse import count_pairs, multiply, unit_rows
+from me2vec_pipeline.graphs.threads import one_thread
 
 Weights = dict[str, np.ndarray]
 
 
+@one_thread()
 def fit(edges: HybridEdges, settings: ModelSettings) -> tuple[Weights, list[float]]:
     s, placed = settings.patients, edges.journeys.sizes > 0
     service_means, doctor_means = (means[placed] for means in edges.means())
@@ -52,6 +54,7 @@ def fit(edges: HybridEdges, settings: ModelSettings) -> tuple[Weights, list[floa
     return {name: array.astype(np.float32) for name, array in weights.items()}, losses
 
 
+@one_thread()
 def embed(edges: HybridEdges, weights: Weights, settings: ModelSettings) -> np.ndarray:
     service_means, doctor_means = edges.means()
     means = (

@@ -12,6 +12,7 @@ from me2vec_pipeline.embedding.journeys import people_per_column
 from me2vec_pipeline.errors import NotEnoughData
 from me2vec_pipeline.graphs.cooccurrence import CONTEXT_POWER
 from me2vec_pipeline.graphs.optimize import Adam, Plateau, tensor
+from me2vec_pipeline.graphs.threads import one_thread
 
 Weights = dict[str, np.ndarray]
 _CONTEXT_NODES = 512
@@ -47,6 +48,7 @@ class _Nodes:
         return tensor(np.hstack(sides)), tensor(log_weights.astype(np.float32))
 
 
+@one_thread()
 def fit(edges: HybridEdges, settings: ModelSettings) -> tuple[Weights, list[float]]:
     s, rng, journeys = settings.patients, np.random.default_rng(settings.seed), edges.journeys
     key = journeys.service.astype(np.int64) * len(edges.doctor_vectors) + edges.doctor_row

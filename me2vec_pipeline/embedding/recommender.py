@@ -12,12 +12,10 @@ from me2vec_pipeline.embedding.doctors import DoctorStage
 from me2vec_pipeline.embedding.hybrids import hybrid_edges
 from me2vec_pipeline.embedding.journeys import Journeys
 from me2vec_pipeline.embedding.services import PlacedServices
-from me2vec_pipeline.graphs.sparse import Sparse, sample_rows, unit_rows
+from me2vec_pipeline.graphs.sparse import sample_rows, unit_rows
 
 _MOST_EXAMPLES, _LEAST_EXAMPLES = 20_000, 20
 _MOST_EVENTS = 3_000_000
-_STEPS, _EPOCHS, _BATCH, _RIVALS = 200, 25, 512, 1024
-_LEARNING_RATE, _WEIGHT_DECAY = 0.03, 0.1
 
 
 @dataclass(frozen=True)
@@ -62,6 +60,9 @@ def fit_recommender(
     usable = np.flatnonzero((row < len(doctors.doctors)) & (has_more | doctors.by_stay))
     if len(usable) < _LEAST_EXAMPLES or len(doctors.doctors) < 3:
         return None
+
+    from me2vec_pipeline.embedding.recommender_training import train
+
     most = min(_MOST_EXAMPLES, int(_MOST_EVENTS / journeys.sizes[edges.row[usable]].mean()))
     chosen = usable[sample_rows(len(usable), max(most, _LEAST_EXAMPLES), settings.seed)]
     rest = journeys.take(edges.row[chosen]).without_edges(np.arange(len(chosen)), edges.col[chosen])
@@ -71,39 +72,5 @@ def fit_recommender(
     keys = Recommender.keys(doctors.vectors[: len(own)], own.people.to_numpy())
     centre = described.mean(axis=0)
     return Recommender(
-        _train(described - centre, row[chosen], seen, keys, settings.seed) | {"centre": centre}
+        train(described - centre, row[chosen], seen, keys, settings.seed) | {"centre": centre}
     )
-
-
-def _train(
-    described: np.ndarray, target: np.ndarray, seen: Sparse, keys: np.ndarray, seed: int
-) -> dict[str, np.ndarray]:
-    """A softmax over the held-out doctor and rivals whom the patient has not seen."""
-    import torch
-
-    from me2vec_pipeline.graphs.optimize import Adam, cosine_rate, tensor
-
-    rng, dimensions = np.random.default_rng(seed), keys.shape[1] - 1
-    start = {
-        # From the start, a doctor is wanted who is like the patient's other doctors.
-        "form": 3 * np.eye(2 * dimensions, dimensions, -dimensions),
-        "bias": np.zeros(dimensions),
-        "popularity": np.ones(1),
-    }
-    w = {name: tensor(array.astype(np.float32)).requires_grad_() for name, array in start.items()}
-    optimizer, steps = (
-        Adam(w.values(), _WEIGHT_DECAY),
-        min(_STEPS, 5 + _EPOCHS * len(target) // _BATCH),
-    )
-    for step in range(steps):
-        batch = rng.integers(len(target), size=_BATCH)
-        rivals = sample_rows(len(keys), _RIVALS, seed + step)
-        wanted = tensor(described[batch]) @ w["form"] + w["bias"]
-        queries = torch.cat([wanted, w["popularity"].expand(_BATCH, 1)], dim=1)
-        right = (queries * tensor(keys[target[batch]])).sum(dim=1, keepdim=True)
-        wrong = (queries @ tensor(keys[rivals]).T).masked_fill(
-            tensor(seen[batch][:, rivals].toarray() > 0), -1e9
-        )
-        loss = (torch.cat([right, wrong], dim=1).logsumexp(dim=1) - right[:, 0]).mean()
-        optimizer.descend(loss, cosine_rate(_LEARNING_RATE, step, steps))
-    return {name: weight.detach().cpu().numpy() for name, weight in w.items()}

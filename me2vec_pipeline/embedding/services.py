@@ -22,6 +22,7 @@ from me2vec_pipeline.graphs.sparse import (
     unit_rows,
     with_data,
 )
+from me2vec_pipeline.graphs.threads import one_thread
 
 MAX_WALK_SERVICES = 10_000  # pair counts are dense in services
 _BLEND_JOURNEYS = 40_000
@@ -174,6 +175,7 @@ def _embed_graph(
     return skipgram.fit_pairs(pairs, settings.dimensions, s.negatives, s.passes, seed)
 
 
+@one_thread()
 def _blend(
     counts: Sparse,
     rarity: np.ndarray,
@@ -190,7 +192,11 @@ def _blend(
     """
     s, graph_rank = settings.services, graph_vectors.shape[1]
     centre = np.average(graph_vectors, axis=0, weights=1 / rarity[own])
-    graph = s.graph_weight * unit_rows(graph_vectors - centre) * graph_vectors.any(axis=1)[:, None]
+    graph = (
+        s.graph_weight
+        * unit_rows(graph_vectors - centre)
+        * graph_vectors.any(axis=1, keepdims=True)
+    )
     token_scale = np.where(tokens.token.str.startswith(WORD), s.word_weight, s.hierarchy_weight)
     token_scale = token_scale.astype(np.float32)
     identity = sp.eye_array(counts.shape[1], dtype=np.float32, format="csr")[:, own]

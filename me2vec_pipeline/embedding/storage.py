@@ -1,6 +1,5 @@
 """The saved model: safetensors, Parquet and JSON. No pickle, and nothing about any patient."""
 
-import hashlib
 import json
 import tempfile
 from pathlib import Path
@@ -12,6 +11,7 @@ from safetensors import safe_open
 from safetensors.numpy import save
 
 from me2vec_pipeline.config import ModelSettings
+from me2vec_pipeline.data.store import sha256
 from me2vec_pipeline.embedding.doctors import DoctorStage
 from me2vec_pipeline.embedding.model import Model
 from me2vec_pipeline.embedding.patients import PatientStage
@@ -107,7 +107,7 @@ def save_model(model: Model, folder: Path) -> None:
             "format": FORMAT,
             "settings": model.settings.model_dump(mode="json"),
             "event_rules": model.event_rules,
-            "sha256": {path.name: _sha256(path) for path in sorted(draft.iterdir())},
+            "sha256": {path.name: sha256(path) for path in sorted(draft.iterdir())},
         }
         (draft / MANIFEST).write_text(json.dumps(manifest, indent=1), encoding="utf-8")
         if folder.exists():
@@ -130,7 +130,7 @@ def load_model(folder: Path) -> Model:
             )
         settings, rules = ModelSettings(**manifest["settings"]), manifest["event_rules"]
         for damaged, expected in manifest["sha256"].items():
-            if _sha256(folder / damaged) != expected:
+            if sha256(folder / damaged) != expected:
                 raise ValueError
         recommender = read_arrays(folder / "recommender.safetensors")[0]
         return Model(
@@ -146,8 +146,3 @@ def load_model(folder: Path) -> Model:
         raise UserError(
             f"The model in {folder} is damaged: {damaged} is missing or changed."
         ) from None
-
-
-def _sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -41,7 +41,7 @@ def _tokens(service_id: str, has_system: bool, description: str) -> dict[str, fl
     system, code = service_id.split(":", 1) if has_system else ("", service_id)
     levels = _LEVELS.split(code)
     is_identifier = len(levels) == 1 and re.fullmatch(r"[\w.-]*\d[\w.-]*", code)
-    tokens = {}
+    tokens: dict[str, float] = {}
     for height, level in reversed(list(enumerate([] if is_identifier else levels[::-1]))):
         tokens |= dict.fromkeys(_words(level), _STEP_UP**height)
     tokens |= dict.fromkeys(_words(description), 1.0)

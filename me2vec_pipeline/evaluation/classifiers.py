@@ -1,18 +1,17 @@
 """The one untuned classifier that every kind of vector is judged with."""
 
 import warnings
+from typing import TypeAlias
 
 import numpy as np
 import scipy.sparse as sp
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
-from threadpoolctl import ThreadpoolController
 
 from me2vec_pipeline.graphs.sparse import Sparse
+from me2vec_pipeline.graphs.threads import one_thread
 
-Features = np.ndarray | Sparse
-_WORTH_THREADS = 2_000_000  # cells
-_POOLS = ThreadpoolController()
+Features: TypeAlias = np.ndarray | Sparse
 
 
 def predict(train: Features, labels: np.ndarray, test: Features, c: float = 1.0) -> np.ndarray:
@@ -23,7 +22,7 @@ def predict(train: Features, labels: np.ndarray, test: Features, c: float = 1.0)
         train, test = train - centre, test - centre
         scale = np.linalg.norm(train, axis=1).mean() or 1.0
         train, test = train / scale, test / scale
-    with warnings.catch_warnings(), _POOLS.limit(limits=1 if train.size < _WORTH_THREADS else None):
+    with warnings.catch_warnings(), one_thread():
         warnings.simplefilter("ignore", ConvergenceWarning)
         warnings.filterwarnings("ignore", "The number of unique classes")
         model = LogisticRegression(C=c, max_iter=300).fit(train, labels)
@@ -46,7 +45,7 @@ def predict_with_trees(
         early_stopping=False,
         random_state=seed,
     )
-    with _POOLS.limit(limits=1 if train.size < _WORTH_THREADS else None):
+    with one_thread():
         return model.fit(train, labels).predict_proba(test)[:, 1]
 
 

@@ -194,7 +194,8 @@ def unseen(trial: Trial) -> Scores:
 
 def unseen_risks(trial: Trial, samples: pd.DataFrame) -> dict[str, np.ndarray]:
     """For each kind of split, every sample's risk, or NaN where the split does not score it."""
-    windows, labels, risks = trial.journeys.windows_of(samples), samples.label.to_numpy(), {}
+    windows, labels = trial.journeys.windows_of(samples), samples.label.to_numpy()
+    risks: dict[str, np.ndarray] = {}
     for split, test, cutoff in _strict_splits(
         samples, 5 if trial.thorough else 3, trial.settings.seed
     ):

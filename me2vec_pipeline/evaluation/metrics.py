@@ -57,13 +57,12 @@ def calibration_error(labels: np.ndarray, probabilities: np.ndarray) -> Metric:
     )
 
 
-def averaged(repeats: list[Metrics], rows: list[np.ndarray] | None = None) -> Metrics:
-    """Each metric's mean over repeats, which may score different `rows` of the examples."""
-    subsets = rows or [slice(None)] * len(repeats)
+def averaged(repeats: list[Metrics], rows: list[np.ndarray]) -> Metrics:
+    """Each metric's mean over repeats, which score different `rows` of the examples."""
 
     def mean(name: str) -> Metric:
         def over_repeats(weights: np.ndarray) -> float:
-            values = np.array([r[name](weights[s]) for r, s in zip(repeats, subsets, strict=True)])
+            values = np.array([r[name](weights[s]) for r, s in zip(repeats, rows, strict=True)])
             return np.nansum(values) / np.isfinite(values).sum()  # a resample can lack a class
 
         return over_repeats
@@ -93,7 +92,7 @@ def bootstrap(
 
 def intervals(draws: Mapping[str, np.ndarray]) -> dict[str, float]:
     """name, name_low and name_high: each value with its 95% interval."""
-    found = {}
+    found: dict[str, float] = {}
     for name, values in draws.items():
         low, high = np.nanquantile(values[1:], [0.025, 0.975])
         found |= {name: float(values[0]), f"{name}_low": float(low), f"{name}_high": float(high)}

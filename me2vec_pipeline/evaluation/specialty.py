@@ -7,7 +7,7 @@ from me2vec_pipeline.config import Settings
 from me2vec_pipeline.embedding.doctors import caseloads
 from me2vec_pipeline.embedding.journeys import Journeys
 from me2vec_pipeline.embedding.services import PlacedServices
-from me2vec_pipeline.embedding.specialty import fit_classifier
+from me2vec_pipeline.embedding.specialty_training import fit_classifier
 from me2vec_pipeline.errors import NotApplicable, NotEnoughData
 from me2vec_pipeline.evaluation.classifiers import predict
 from me2vec_pipeline.evaluation.metrics import beside_baseline, f1_scores

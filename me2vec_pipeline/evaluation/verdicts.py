@@ -22,10 +22,16 @@ class Finding:
     metrics: dict[str, float] = field(default_factory=dict)
 
 
+def beats_chance(metrics: dict[str, float], name: str, chance: float) -> bool:
+    """In cross-validation each pair of people counts twice, with either as the one scored. On
+    random labels that doubles the variance which resampling shows, so the interval is widened."""
+    return metrics[name] - 2**0.5 * (metrics[name] - metrics[f"{name}_low"]) > chance
+
+
 def judge(task: str, metrics: dict[str, float], headline: str, chance: float) -> Finding:
-    """Warn where the interval reaches chance, or lies wholly below the baseline."""
+    """Warn where the score could be chance, or lies clearly below the baseline."""
     status: Status = "warning"
-    if metrics[f"{headline}_low"] <= chance:
+    if not beats_chance(metrics, headline, chance):
         message = "no better than chance"
     elif metrics[f"{headline}_difference_high"] < -CLEARLY_WORSE:
         message = "clearly worse than the baseline"
@@ -47,7 +53,7 @@ def attempt(task: str, evaluate: Callable[[], Finding]) -> Finding:
 
 def summarize(check: str, findings: list[Finding]) -> dict[str, Any]:
     """A check's status, its findings and its flat metrics, named check/metric or check/task/metric."""
-    metrics = {}
+    metrics: dict[str, float] = {}
     for finding in findings:
         prefix = check if finding.task == check else f"{check}/{finding.task}"
         metrics |= {f"{prefix}/{name}": value for name, value in finding.metrics.items()}

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from me2vec_pipeline.graphs.sparse import Sparse, multiply
+from me2vec_pipeline.graphs.threads import one_thread
 
 _SPARE_DIRECTIONS = 8
 _ITERATIONS = 3
@@ -27,6 +28,7 @@ def leading_eigenvectors(
     return np.pad(np.maximum(values, 0), (0, missing)), np.pad(vectors, ((0, 0), (0, missing)))
 
 
+@one_thread()
 def factorize(matrix: Sparse, rank: int, seed: int, power: float = 0.5) -> np.ndarray:
     """Row vectors U S^power of the truncated SVD, (rows, rank)."""
     transposed = matrix.T.tocsr()

@@ -1,6 +1,7 @@
 """The home's Dagster instance, shared by the command line and the UI."""
 
 import os
+import time
 from pathlib import Path
 from typing import Any
 
@@ -49,7 +50,7 @@ def open_instance(home: Home) -> dg.DagsterInstance:
 
 def sign_of_life(home: Home, run_id: str) -> Path:
     """A run's process locks a file like this one, and removes it when it ends in good order."""
-    return home.folder("running") / f"{run_id}.{os.getpid()}"
+    return home.folder("running") / f"{run_id}.{time.time_ns()}"
 
 
 def tidy_up(home: Home, instance: dg.DagsterInstance) -> None:

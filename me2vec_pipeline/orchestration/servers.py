@@ -50,7 +50,10 @@ def serve(
     workspace = dagster_home(home) / "workspace.yaml"
     write_json(workspace, WORKSPACE)
 
-    environment = os.environ | tracking.QUIET_MLFLOW
+    # MLflow's job runner, which serves features not used here, would start several processes.
+    environment = (
+        os.environ | tracking.QUIET_MLFLOW | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+    )
     environment |= {"ME2VEC_HOME": str(home.root), "DAGSTER_HOME": str(dagster_home(home))}
     environment |= {"ME2VEC_CONFIG": str(config.resolve())} if config else {}
     commands = {
@@ -63,7 +66,7 @@ def serve(
             "-w",
             str(workspace),
         ],
-        "dagster-daemon": ["dagster.daemon", "run", "-w", str(workspace)],
+        "dagster-daemon": ["dagster._daemon", "run", "-w", str(workspace)],
     }
     if "--mlflow-port" in ports:
         tracking.prepare_store(home)

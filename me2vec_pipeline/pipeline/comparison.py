@@ -19,7 +19,7 @@ from me2vec_pipeline.config import ModelSettings, flatten, merge, nest, resolve_
 from me2vec_pipeline.data.results import Result, publish
 from me2vec_pipeline.data.store import Output, code_version
 from me2vec_pipeline.errors import NotApplicable, NotEnoughData, UserError
-from me2vec_pipeline.evaluation.verdicts import CLEARLY_WORSE, Finding, summarize
+from me2vec_pipeline.evaluation.verdicts import CLEARLY_WORSE, Finding, beats_chance, summarize
 from me2vec_pipeline.pipeline.snapshot import MODEL_CODE, Snapshot
 
 log = logging.getLogger(__name__)
@@ -202,7 +202,7 @@ class Comparison:
             found = {f"auroc{end}": ours["metrics"][metric + end] for end in ("", "_low", "_high")}
             problem = (
                 "no better than chance"
-                if found["auroc_low"] <= 0.5
+                if not beats_chance(found, "auroc", 0.5)
                 else f"clearly behind {', '.join(ahead)}"
                 if ahead
                 else ""
@@ -219,7 +219,7 @@ class Comparison:
                     found,
                 )
             )
-        status = "too little data" if outcome["status"] == "done" else outcome["status"]
+        status: Any = "too little data" if outcome["status"] == "done" else outcome["status"]
         return summarize(
             experiment,
             findings

@@ -2,6 +2,7 @@
 
 from datetime import date
 from pathlib import Path
+from typing import Any
 
 from me2vec_pipeline.data.home import read_json, write_json
 from me2vec_pipeline.data.results import LATEST, Result, publish
@@ -52,7 +53,7 @@ def state(snapshot: Snapshot) -> str:
     """A hash of the settings, the code and all records that the snapshot can see."""
     last = "9999" if snapshot.partition == LATEST else str(snapshot.as_of)
     months = [month for month in snapshot.records.summary["months"] if month[0] <= last]
-    unused = {
+    unused: dict[str, Any] = {
         "input": True,
         "first_snapshot": True,
         "compare": True,
@@ -61,7 +62,7 @@ def state(snapshot: Snapshot) -> str:
     code = code_version(*DATA_CODE, *MODEL_CODE, "pipeline", "evaluation")
     return digest(
         months, snapshot.settings.model_dump(exclude=unused), snapshot.label_checksums(), code
-    )  # type: ignore[arg-type]
+    )
 
 
 def is_current(snapshot: Snapshot, with_checks: bool = True) -> bool:

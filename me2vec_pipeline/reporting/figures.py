@@ -16,6 +16,7 @@ from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 
 from me2vec_pipeline.graphs.sparse import Sparse
+from me2vec_pipeline.graphs.threads import one_thread
 from me2vec_pipeline.reporting.tables import MIN_SHOWN_COUNT
 
 MOST_POINTS = 1500
@@ -57,6 +58,7 @@ def shown_rows(people: pd.Series) -> np.ndarray:
     return rows[np.linspace(0, len(rows) - 1, min(len(rows), MOST_POINTS)).astype(int)]
 
 
+@one_thread()
 def principal_plane(vectors: np.ndarray) -> np.ndarray:
     centred = vectors - vectors.sum(axis=0) / max(len(vectors), 1)
     return centred @ np.linalg.eigh(centred.T @ centred)[1][:, :-3:-1]
@@ -80,7 +82,12 @@ def service_map(services: pd.DataFrame, vectors: np.ndarray, graph: Sparse | Non
         axes.add_collection(LineCollection(list(ends), colors="#9db4cc", linewidths=0.3, zorder=0))
     if len(points):
         dots = axes.scatter(
-            *points[::-1].T, c=services.people[::-1], s=12, norm=LogNorm(), cmap="viridis"
+            points[::-1, 0],
+            points[::-1, 1],
+            c=services.people[::-1],
+            s=12,
+            norm=LogNorm(),
+            cmap="viridis",
         )
         figure.colorbar(dots, label="people")
     return Chart(figure, points, service_names(services))
@@ -95,7 +102,8 @@ def doctor_map(specialties: pd.Series, points: np.ndarray, method: str) -> Chart
     colours = [*colormaps["tab10"](range(len(largest))), "#dddddd"]
     for name, colour in zip([*largest, "other"], colours, strict=True):
         if (groups == name).any():
-            axes.scatter(*points[groups == name].T, s=14, color=colour, label=_literal(name[:30]))
+            x, y = points[groups == name].T
+            axes.scatter(x, y, s=14, color=colour, label=_literal(name[:30]))
     if len(points):
         figure.legend(loc="outside right upper", fontsize=7, frameon=False)
     return Chart(figure, points, list(specialties))

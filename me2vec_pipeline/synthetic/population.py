@@ -22,7 +22,6 @@ from me2vec_pipeline.synthetic.conditions import (
 from me2vec_pipeline.synthetic.network import Network
 
 FIRST_DAY = np.datetime64("2016-01-01")
-DAYS = 1461
 YEAR = 365.25
 _SIGNS, _LEUKEMIA = CONDITIONS.index(BLOOD_SIGNS), CONDITIONS.index(LEUKEMIA)
 _SPECIALTY = np.array([SPECIALTIES.index(condition.specialty) for condition in CONDITIONS])
@@ -40,10 +39,11 @@ class Population:
 
 
 def draw_population(
-    size: int, network: Network, catalogue: Catalogue, rng: np.random.Generator
+    size: int, years: int, network: Network, catalogue: Catalogue, rng: np.random.Generator
 ) -> Population:
-    people = _people(size, network, rng)
-    illnesses = _illnesses(people, network, rng)
+    days = round(years * YEAR)
+    people = _people(size, days, network, rng)
+    illnesses = _illnesses(people, days, network, rng)
     admissions = _admissions(people, illnesses, network, rng)
     visits = pd.concat(
         [_office_visits(people, illnesses, network, rng), _hospital_days(admissions, rng)],
@@ -53,11 +53,11 @@ def draw_population(
     return Population(people, events, admissions[["person", "admitted", "discharged"]])
 
 
-def _people(size: int, network: Network, rng: np.random.Generator) -> pd.DataFrame:
+def _people(size: int, days: int, network: Network, rng: np.random.Generator) -> pd.DataFrame:
     age = np.clip(rng.normal(58, 17, size), 5, 95)
     frailty = 0.5 * (age - 58) / 17 + rng.normal(0, 0.85, size)
-    start = np.where(rng.random(size) < 0.85, 0, rng.integers(DAYS // 2, size=size))
-    leaves = np.where(rng.random(size) < 0.9, DAYS - 1, rng.integers(DAYS // 2 + 90, DAYS, size))
+    start = np.where(rng.random(size) < 0.85, 0, rng.integers(days // 2, size=size))
+    leaves = np.where(rng.random(size) < 0.9, days - 1, rng.integers(days // 2 + 90, days, size))
     dies = start + 90 + rng.exponential(YEAR / (0.008 * np.exp(frailty)))
     region = rng.integers(network.regions, size=size)
     return pd.DataFrame(
@@ -75,7 +75,9 @@ def _people(size: int, network: Network, rng: np.random.Generator) -> pd.DataFra
     )
 
 
-def _illnesses(people: pd.DataFrame, network: Network, rng: np.random.Generator) -> pd.DataFrame:
+def _illnesses(
+    people: pd.DataFrame, days: int, network: Network, rng: np.random.Generator
+) -> pd.DataFrame:
     """One row a person and condition, in person order, with when it is active and who treats it."""
     size = len(people)
     traits = rng.normal(size=(size, len(TRAITS))) + 0.35 * people.frailty.to_numpy()[:, None]
@@ -87,13 +89,13 @@ def _illnesses(people: pd.DataFrame, network: Network, rng: np.random.Generator)
         - 0.3
     )
     has = rng.random(log_odds.shape) < expit(log_odds)
-    onset = np.where(rng.random(has.shape) < 0.7, 0, rng.integers(DAYS, size=has.shape))
-    until = np.full(has.shape, DAYS)
+    onset = np.where(rng.random(has.shape) < 0.7, 0, rng.integers(days, size=has.shape))
+    until = np.full(has.shape, days)
 
     # Harmless blood signs come and go. Before leukemia they are likelier, and last until it is found.
-    onset[:, _SIGNS] = rng.integers(-300, DAYS, size)
+    onset[:, _SIGNS] = rng.integers(-300, days, size)
     until[:, _SIGNS] = onset[:, _SIGNS] + rng.integers(150, 800, size)
-    onset[:, _LEUKEMIA] = rng.integers(DAYS // 4, DAYS, size)
+    onset[:, _LEUKEMIA] = rng.integers(days // 4, days, size)
     prodrome = has[:, _LEUKEMIA] & (rng.random(size) < 0.7)
     has[prodrome, _SIGNS] = True
     until[prodrome, _SIGNS] = onset[prodrome, _LEUKEMIA]

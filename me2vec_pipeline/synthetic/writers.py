@@ -146,7 +146,7 @@ def _blocks(db: duckdb.DuckDBPyConnection, settings: SyntheticSettings) -> Itera
     db.register("codes", codes.assign(concept_id=2_000_000_001 + codes.service))
     for first in range(0, settings.patients, PEOPLE_A_BLOCK):
         size = min(PEOPLE_A_BLOCK, settings.patients - first)
-        population = draw_population(size, network, catalogue, rng)
+        population = draw_population(size, settings.years, network, catalogue, rng)
         db.register("people", population.people.reset_index(names="person"))
         db.register("events", population.events.reset_index(names="line"))
         db.register("admissions", population.admissions)

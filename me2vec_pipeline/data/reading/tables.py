@@ -16,6 +16,7 @@ from typing import Any
 
 import duckdb
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
 from charset_normalizer import from_bytes
@@ -119,32 +120,44 @@ class DelimitedFile(InputTable):
             self.ragged_rows += bool(row.text.strip(f" {SEPARATORS}\x1a"))
             return "skip"
 
-        columns = [str(position) for position in positions]
-        encoding = self.encoding.replace("utf_8", "utf8")
+        # An open quote in the last column leaves its row whole, so that column is always read.
+        columns = [str(position) for position in dict.fromkeys([*positions, len(self.names) - 1])]
+        reading = pyarrow.csv.ReadOptions(
+            use_threads=False,
+            block_size=BLOCK_BYTES,
+            skip_rows=self.header_line,
+            skip_rows_after_names=1,
+            column_names=[str(position) for position in range(len(self.names))],
+            encoding=self.encoding.replace("utf_8", "utf8"),
+        )
+        parsing = pyarrow.csv.ParseOptions(
+            delimiter=self.separator, newlines_in_values=True, invalid_row_handler=skip
+        )
+        as_text = pyarrow.csv.ConvertOptions(
+            column_types=dict.fromkeys(columns, pa.string()), include_columns=columns
+        )
         with self._open() as stream:
             try:
-                for batch in pyarrow.csv.open_csv(
-                    stream,
-                    pyarrow.csv.ReadOptions(
-                        use_threads=False,
-                        block_size=BLOCK_BYTES,
-                        skip_rows=self.header_line,
-                        skip_rows_after_names=1,
-                        column_names=[str(position) for position in range(len(self.names))],
-                        encoding=encoding,
-                    ),
-                    pyarrow.csv.ParseOptions(
-                        delimiter=self.separator, newlines_in_values=True, invalid_row_handler=skip
-                    ),
-                    pyarrow.csv.ConvertOptions(
-                        column_types=dict.fromkeys(columns, pa.string()), include_columns=columns
-                    ),
-                ):
-                    yield batch
+                for batch in pyarrow.csv.open_csv(stream, reading, parsing, as_text):
+                    if open_quote := open_quote or any(map(self._swallows_rows, batch.columns)):
+                        break
+                    yield batch.select(range(len(positions)))
             except pa.ArrowInvalid:
                 open_quote = True
         if open_quote:
             raise UserError(f"{self.label}, {self.place(None)}: a quotation mark is never closed.")
+
+    def _swallows_rows(self, column: pa.Array) -> bool:
+        if b"\n" not in (column.buffers()[2] or pa.py_buffer(b"")).to_pybytes():
+            return False
+        return any(
+            map(self._holds_a_row, column.filter(pc.match_substring(column, "\n")).to_pylist())
+        )
+
+    def _holds_a_row(self, cell: str) -> bool:
+        return any(
+            line.count(self.separator) == len(self.names) - 1 for line in cell.splitlines()[1:]
+        )
 
     def place(self, row: int | None) -> str:
         with self._lines() as lines:
@@ -152,7 +165,7 @@ class DelimitedFile(InputTable):
             line, whole_rows = self.header_line + 2, 0
             try:
                 for cells in reader:
-                    if len(cells) == len(self.names):
+                    if len(cells) == len(self.names) and not any(map(self._holds_a_row, cells)):
                         if whole_rows == row:
                             break
                         whole_rows += 1

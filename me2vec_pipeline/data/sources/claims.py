@@ -63,7 +63,7 @@ def load(stager: Stager, tables: list[InputTable], settings: Settings) -> None:
 def _mappings(found: list[InputTable], settings: Settings) -> list[tuple[InputTable, Mapping]]:
     if not settings.tables:
         return [(table, Mapping(settings.columns, settings.codes)) for table in found]
-    mapped = {}
+    mapped: dict[InputTable, Mapping] = {}
     for name, entry in settings.tables.items():
         pattern = entry.path.lower()
         tables = [t for t in found if pattern == t.label.lower()]
@@ -109,7 +109,7 @@ def _refuse_gaps(layouts: list[tuple[InputTable, Mapping, Layout]]) -> None:
     if not any("events" in layout.roles for _, _, layout in layouts):
         table, mapping, layout = min(layouts, key=lambda entry: len(entry[2].lacks()))
         raise refuse(table, layout, mapping)
-    wanted = {}
+    wanted: dict[str, str] = {}
     for _, mapping, _ in layouts:
         wanted |= {column: f"columns.{name}" for name, column in mapping.columns.items()}
         wanted |= {

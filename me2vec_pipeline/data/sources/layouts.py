@@ -67,7 +67,7 @@ class Layout:
 def read_layout(table: InputTable, mapping: Mapping) -> Layout:
     mapped = {name: plain_name(column) for name, column in mapping.columns.items()}
     header = table.header({*CLAIMS_COLUMNS, *mapped.values(), *ALIASES})
-    columns = {
+    columns: dict[str, str] = {
         name: column
         for name in CLAIMS_COLUMNS
         for column in (name, mapped.get(name))

@@ -1,0 +1,244 @@
+"""Each stage beside its peers: time, peak memory and quality.
+
+Every contender runs in a process of its own. Its time leaves out imports and reading its input.
+"""
+
+import os
+import re
+import sys
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
+from importlib import import_module
+from multiprocessing import get_context
+from pathlib import Path
+from typing import Any
+from unittest.mock import MagicMock
+
+import numpy as np
+import pandas as pd
+
+from benchmarks import peers
+from benchmarks.datasets import DATA, full_size_eicu, scratch, snapshot, yardstick
+from benchmarks.outcomes import eicu_problems
+from me2vec_pipeline.baselines.code_counts import CodeCounts
+from me2vec_pipeline.config import ReadingSettings, nest, resolve, resolve_model
+from me2vec_pipeline.data.home import Home
+from me2vec_pipeline.data.reading.discovery import find_tables
+from me2vec_pipeline.embedding import billing, storage
+from me2vec_pipeline.embedding.hybrids import hybrid_edges
+from me2vec_pipeline.embedding.journeys import Journeys
+from me2vec_pipeline.embedding.patients import fit_patients
+from me2vec_pipeline.embedding.services import fit_service_counts, fit_services
+from me2vec_pipeline.embedding.specialty_training import fit_classifier
+from me2vec_pipeline.graphs.cooccurrence import cooccurrence
+from me2vec_pipeline.graphs.sparse import unit_rows
+from me2vec_pipeline.pipeline.snapshot import Snapshot
+from me2vec_pipeline.reporting.tables import Row
+
+os.environ["DGLBACKEND"] = "pytorch"
+sys.modules["nptyping"] = MagicMock()  # PecanPy only annotates with it, and it needs NumPy 1
+OURS = "me2vec"
+_MODULES = {
+    "PecanPy": "pecanpy.pecanpy",
+    "DGL": "dgl.nn",
+    "PyG": "torch_geometric.nn",
+    OURS: "dgl",
+    "torch": "torch",
+}
+_elapsed: list[float] = []
+
+
+@contextmanager
+def _clock() -> Iterator[None]:
+    started = time.perf_counter()
+    yield
+    _elapsed.append(time.perf_counter() - started)
+
+
+def _loading(library: str, folder: Path, home: Path) -> None:
+    with _clock():
+        if library == OURS:
+            assert Snapshot(
+                Home(home), "eicu", resolve({"source": "eicu", "input": str(folder)})
+            ).journeys
+        else:
+            peers.load_with_pandas(folder)
+
+
+def _services(library: str, cohort: Path, *effort: int) -> pd.DataFrame:
+    journeys = Journeys.read(cohort, "eicu")
+    with _clock():
+        if library == OURS:
+            vectors = (
+                fit_services(journeys, resolve_model("default", {}))
+                .place(journeys.services)
+                .vectors
+            )
+        else:
+            vectors = peers.walk_vectors(library, cooccurrence(journeys.window_counts(60)), *effort)
+    return pd.DataFrame(vectors, journeys.services.service_id)
+
+
+def _doctors(library: str, steps: int) -> float:
+    doctors, services, counts, _ = billing.read_billing(
+        find_tables(str(DATA / "medicare_billing_2012")), ReadingSettings()
+    )
+    labels, settings = (
+        pd.factorize(doctors.specialty)[0],
+        resolve_model("default", nest({"doctors.max_steps": steps})),
+    )
+    placed = fit_service_counts(counts, np.arange(len(labels)), None, services, settings).place(
+        services
+    )
+    test, train = np.split(np.random.default_rng(0).permutation(len(labels)), [len(labels) // 5])
+    with _clock():
+        if library == OURS:
+            predicted = (
+                fit_classifier(counts[train], labels[train], placed, 128, settings)
+                .apply(counts[test], placed)[1]
+                .argmax(axis=1)
+            )
+        else:
+            predicted = peers.gat_specialties(
+                library, counts[train], labels[train], counts[test], placed.vectors, steps
+            )
+    return float((predicted == labels[test]).mean())
+
+
+def _patients(library: str, folders: dict[str, Path], epochs: int) -> pd.DataFrame:
+    """On the first days. Returns the vectors of the first copy of the demo."""
+    journeys = Journeys.read(folders["cohort"], "eicu")
+    journeys = journeys.windows_of(
+        pd.read_parquet(folders["samples"] / "samples.parquet").query("task == 'long_stay'")
+    )
+    doctors, settings = storage.load_doctors(folders["doctors"]), resolve_model("default", {})
+    placed = storage.load_services(folders["services"]).place(journeys.services)
+    with _clock():
+        if library == OURS:
+            vectors = fit_patients(journeys, placed, doctors, settings).embed(
+                journeys, placed, doctors, settings
+            )[0]
+        else:
+            row = doctors.assign(journeys, placed)
+            node, pairs = pd.factorize(
+                journeys.service.astype(np.int64) * len(doctors.vectors) + row
+            )
+            service, doctor = np.divmod(pairs, len(doctors.vectors))
+            nodes = np.hstack([placed.vectors[service], 0.15 * unit_rows(doctors.vectors)[doctor]])
+            vectors = peers.negative_sampling(journeys.tally(node, len(pairs)), nodes, epochs)
+    return pd.DataFrame(vectors, journeys.patients.patient_id).query("index.str.len() <= 7")
+
+
+def _paper_epochs(library: str, folders: dict[str, Path], epochs: int) -> None:
+    journeys, doctors = (
+        Journeys.read(folders["cohort"], "eicu"),
+        storage.load_doctors(folders["doctors"]),
+    )
+    settings = resolve_model("paper", nest({"patients.epochs": epochs}))
+    edges = hybrid_edges(
+        journeys,
+        storage.load_services(folders["services"]).place(journeys.services),
+        doctors,
+        settings,
+    )
+    with _clock():
+        import_module("me2vec_pipeline.embedding.proximity_gradient").fit(edges, settings)
+
+
+def _measured(work: Callable, library: str, *arguments: Any) -> tuple[Any, float, float]:
+    for module in (_MODULES.get(library, library), "gensim", "torch._dynamo"):
+        import_module(module)
+    result = work(library, *arguments)
+    peak = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
+    return result, _elapsed[0], int(peak[1]) / 1e6 if peak else np.nan
+
+
+def _row(
+    stage: str,
+    setting: str,
+    quality: Callable[[Any], Any],
+    work: Callable,
+    library: str,
+    *arguments: Any,
+) -> Row:
+    row = {"stage": stage, "library": library, "setting": setting}
+    with ProcessPoolExecutor(1, get_context("spawn")) as process:
+        try:
+            result, seconds, peak = process.submit(_measured, work, library, *arguments).result()
+        except ImportError as error:
+            return row | {"seconds": f"does not import: {error}"}
+    return row | {"seconds": f"{seconds:.1f}", "peak GB": f"{peak:.1f}", "quality": quality(result)}
+
+
+def stages() -> Iterator[Row]:
+    """Full-size eICU, with quality as mean AUROC over the demo's eight first-day outcomes; doctors
+    on Medicare billing, with quality as accuracy."""
+    full, day = snapshot("eicu", full_size_eicu()), eicu_problems()[0]
+    folders = {
+        name: getattr(full, name).folder for name in ("cohort", "samples", "services", "doctors")
+    }
+    weights = CodeCounts().fit(day.windows.service_counts)
+
+    def of_patients(vectors: pd.DataFrame | np.ndarray) -> float:
+        if isinstance(vectors, pd.DataFrame):
+            vectors = vectors.reindex(day.windows.patients.patient_id, fill_value=0).to_numpy()
+        return float(day.score(lambda _: vectors).iloc[0].mean())
+
+    def of_services(vectors: pd.DataFrame) -> float:
+        seen = vectors.reindex(
+            day.windows.services.service_id.iloc[weights.seen_], fill_value=0
+        ).to_numpy()
+        return of_patients(unit_rows(weights.tf_idf(day.windows.service_counts) @ unit_rows(seen)))
+
+    yield {
+        "stage": "the yardstick",
+        "library": "gensim",
+        "setting": "",
+        "seconds": f"{yardstick():.1f}",
+    }
+    for library in (OURS, "pandas"):
+        yield _row(
+            "loading",
+            "",
+            lambda _: None,
+            _loading,
+            library,
+            full_size_eicu(),
+            Path(scratch().name, "empty"),
+        )
+    yield _row("services", "default", of_services, _services, OURS, folders["cohort"])
+    for library in ("PecanPy", "fastnode2vec", "csrgraph", "DGL"):
+        for length, context, passes in ((20, 2, 1), (80, 2, 2)):
+            setting = f"length {length}, window {context}, passes {passes}"
+            yield _row(
+                "services",
+                setting,
+                of_services,
+                _services,
+                library,
+                folders["cohort"],
+                length,
+                context,
+                passes,
+            )
+    for library, efforts in {
+        OURS: (60, 150, 300),
+        "DGL": (100, 400, 1600),
+        "PyG": (100, 400, 1600),
+    }.items():
+        for steps in efforts:
+            yield _row("doctors", f"{steps} steps", float, _doctors, library, steps)
+    yield _row("patients", "default", of_patients, _patients, OURS, folders, 0)
+    for epochs in (1, 5):
+        yield _row("patients", f"epochs {epochs}", of_patients, _patients, "torch", folders, epochs)
+    yield _row(
+        "patients",
+        "one epoch, paper settings, whole stays",
+        lambda _: None,
+        _paper_epochs,
+        OURS,
+        folders,
+        1,
+    )

@@ -1,0 +1,132 @@
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import cross_val_score
+from sklearn.pipeline import make_pipeline
+
+from me2vec_pipeline import ME2Vec, PatientIndex, PatientVectorizer, UserError
+from me2vec_pipeline_tests.helpers import cli, communities, vectors
+
+
+@pytest.fixture(scope="module")
+def events():
+    table = communities()
+    return table.assign(patient_id=table.patient_id.str[1:].astype(int))
+
+
+@pytest.fixture(scope="module")
+def model(events):
+    return ME2Vec(16).fit(events)
+
+
+def test_a_frame_and_a_file_give_the_same_vectors(model, events, tmp_path):
+    events.to_csv(tmp_path / "claims.csv", index=False)
+    cli(
+        "run",
+        "--source",
+        "claims",
+        "--input",
+        tmp_path / "claims.csv",
+        "--home",
+        tmp_path / "home",
+        "--no-checks",
+        "--set",
+        "dimensions=16",
+    )
+    cli("export", "--home", tmp_path / "home", "--out", tmp_path / "out")
+    patients, exported = vectors(tmp_path / "out" / "patients.parquet")
+    np.testing.assert_allclose(
+        model.transform(events).loc[patients.patient_id.astype(int)], exported, atol=1e-5
+    )
+
+
+def test_a_loaded_model_reproduces_vectors_in_any_batch_or_order(model, events, tmp_path):
+    model.save(tmp_path / "model")
+    some = events[events.patient_id % 7 == 0].sample(frac=1, random_state=0)
+    found = ME2Vec.load(tmp_path / "model").transform(some)
+    assert list(found.index) == list(some.patient_id.unique())
+    np.testing.assert_allclose(found, model.transform(events).loc[found.index], atol=1e-5)
+
+
+def test_a_sample_is_embedded_from_its_window_alone(model, events):
+    samples = pd.DataFrame(
+        {
+            "patient_id": [5, 999, 5, 2],
+            "prediction_time": ["2020-01-20", "2020-01-20", "2019-01-01", "2020-02-01"],
+        },
+        index=list("abcd"),
+    )
+    found = model.transform(events, samples)
+    assert list(found.notna().all(axis=1)) == [True, False, False, True] and list(
+        found.index
+    ) == list("abcd")
+    np.testing.assert_allclose(
+        found.loc["a"], model.transform(events[events.date <= "2020-01-20"]).loc[5], atol=1e-5
+    )
+
+
+def test_an_unknown_patient_is_marked_and_another_coding_is_refused(model, events):
+    found = model.transform(events.assign(code=events.code.mask(events.patient_id == 3, "X")))
+    assert list(found.index[found.isna().any(axis=1)]) == [3]
+    assert found.attrs["unknown_code_share"] == pytest.approx(1 / 150)
+    with pytest.raises(UserError, match="another coding"):
+        model.transform(events.assign(code_system="ICD9"))
+
+
+def test_own_column_names_and_rows_left_out(model, events):
+    renamed = events.rename(columns={"patient_id": "Member", "date": "DOS"})
+    renamed.loc[0, "DOS"] = pd.NaT
+    with pytest.warns(UserWarning, match="1 rows, column 'dos' is blank"):
+        found = ME2Vec(16, columns={"patient_id": "Member", "date": "DOS"}).fit_transform(renamed)
+    assert found.shape == (150, 16)
+
+
+def test_look_ups(model, events):
+    assert model.similar_services("g1_3", 5).code.str.startswith("g1").all()
+    assert set(model.similar_doctors("d2_00", 3).specialty) == {"specialty 2"}
+    assert (PatientIndex(model.transform(events)).similar(4, 10).patient_id % 3 == 1).all()
+
+    ranked = model.recommend(events, 3)
+    assert ranked.groupby("patient_id").size().eq(3).all() and ranked.merge(events).empty
+    assert (ranked.doctor_id.str[1].astype(int) == ranked.patient_id % 3).mean() > 0.6
+    assert set(model.recommend(events, 2, "Specialty 0").specialty) == {"specialty 0"}
+
+    assert model.explain_doctor(events, "d0_00").attention.sum() == pytest.approx(1)
+    why = model.explain_patient(events, 4, like_patient=7).query("kind == 'service'")
+    assert why.id.iloc[0] in set(events[events.patient_id == 7].code)
+    assert model.explain_patient(events, 4, for_doctor="d1_00").contribution.iloc[0] > 0
+
+
+def test_a_near_miss_is_suggested_but_a_patients_id_is_never_in_the_message(model, events):
+    with pytest.raises(UserError, match="Did you mean d2_00"):
+        model.similar_doctors("d2-00")
+    with pytest.raises(UserError, match=r"^There is no such patient\.$") as caught:
+        PatientIndex(model.transform(events)).similar(1490)
+    assert "149" in caught.value.suggestions
+
+
+def test_the_torch_layer(model):
+    layer, rows = model.torch_embedding()
+    np.testing.assert_array_equal(
+        layer.weight[rows["g1_3"]].detach(), model.service_vectors().loc["g1_3"].iloc[0]
+    )
+    assert layer.padding_idx == 0 and not layer.weight[0].any()
+
+
+def test_it_is_a_scikit_learn_step(events):
+    rows = pd.DataFrame({"patient_id": np.arange(150), "prediction_time": "2020-01-25"})
+    pipeline = make_pipeline(PatientVectorizer(events, ME2Vec(8)), LogisticRegression())
+    assert cross_val_score(pipeline, rows, rows.patient_id % 3, cv=2).min() > 0.9
+
+
+def test_embedding_imports_neither_dagster_nor_mlflow(model, events, tmp_path):
+    model.save(tmp_path / "model")
+    events.to_parquet(tmp_path / "events.parquet")
+    script = """import sys, pandas, me2vec_pipeline
+me2vec_pipeline.ME2Vec.load("model").transform(pandas.read_parquet("events.parquet"))
+assert not {"dagster", "mlflow"} & set(sys.modules)"""
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)

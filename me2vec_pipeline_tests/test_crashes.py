@@ -1,0 +1,176 @@
+"""Whatever goes wrong, the last good result stays whole and the next run completes."""
+
+import errno
+import os
+import signal
+import subprocess
+import sys
+
+import dagster as dg
+import pytest
+
+from me2vec_pipeline import tracking
+from me2vec_pipeline.data.home import Home
+from me2vec_pipeline.data.results import find_result
+from me2vec_pipeline.orchestration.instance import open_instance
+from me2vec_pipeline_tests.helpers import (
+    ME2VEC,
+    cli,
+    communities,
+    free_port,
+    listening,
+    refusal,
+    vectors,
+    wait_for,
+)
+
+# Runs the command line, but is killed once a stage has written its files and not yet published them.
+KILLED_IN = """
+import os, signal, sys
+from me2vec_pipeline.cli import main
+from me2vec_pipeline.data import store
+from me2vec_pipeline import tracking
+stage, write, connect = sys.argv.pop(1), store.write_json, tracking.connect
+def die(*arguments): os.kill(os.getpid(), signal.SIGKILL)
+store.write_json = lambda path, value: (die if path.parent.name.startswith(stage + "-") else write)(path, value)
+def dying_client(home):
+    client = connect(home)
+    client.log_text = die
+    return client
+if stage == "mlflow": tracking.connect = dying_client
+main()
+"""
+
+
+class Project:
+    def __init__(self, folder):
+        self.folder, self.home = folder, Home(folder / "home")
+        self.run = [
+            "run",
+            "--source",
+            "claims",
+            "--input",
+            str(folder / "claims.csv"),
+            "--home",
+            str(self.home.root),
+            "--no-checks",
+            "--set",
+            "dimensions=16",
+        ]
+        self.write(0)
+        cli(*self.run)
+
+    def write(self, seed):
+        communities(seed=seed).to_csv(self.folder / "claims.csv", index=False)
+
+    def export(self):
+        cli("export", "--home", self.home.root, "--out", self.folder / "out")
+        return [
+            vectors(self.folder / "out" / f"{name}.parquet")[1].tolist()
+            for name in ("services", "doctors", "patients")
+        ]
+
+    def mlflow_runs(self):
+        client = tracking.connect(self.home)
+        return client.search_runs([client.get_experiment_by_name("me2vec/claims").experiment_id])
+
+
+@pytest.fixture
+def project(tmp_path):
+    return Project(tmp_path)
+
+
+def test_a_kill_in_each_stage(project):
+    good = project.export()
+    project.write(1)
+    for stage in (
+        "records",
+        "cohort",
+        "samples",
+        "service_embeddings",
+        "doctor_embeddings",
+        "patient_embeddings",
+        "model",
+        "mlflow",
+    ):
+        killed = subprocess.run(
+            [sys.executable, "-c", KILLED_IN, stage, *project.run], capture_output=True
+        )
+        assert killed.returncode == -signal.SIGKILL, killed.stderr
+        assert (project.export() == good) == (stage != "mlflow")  # by then the result is published
+    cli(*project.run)
+    assert [run.info.status for run in project.mlflow_runs()] == ["FINISHED"] * 3
+    assert all("loss/doctor_embeddings" in run.data.metrics for run in project.mlflow_runs())
+    assert not list(project.home.root.glob("drafts/*"))
+    with open_instance(project.home) as instance:
+        statuses = [run.status for run in instance.get_runs()]
+    assert (
+        statuses.count(dg.DagsterRunStatus.FAILURE) == 8
+        and statuses.count(dg.DagsterRunStatus.SUCCESS) == 2
+    )
+
+
+@pytest.mark.parametrize("writes", [1, 5, 12, 20, 30])
+def test_a_full_disk(project, monkeypatch, writes):
+    good, left = project.export(), iter(range(writes))
+
+    def full(descriptor):
+        if next(left, None) is None:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    project.write(1)
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "fsync", full)
+        assert "No space left on device" in refusal(*project.run)
+    assert project.export() == good
+    cli(*project.run)
+    assert project.export() != good
+
+
+def test_two_runs_of_one_partition_at_once_in_a_new_home(project):
+    good, run = project.export(), [*project.run, "--home", str(project.folder / "shared")]
+    runs = [
+        subprocess.Popen(
+            [ME2VEC, *run], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+        )
+        for _ in range(2)
+    ]
+    output = "".join(process.communicate()[0] for process in runs)
+    assert [process.returncode for process in runs] == [0, 0], output
+    assert output.count("patient embeddings ...") == 1
+    project.home = Home(project.folder / "shared")
+    assert project.export() == good
+    assert [run.info.status for run in project.mlflow_runs()] == ["FINISHED"] * 2
+
+
+def test_an_mlflow_server_that_is_away(project, monkeypatch):
+    port, store = free_port(), tracking.tracking_uri(project.home)
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://127.0.0.1:{port}")
+    checked = [option for option in project.run if option != "--no-checks"]
+    cli(*checked)
+    metrics = find_result(project.home).metrics
+    assert metrics and len(list(project.home.root.glob("outbox/*"))) == 1
+
+    command = [
+        sys.executable,
+        "-m",
+        "mlflow",
+        "server",
+        "--backend-store-uri",
+        store,
+        "--port",
+        str(port),
+        "--workers",
+        "1",
+    ]
+    environment = os.environ | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+    server = subprocess.Popen(command, cwd=project.folder, env=environment, start_new_session=True)
+    try:
+        wait_for(lambda: listening(port))
+        cli(*project.run)
+        runs = project.mlflow_runs()
+    finally:
+        os.killpg(server.pid, signal.SIGKILL)
+        server.wait()
+    assert [run.info.status for run in runs] == ["FINISHED"] * 3
+    assert metrics.items() <= runs[1].data.metrics.items()

@@ -1,0 +1,243 @@
+"""The compose file's commands, settings and health checks, run as plain processes on loopback."""
+
+import json
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import urllib.request
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+import numpy as np
+import pytest
+import yaml
+
+from me2vec_pipeline import tracking
+from me2vec_pipeline.data.home import Home
+from me2vec_pipeline_tests.helpers import ROOT, cli, free_port, listening, vectors, wait_for
+from me2vec_pipeline_tests.test_snapshots import months
+
+COMPOSE = (ROOT / "docker-compose.yml").read_text()
+POSTGRES = next(Path("/usr/lib/postgresql").glob("*/bin"), None)
+LAUNCH = "mutation($p: LaunchBackfillParams!) { launchPartitionBackfill(backfillParams: $p) { __typename } }"
+RUNS = "{ runsOrError { ... on Runs { results { status tags { key value } } } } }"
+
+
+def test_the_compose_file_is_closed_by_default():
+    services = yaml.safe_load(COMPOSE)["services"]
+    assert all("healthcheck" in service for service in services.values())
+    assert all(
+        port.startswith("127.0.0.1:")
+        for service in services.values()
+        for port in service.get("ports", [])
+    )
+    assert all(
+        volume.endswith(":ro")
+        for service in services.values()
+        for volume in service.get("volumes", [])
+        if ":/input" in volume
+    )
+    assert services["postgres"]["environment"]["POSTGRES_PASSWORD"].startswith(
+        "${POSTGRES_PASSWORD:?"
+    )
+
+
+def on_this_machine(folder, ports):
+    """The compose file with its variables filled in, and its hosts, ports and mounts made local."""
+    text = re.sub(r"\$\{\w+:[+-]([^}]*)\}", r"\1", COMPOSE)
+    text = re.sub(r"\$\{\w+:\?[^}]*\}", "chosen", text)
+    text = re.sub(
+        r"(?<=[@/])(postgres|mlflow|redis)(?=:\d)|(?<=HOST: )\w+|0\.0\.0\.0", "127.0.0.1", text
+    )
+    text = re.sub(r"\b(3000|4000|5000|5432|6379)\b", lambda found: str(ports[found[1]]), text)
+    return yaml.safe_load(
+        re.sub(r"(?<=[ =])/(me2vec|input|artifacts)\b", lambda found: str(folder / found[1]), text)
+    )
+
+
+@pytest.fixture
+def stack(tmp_path):
+    if not (POSTGRES and shutil.which("redis-server")):
+        pytest.skip("needs Postgres and Redis from Debian's packages")
+    ports = {port: free_port() for port in ("3000", "4000", "5000", "5432", "6379")}
+    compose = on_this_machine(tmp_path, ports)
+    (tmp_path / "input").mkdir()
+    months(2, 3).to_csv(tmp_path / "input" / "claims.csv", index=False)
+    (tmp_path / "input" / "me2vec.toml").write_text(
+        'source = "claims"\ninput = "."\nperiod = "month"\ndimensions = 16\n'
+    )
+    for name in ("dagster", "workspace"):
+        (Home(tmp_path / "me2vec").folder("dagster") / f"{name}.yaml").write_text(
+            compose["configs"][name]["content"]
+        )
+    path = os.pathsep.join([str(Path(sys.executable).parent), str(POSTGRES), os.environ["PATH"]])
+
+    with ExitStack() as running:
+
+        def start(name, command=None, **options):
+            service = compose["services"][name]
+            environment = (
+                os.environ
+                | {"PATH": path}
+                | {key: value or "" for key, value in service.get("environment", {}).items()}
+            )
+            options = {"env": environment, "cwd": tmp_path} | options
+            process = subprocess.Popen(
+                command or service["command"], start_new_session=True, **options
+            )
+            running.callback(stop, process)
+            return lambda: (
+                subprocess.run(
+                    service["healthcheck"]["test"][1:], capture_output=True, **options
+                ).returncode
+                == 0
+            )
+
+        data = Path(running.enter_context(tempfile.TemporaryDirectory()))
+        owner = {"cwd": data} | (
+            {"user": "nobody"} if os.geteuid() == 0 else {}
+        )  # Postgres refuses root
+        shutil.chown(data, owner.get("user", os.geteuid()))
+        subprocess.run(
+            [POSTGRES / "initdb", "-U", "me2vec", "--no-sync", data], check=True, **owner
+        )
+        wait_for(
+            start(
+                "postgres",
+                [
+                    "postgres",
+                    "-D",
+                    data,
+                    "-k",
+                    data,
+                    "-h",
+                    "127.0.0.1",
+                    "-p",
+                    str(ports["5432"]),
+                    "-F",
+                ],
+                **owner,
+            )
+        )
+        statements = [
+            "-c",
+            "CREATE DATABASE dagster",
+            "-c",
+            compose["configs"]["databases"]["content"],
+        ]
+        subprocess.run(
+            [
+                POSTGRES / "psql",
+                "-h",
+                data,
+                "-p",
+                str(ports["5432"]),
+                "-U",
+                "me2vec",
+                "postgres",
+                *statements,
+            ],
+            check=True,
+        )
+        checks = [
+            start("redis", [*compose["services"]["redis"]["command"], "--bind", "127.0.0.1"]),
+            start("mlflow"),
+        ]
+        for name, port in (("code", "4000"), ("webserver", "3000")):
+            healthy = start(name)
+            wait_for(lambda port=port: listening(ports[port]))
+            wait_for(healthy)
+        checks += [start("daemon"), start("worker")]
+        start(
+            "worker", [*compose["services"]["worker"]["command"], "--hostname=second@%h"]
+        )  # one host name here
+        for healthy in checks:
+            wait_for(healthy)
+        yield ports
+
+
+def stop(process):
+    with suppress(ProcessLookupError):
+        os.killpg(process.pid, signal.SIGINT if process.args[0] == "postgres" else signal.SIGKILL)
+    process.wait()
+
+
+def test_a_backfill_on_celery_workers_equals_a_local_run(stack, tmp_path, monkeypatch):
+    def ask(query, **variables):
+        body = json.dumps({"query": query, "variables": variables}).encode()
+        request = urllib.request.Request(
+            f"http://127.0.0.1:{stack['3000']}/graphql", body, {"Content-Type": "application/json"}
+        )
+        return json.load(urllib.request.urlopen(request))["data"]
+
+    def finished_runs():
+        runs = ask(RUNS)["runsOrError"]["results"]
+        return (
+            len(runs) == 2 and all(run["status"] in ("SUCCESS", "FAILURE") for run in runs) and runs
+        )
+
+    partitions, repository = (
+        ["2020-02-29", "2020-03-31"],
+        {"repositoryName": "__repository__", "repositoryLocationName": "me2vec"},
+    )
+    add = 'mutation($r: RepositorySelector!, $k: String!) { addDynamicPartition(repositorySelector: $r, partitionsDefName: "claims_snapshots", partitionKey: $k) { __typename } }'
+    for key in partitions:
+        ask(add, r=repository, k=key)
+    selector = {
+        "partitionSetName": "claims_unchecked_partition_set",
+        "repositorySelector": repository,
+    }
+    assert (
+        ask(LAUNCH, p={"selector": selector, "partitionNames": partitions})[
+            "launchPartitionBackfill"
+        ]["__typename"]
+        == "LaunchBackfillSuccess"
+    )
+    assert [run["status"] for run in wait_for(finished_runs, 400)] == ["SUCCESS"] * 2
+    done = subprocess.run(
+        ["redis-cli", "-p", str(stack["6379"]), "keys", "celery-task-meta-*"],
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    assert len(done.stdout.split()) >= 20  # the steps went through Celery
+
+    with monkeypatch.context() as patch:
+        patch.setenv("MLFLOW_TRACKING_URI", f"http://127.0.0.1:{stack['5000']}")
+        client = tracking.connect(Home(tmp_path / "me2vec"))
+        runs = client.search_runs([client.get_experiment_by_name("me2vec/claims").experiment_id])
+    assert sorted((run.data.tags["partition"], run.info.status) for run in runs) == [
+        (key, "FINISHED") for key in partitions
+    ]
+
+    cli(
+        "run",
+        "--config",
+        tmp_path / "input" / "me2vec.toml",
+        "--as-of",
+        partitions[1],
+        "--no-checks",
+        "--home",
+        tmp_path / "local",
+    )
+    for home in ("me2vec", "local"):
+        cli(
+            "export",
+            "--home",
+            tmp_path / home,
+            "--as-of",
+            partitions[1],
+            "--out",
+            tmp_path / f"{home}-out",
+        )
+    for name in ("services", "doctors", "patients"):
+        np.testing.assert_array_equal(
+            *(
+                vectors(tmp_path / f"{home}-out" / f"{name}.parquet")[1]
+                for home in ("me2vec", "local")
+            )
+        )

@@ -1,0 +1,219 @@
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from gensim.models import KeyedVectors
+
+from me2vec_pipeline import ME2Vec, UserError, tracking
+from me2vec_pipeline.data.home import Home
+from me2vec_pipeline.reporting import vector_files
+from me2vec_pipeline_tests.helpers import (
+    SMALL,
+    cli,
+    communities,
+    icu_tables,
+    refusal,
+    vectors,
+    write_eicu,
+)
+
+# Made from synthetic claims. It must open in every later release, so it is never made again.
+FORMAT_1 = Path(__file__).parent / "fixtures" / "format_1"
+
+
+def test_a_stored_model_of_format_1_gives_its_stored_vectors():
+    found = ME2Vec.load(FORMAT_1 / "model").transform(
+        pd.read_csv(FORMAT_1 / "events.csv", dtype=str)
+    )
+    np.testing.assert_allclose(found, pd.read_csv(FORMAT_1 / "vectors.csv", index_col=0), atol=1e-4)
+
+
+def test_a_damaged_or_newer_model_is_refused(tmp_path):
+    for path in (FORMAT_1 / "model").iterdir():
+        copy = shutil.copytree(FORMAT_1 / "model", tmp_path / path.name)
+        (copy / path.name).write_bytes(path.read_bytes()[:-3])
+        with pytest.raises(UserError, match=f"damaged: {path.name}"):
+            ME2Vec.load(copy)
+    (copy / "model.json").write_text('{"format": 2}')
+    with pytest.raises(UserError, match="newer me2vec"):
+        ME2Vec.load(copy)
+
+
+def test_saving_replaces_a_model_but_no_other_files(tmp_path):
+    model = ME2Vec.load(FORMAT_1 / "model")
+    model.save(tmp_path / "model")
+    (tmp_path / "model" / "notes.txt").write_text("mine")
+    model.save(tmp_path / "model")
+    assert (tmp_path / "model" / "notes.txt").read_text() == "mine"
+    with pytest.raises(UserError, match="holds other files"):
+        model.save(tmp_path)
+
+
+def same_vectors(first, second, names):
+    for name in names:
+        np.testing.assert_allclose(
+            vectors(first / f"{name}.parquet")[1], vectors(second / f"{name}.parquet")[1], atol=1e-4
+        )
+
+
+def test_embed_reproduces_the_export(finished, claims, tmp_path):
+    out = finished["out"]
+    cli(
+        "embed",
+        "--model",
+        out / "model",
+        "--source",
+        "claims",
+        "--input",
+        claims,
+        "--samples",
+        out / "samples.parquet",
+        "--out",
+        tmp_path,
+    )
+    same_vectors(out, tmp_path, ("patients", "doctors", "samples"))
+
+
+def test_embed_follows_the_event_rules_of_the_paper_preset(tmp_path):
+    source = ("--source", "eicu", "--input", write_eicu(tmp_path / "eicu", *icu_tables()))
+    floors = (
+        "--set",
+        "cohort.min_code_count=130",
+        "--set",
+        "patients.epochs=10",
+        "--set",
+        "doctors.epochs=3",
+    )
+    cli(
+        "run",
+        *source,
+        "--preset",
+        "paper",
+        "--no-checks",
+        "--home",
+        tmp_path / "home",
+        *SMALL,
+        *floors,
+    )
+    cli("export", "--home", tmp_path / "home", "--out", tmp_path / "a")
+    cli("embed", *source, "--model", tmp_path / "a" / "model", "--out", tmp_path / "b")
+    both = pd.read_parquet(tmp_path / "a" / "patients.parquet").merge(
+        pd.read_parquet(tmp_path / "b" / "patients.parquet"), on="patient_id"
+    )
+    np.testing.assert_allclose(np.stack(both.embedding_x), np.stack(both.embedding_y), atol=1e-4)
+
+
+def test_embed_marks_the_unknown_and_refuses_another_coding(finished, claims, tmp_path):
+    lines = pd.read_csv(claims / "claims.csv", dtype=str).head(400)
+    pd.concat(
+        [lines, lines.head(1).assign(patient_id="new", code_system="LOCAL", code="1")]
+    ).to_csv(tmp_path / "new.csv", index=False)
+    options = (
+        "embed",
+        "--model",
+        finished["out"] / "model",
+        "--source",
+        "claims",
+        "--input",
+        tmp_path / "new.csv",
+    )
+    assert "1 patients have no known code" in cli(*options, "--out", tmp_path / "out")
+    patients = pd.read_parquet(tmp_path / "out" / "patients.parquet")
+    assert list(patients.patient_id[patients.embedding.isna()]) == ["new"]
+
+    lines.assign(code_system="READ").to_csv(tmp_path / "new.csv", index=False)
+    assert "another coding" in refusal(*options, "--out", tmp_path / "refused")
+    assert not (tmp_path / "refused").exists()
+
+
+def test_the_registered_model_gives_the_same_vectors_in_a_fresh_process(tmp_path):
+    communities(300).to_csv(tmp_path / "claims.csv", index=False)
+    options = (
+        "run",
+        "--source",
+        "claims",
+        "--input",
+        tmp_path / "claims.csv",
+        "--home",
+        tmp_path / "home",
+        *SMALL,
+    )
+    client = tracking.connect(Home(tmp_path / "home").create())
+    cli(*options, "--set", "evaluation.shuffle_labels=true")
+    assert not client.search_model_versions()
+    cli(*options)
+    cli(*options)
+    assert len(client.search_model_versions()) == 1
+    cli("export", "--home", tmp_path / "home", "--out", tmp_path / "out")
+    script = """import mlflow.pyfunc, pandas
+model = mlflow.pyfunc.load_model("models:/me2vec-claims/1")
+assert model.metadata.signature
+model.predict(pandas.read_csv("claims.csv")).to_parquet("patients.parquet")"""
+    environment = os.environ | {
+        "MLFLOW_TRACKING_URI": tracking.tracking_uri(Home(tmp_path / "home"))
+    }
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=environment, check=True)
+    same_vectors(tmp_path / "out", tmp_path, ["patients"])
+
+
+def test_the_other_formats_hold_the_same_vectors(finished):
+    services, expected = vectors(finished["out"] / "services.parquet")
+    keyed = KeyedVectors.load_word2vec_format(finished["out"] / "services.w2v.txt")
+    np.testing.assert_allclose(
+        keyed[[key.replace(" ", "%20") for key in services.service_id]], expected, atol=1e-6
+    )
+    np.testing.assert_allclose(
+        pd.read_csv(finished["out"] / "services.csv").iloc[:, -32:], expected, atol=1e-6
+    )
+    np.testing.assert_allclose(
+        np.loadtxt(finished["out"] / "projector" / "services_vectors.tsv"), expected, atol=1e-6
+    )
+    assert list(
+        pd.read_csv(finished["out"] / "projector" / "services_metadata.tsv", sep="\t").code
+    ) == list(services.code)
+
+
+def test_text_stays_text_in_a_spreadsheet(tmp_path):
+    table = pd.DataFrame({"code": ["=1+1", "-2", "@a", 'a\t"b"\n', "plain"], "description": None})
+    vector_files.write_csv(tmp_path / "a.csv", table, -np.ones((5, 1)))
+    found = pd.read_csv(tmp_path / "a.csv")
+    assert (
+        list(found.code) == ["'=1+1", "'-2", "'@a", 'a\t"b"\n', "plain"] and (found.v0 == -1).all()
+    )
+    vector_files.write_projector(tmp_path / "p", {"services": (table, np.ones((5, 2)))})
+    assert (tmp_path / "p" / "services_metadata.tsv").read_text().count("\n") == 6
+
+
+def test_the_look_up_commands(finished):
+    def ask(*arguments):
+        return json.loads(cli(*arguments, "--home", finished["home"], "--json", "-k", 3))
+
+    assert ask("similar", "--service", "i509") == ask("similar", "--service", "heart fail")
+    assert (
+        "heart failure"
+        in cli("similar", "--service", "I50.9", "--home", finished["home"]).splitlines()[2]
+    )
+    events = pd.read_parquet(finished["out"] / "events.parquet")
+    patient, doctor = events.patient_id.mode()[0], events.doctor_id.mode()[0]
+    neighbour = ask("similar", "--patient", patient)[0]["patient_id"]
+    assert neighbour != patient and len(ask("similar", "--doctor", doctor)) == 3
+    recommended = ask("recommend", "--patient", patient, "--specialty", "cardiology")
+    assert {row["specialty"] for row in recommended} == {"Cardiology"}
+    assert not {row["doctor_id"] for row in recommended} & set(
+        events.doctor_id[events.patient_id == patient]
+    )
+    assert ask("explain", "--doctor", doctor)[0]["attention"] > 0
+    for match in ((), ("--like", neighbour), ("--doctor", recommended[0]["doctor_id"])):
+        assert ask("explain", "--patient", patient, *match)[0]["contribution"] > 0
+    assert f"Did you mean {doctor}" in refusal(
+        "similar", "--doctor", doctor + "x", "--home", finished["home"]
+    )
+    assert patient not in refusal(
+        "recommend", "--patient", patient + "x", "--home", finished["home"]
+    )
