@@ -1,6 +1,7 @@
 import os
 from pathlib import Path
 
+import mlflow  # noqa: F401  (once imported, runs in this process start no courier for it)
 import pytest
 
 from me2vec_pipeline_tests.helpers import SMALL, cli

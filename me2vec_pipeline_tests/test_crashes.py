@@ -29,7 +29,7 @@ KILLED_IN = """
 import os, signal, sys
 from me2vec_pipeline.cli import main
 from me2vec_pipeline.data import store
-from me2vec_pipeline import tracking
+from me2vec_pipeline.tracking import client as tracking
 stage, write, connect = sys.argv.pop(1), store.write_json, tracking.connect
 def die(*arguments): os.kill(os.getpid(), signal.SIGKILL)
 store.write_json = lambda path, value: (die if path.parent.name.startswith(stage + "-") else write)(path, value)
@@ -37,7 +37,9 @@ def dying_client(home):
     client = connect(home)
     client.log_text = die
     return client
-if stage == "mlflow": tracking.connect = dying_client
+if stage == "mlflow":
+    import mlflow
+    tracking.connect = dying_client
 main()
 """
 

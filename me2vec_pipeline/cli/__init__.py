@@ -1,5 +1,7 @@
 """The `me2vec` command. Each command imports what it needs when it runs, so that help is instant."""
 
+import atexit
+import gc
 import logging
 from typing import Any
 
@@ -37,6 +39,14 @@ def main() -> None:
     log = logging.getLogger("me2vec_pipeline")
     log.handlers, log.propagate = [_Progress()], False
     log.setLevel(logging.INFO)
+
+
+def start() -> None:
+    """The entry point. The libraries' imports create millions of objects that never become garbage,
+    and scanning them, at start-up and at exit, would take a quarter of a short run."""
+    gc.set_threshold(200_000, 20, 100)
+    atexit.register(gc.freeze)
+    main()
 
 
 for module in (running, outputs, lookups, inputs):

@@ -21,11 +21,13 @@ def _launchers(home: Path | None, **chosen: Any) -> Iterator["Launcher"]:
     """One for each chosen dataset, which is recorded in the home once its work has succeeded."""
     from me2vec_pipeline.config import resolve
     from me2vec_pipeline.data.home import Home
+    from me2vec_pipeline.tracking import start_courier
 
     located = Home.locate(home)
     datasets = options.chosen_values(**chosen, recorded=located.datasets())
     for values in datasets.values():
         resolve(values)  # a mistyped setting stops everything at once
+    start_courier(located.create())
 
     from me2vec_pipeline.orchestration.launch import Launcher
     from me2vec_pipeline.orchestration.resource import Dataset

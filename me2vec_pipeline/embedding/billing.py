@@ -17,6 +17,7 @@ from me2vec_pipeline.embedding.specialty import best_temperature
 from me2vec_pipeline.embedding.specialty_training import fit_classifier
 from me2vec_pipeline.errors import NotEnoughData
 from me2vec_pipeline.graphs.sparse import Sparse, count_pairs
+from me2vec_pipeline.graphs.threads import side_by_side
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +30,10 @@ FIELDS = {
     "description": Field(),
 }
 # No model is saved and no patient is behind a row, so a code needs only a second doctor.
-SETTINGS = {"min_people": 2, "doctors": {"count_values": True, "batch_size": 512, "max_steps": 700, "epochs": 80}}
+SETTINGS = {
+    "min_people": 2,
+    "doctors": {"count_values": True, "batch_size": 512, "max_steps": 700, "epochs": 80},
+}
 NETWORKS = 4
 _CALIBRATION_SHARE = 0.02  # of the labelled doctors, a different few for each network
 _RARE_LEANING = 0.12  # in a near tie, the rarer specialty is named
@@ -89,23 +93,23 @@ def _vote(
     placed: PlacedServices,
     settings: ModelSettings,
 ) -> np.ndarray:
-    votes: list[np.ndarray] = []
-    trials: list[np.ndarray] = []
-    truths = []
-    for number, held_out in enumerate(_calibration_sets(labels, settings.seed)):
+    held_out = list(_calibration_sets(labels, settings.seed))
+
+    def train(number: int) -> list[np.ndarray]:
         log.info("network %d of %d", number + 1, NETWORKS)
-        varied = settings.model_copy(update={"seed": settings.seed + number})
-        network = replace(
-            fit_classifier(counts, labels, placed, settings.dimensions, varied, held_out),
-            temperature=1.0,
+        seeded = settings.model_copy(update={"seed": settings.seed + number})
+        network = fit_classifier(
+            counts, labels, placed, settings.dimensions, seeded, held_out[number]
         )
-        for outputs, rows in ((votes, asked), (trials, counts[held_out])):
-            outputs.append(np.log(network.apply(rows, placed)[1] + 1e-30))
-        truths.append(labels[held_out])
+        raw = replace(network, temperature=1.0)
+        return [
+            np.log(raw.apply(rows, placed)[1] + 1e-30) for rows in (asked, counts[held_out[number]])
+        ]
+
+    votes, trials = zip(*side_by_side(train, range(NETWORKS)), strict=True)
+    truths = labels[np.concatenate(held_out)]
     # Averaging already softens the networks' overconfidence, so each needs only part of its cure.
-    temperature = (
-        best_temperature(np.vstack(trials), np.concatenate(truths)) if len(truths[0]) else 1.0
-    )
+    temperature = best_temperature(np.vstack(trials), truths) if len(truths) else 1.0
     return softmax(np.array(votes) / temperature**0.5, axis=2).mean(axis=0)
 
 

@@ -22,9 +22,10 @@ def predict(train: Features, labels: np.ndarray, test: Features, c: float = 1.0)
         train, test = train - centre, test - centre
         scale = np.linalg.norm(train, axis=1).mean() or 1.0
         train, test = train / scale, test / scale
-    with warnings.catch_warnings(), one_thread():
-        warnings.simplefilter("ignore", ConvergenceWarning)
-        warnings.filterwarnings("ignore", "The number of unique classes")
+    # Not undone afterwards: a filter's scope cannot be limited to one of several threads.
+    warnings.filterwarnings("ignore", "lbfgs failed to converge", ConvergenceWarning)
+    warnings.filterwarnings("ignore", "The number of unique classes")
+    with one_thread():
         model = LogisticRegression(C=c, max_iter=300).fit(train, labels)
     probabilities = np.zeros((test.shape[0], labels.max() + 1))
     probabilities[:, model.classes_] = model.predict_proba(test)

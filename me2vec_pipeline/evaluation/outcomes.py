@@ -14,6 +14,7 @@ from me2vec_pipeline.evaluation.classifiers import flag, predict
 from me2vec_pipeline.evaluation.metrics import beside_baseline, f1_scores, ranking
 from me2vec_pipeline.evaluation.splits import fold_of
 from me2vec_pipeline.evaluation.verdicts import Finding, judge
+from me2vec_pipeline.graphs.threads import side_by_side
 
 log = logging.getLogger(__name__)
 
@@ -55,16 +56,16 @@ def cross_predict(
     # Tasks often share windows, as death and long stay do.
     keys = ["patient", "window_start", "prediction_time"]
     window = samples.groupby(keys, sort=False).ngroup().to_numpy()
-    windows, vectors = journeys.windows_of(samples.drop_duplicates(keys)), None
+    windows = journeys.windows_of(samples.drop_duplicates(keys))
     journey_fold = fold_of(training.patients.person_id, folds, settings.seed)
-    for number in np.unique(fold):
+    shared = fitted.embed(windows) if settings.evaluation.protocol == "single_fit" else None
+
+    def score_fold(number: int) -> None:
         log.info("  fold %d of %d", number + 1, folds)
-        if settings.evaluation.protocol == "refit":
-            vectors = Model.fit(
-                training.take(np.flatnonzero(journey_fold != number)), settings
-            ).embed(windows)
-        elif vectors is None:
-            vectors = fitted.embed(windows)
+        vectors = shared
+        if vectors is None:
+            others = training.take(np.flatnonzero(journey_fold != number))
+            vectors = Model.fit(others, settings).embed(windows)
         for rows in samples.groupby("task").indices.values():
             train, test = rows[fold[rows] != number], rows[fold[rows] == number]
             if not len(test) or len(np.unique(labels[train])) < 2:
@@ -78,6 +79,8 @@ def cross_predict(
                 risk = predict(known, labels[train], scored)[:, 1]
                 scores[f"{prefix}risk"][test] = risk
                 scores[f"{prefix}flag"][test] = flag(risk, labels[train].mean())
+
+    side_by_side(score_fold, np.unique(fold), len(training.time))
     return samples.assign(fold=fold, **scores).dropna(subset="risk")
 
 

@@ -14,6 +14,7 @@ from me2vec_pipeline.evaluation.metrics import beside_baseline, f1_scores
 from me2vec_pipeline.evaluation.splits import fold_of
 from me2vec_pipeline.evaluation.verdicts import Finding, judge
 from me2vec_pipeline.graphs.sparse import sample_rows
+from me2vec_pipeline.graphs.threads import side_by_side
 
 BASELINE_C = 10.0  # with many classes, the default of 1 would underfit the baseline
 
@@ -37,7 +38,8 @@ def score_specialty(
 
     fold = fold_of(group, e.folds, settings.seed)
     ours, theirs = np.empty_like(labels), np.empty_like(labels)
-    for number in np.unique(fold):
+
+    def score_fold(number: int) -> None:
         train, test = np.flatnonzero(fold != number), np.flatnonzero(fold == number)
         if len(np.unique(labels[train])) < 2:
             raise NotEnoughData("a fold leaves only one specialty to learn from")
@@ -49,6 +51,7 @@ def score_specialty(
             axis=1
         )
 
+    side_by_side(score_fold, np.unique(fold))
     scores = [f1_scores(labels, predicted) for predicted in (ours, theirs)]
     named = [{"accuracy": s["micro_f1"], "macro_f1": s["macro_f1"]} for s in scores]
     chance = float(np.bincount(labels).max() / len(labels))

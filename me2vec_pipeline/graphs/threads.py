@@ -1,11 +1,19 @@
-"""Keeping BLAS and OpenMP to one thread where the operations are small."""
+"""Cores are shared out by whole fits, and BLAS and OpenMP are kept to one thread inside each."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
+from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController
+
+from me2vec_pipeline.graphs.sparse import THREADS
+
+Item = TypeVar("Item")
+Outcome = TypeVar("Outcome")
+_EVENTS_AT_ONCE = 30_000_000
 
 
 @cache
@@ -30,3 +38,15 @@ def one_thread() -> Iterator[None]:
         finally:
             if torch:
                 torch.set_num_threads(threads)
+
+
+def side_by_side(
+    work: Callable[[Item], Outcome], items: Iterable[Item], events: int = 1
+) -> list[Outcome]:
+    """`work` on each item, on as many cores as there is memory for when each fit reads `events`."""
+    pool = ThreadPoolExecutor(max(1, min(THREADS, _EVENTS_AT_ONCE // max(events, 1))))
+    with one_thread():
+        try:
+            return list(pool.map(work, items))
+        finally:
+            pool.shutdown(cancel_futures=True)

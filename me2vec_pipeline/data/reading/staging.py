@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -16,7 +17,8 @@ from me2vec_pipeline.errors import UserError
 Kind = Literal["text", "id", "code", "integer", "number", "date", "end_date"]
 _DATE_KINDS = ("date", "end_date")
 _TYPES = {"integer": "BIGINT", "number": "DOUBLE"} | dict.fromkeys(_DATE_KINDS, "TIMESTAMP")
-_BLANKS = pa.array(["", "NULL", "null", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "None", "\\N"])
+_BLANKS = ["", "NULL", "null", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "None", "\\N"]
+_LONGEST_BLANK = max(map(len, _BLANKS))
 _NOT_READ = {
     "id": "an id that a spreadsheet rounded to scientific notation",
     "integer": "not a whole number",
@@ -97,7 +99,8 @@ class Stager:
             columns += [f'"{n}_raw" VARCHAR'] * (f.kind in _NOT_READ)
         self.db.execute(f"CREATE TABLE {name} ({', '.join(columns)})")
         used = sorted(set(positions.values()))
-        for batch in _read_ahead(_tidy(batch, used) for batch in table.batches(used)):
+        whole = {positions[n] for n, f in fields.items() if f.kind == "integer"}
+        for batch in _read_ahead(_tidy(batch, used, whole) for batch in table.batches(used)):
             cells = [" AND ".join(f"c{position} IS NULL" for position in used)]
             for n, f in fields.items():
                 column = f"c{positions[n]}"
@@ -181,10 +184,13 @@ def _locate(table: InputTable, header: list[str], fields: Mapping[str, Field]) -
     return positions
 
 
-def _tidy(batch: pa.RecordBatch, positions: list[int]) -> pa.Table:
+def _tidy(batch: pa.RecordBatch, positions: list[int], whole_numbers: set[int]) -> pa.Table:
     """Trim text, turn the usual spellings of 'nothing' into null and keep local clock times."""
     columns = []
-    for column in batch.columns:
+    for position, column in zip(positions, batch.columns, strict=True):
+        if position in whole_numbers:
+            with suppress(pa.ArrowException):  # a batch with any other cell is left to SQL
+                column = column.cast(pa.int64())
         if pa.types.is_dictionary(column.type):
             column = column.dictionary_decode()
         if pa.types.is_timestamp(column.type) and column.type.tz:
@@ -193,7 +199,10 @@ def _tidy(batch: pa.RecordBatch, positions: list[int]) -> pa.Table:
             column = pc.if_else(pc.is_nan(column), None, column)
         elif column.type in (pa.string(), pa.large_string(), pa.string_view()):
             column = pc.utf8_trim_whitespace(column.cast(pa.large_string()))
-            column = pc.if_else(pc.is_in(column, _BLANKS), None, column)
+            if pc.min(pc.binary_length(column), skip_nulls=True).as_py() in range(
+                _LONGEST_BLANK + 1
+            ):
+                column = pc.if_else(pc.is_in(column, pa.array(_BLANKS)), None, column)
         columns.append(column)
     return pa.table(columns, [f"c{position}" for position in positions])
 
