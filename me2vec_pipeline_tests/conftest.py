@@ -1,9 +1,11 @@
 import os
+import shutil
 from pathlib import Path
 
-import mlflow  # noqa: F401  (once imported, runs in this process start no courier for it)
 import pytest
 
+from me2vec_pipeline.data.home import Home
+from me2vec_pipeline.tracking import client
 from me2vec_pipeline_tests.helpers import SMALL, cli
 
 DATA = Path(os.environ.get("ME2VEC_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
@@ -15,6 +17,23 @@ def no_outside_settings():
         for name in list(os.environ):
             if name.startswith(("MLFLOW_", "DAGSTER_", "ME2VEC_")) and name != "ME2VEC_TEST_DATA":
                 patch.delenv(name)
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def ready_made_mlflow_store(no_outside_settings, tmp_path_factory):
+    """Creating MLflow's tables takes seconds, so new homes of this process get a copy. Tests that
+    run the command in another process still create them."""
+    template, uri_of = Home(tmp_path_factory.mktemp("template")).create(), client.tracking_uri
+    client.prepare_store(template)
+
+    def copied(home):
+        if not (home.folder("mlflow") / "mlflow.db").exists():
+            shutil.copy(template.root / "mlflow" / "mlflow.db", home.root / "mlflow")
+        return uri_of(home)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(client, "tracking_uri", copied)
         yield
 
 

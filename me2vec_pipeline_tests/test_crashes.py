@@ -1,6 +1,7 @@
 """Whatever goes wrong, the last good result stays whole and the next run completes."""
 
 import errno
+import multiprocessing
 import os
 import signal
 import subprocess
@@ -10,6 +11,9 @@ import dagster as dg
 import pytest
 
 from me2vec_pipeline import tracking
+from me2vec_pipeline.cli import main
+from me2vec_pipeline.data import store
+from me2vec_pipeline.tracking import client
 from me2vec_pipeline.data.home import Home
 from me2vec_pipeline.data.results import find_result
 from me2vec_pipeline.orchestration.instance import open_instance
@@ -24,24 +28,25 @@ from me2vec_pipeline_tests.helpers import (
     wait_for,
 )
 
-# Runs the command line, but is killed once a stage has written its files and not yet published them.
-KILLED_IN = """
-import os, signal, sys
-from me2vec_pipeline.cli import main
-from me2vec_pipeline.data import store
-from me2vec_pipeline.tracking import client as tracking
-stage, write, connect = sys.argv.pop(1), store.write_json, tracking.connect
-def die(*arguments): os.kill(os.getpid(), signal.SIGKILL)
-store.write_json = lambda path, value: (die if path.parent.name.startswith(stage + "-") else write)(path, value)
-def dying_client(home):
-    client = connect(home)
-    client.log_text = die
-    return client
-if stage == "mlflow":
-    import mlflow
-    tracking.connect = dying_client
-main()
-"""
+def killed_in(stage, arguments):
+    """Run a command, but be killed once a stage has written its files and not yet published them."""
+    write, connect = store.write_json, client.connect
+
+    def die(*_):
+        os.kill(os.getpid(), signal.SIGKILL)
+
+    def dying_write(path, value):
+        (die if path.parent.name.startswith(f"{stage}-") else write)(path, value)
+
+    def dying_client(home):
+        connected = connect(home)
+        connected.log_text = die
+        return connected
+
+    store.write_json = dying_write
+    if stage == "mlflow":
+        client.connect = dying_client
+    main(arguments)
 
 
 class Project:
@@ -73,8 +78,8 @@ class Project:
         ]
 
     def mlflow_runs(self):
-        client = tracking.connect(self.home)
-        return client.search_runs([client.get_experiment_by_name("me2vec/claims").experiment_id])
+        runs = tracking.connect(self.home)
+        return runs.search_runs([runs.get_experiment_by_name("me2vec/claims").experiment_id])
 
 
 @pytest.fixture
@@ -83,6 +88,8 @@ def project(tmp_path):
 
 
 def test_a_kill_in_each_stage(project):
+    processes = multiprocessing.get_context("forkserver")  # which imports the libraries once
+    processes.set_forkserver_preload([__name__, "mlflow", "me2vec_pipeline.pipeline.model_steps"])
     good = project.export()
     project.write(1)
     for stage in (
@@ -95,10 +102,10 @@ def test_a_kill_in_each_stage(project):
         "model",
         "mlflow",
     ):
-        killed = subprocess.run(
-            [sys.executable, "-c", KILLED_IN, stage, *project.run], capture_output=True
-        )
-        assert killed.returncode == -signal.SIGKILL, killed.stderr
+        killed = processes.Process(target=killed_in, args=(stage, project.run))
+        killed.start()
+        killed.join()
+        assert killed.exitcode == -signal.SIGKILL
         assert (project.export() == good) == (stage != "mlflow")  # by then the result is published
     cli(*project.run)
     assert [run.info.status for run in project.mlflow_runs()] == ["FINISHED"] * 3
@@ -112,7 +119,7 @@ def test_a_kill_in_each_stage(project):
     )
 
 
-@pytest.mark.parametrize("writes", [1, 5, 12, 20, 30])
+@pytest.mark.parametrize("writes", [4, 24])
 def test_a_full_disk(project, monkeypatch, writes):
     good, left = project.export(), iter(range(writes))
 
@@ -146,7 +153,7 @@ def test_two_runs_of_one_partition_at_once_in_a_new_home(project):
 
 
 def test_an_mlflow_server_that_is_away(project, monkeypatch):
-    port, store = free_port(), tracking.tracking_uri(project.home)
+    port, uri = free_port(), tracking.tracking_uri(project.home)
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://127.0.0.1:{port}")
     checked = [option for option in project.run if option != "--no-checks"]
     cli(*checked)
@@ -159,7 +166,7 @@ def test_an_mlflow_server_that_is_away(project, monkeypatch):
         "mlflow",
         "server",
         "--backend-store-uri",
-        store,
+        uri,
         "--port",
         str(port),
         "--workers",

@@ -25,7 +25,7 @@ def months(first, count, seed=0):
         parts.append(
             events.assign(
                 date=pd.Timestamp(2020, month, 1)
-                + pd.to_timedelta(events.date.dt.dayofyear % 28, "D")
+                + pd.to_timedelta(events.date.dt.day_of_year % 28, "D")
             )
         )
     return pd.concat(parts)

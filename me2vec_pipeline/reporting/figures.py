@@ -89,7 +89,8 @@ def service_map(services: pd.DataFrame, vectors: np.ndarray, graph: Sparse | Non
             norm=LogNorm(),
             cmap="viridis",
         )
-        figure.colorbar(dots, label="people")
+        scale = figure.add_axes((0.79, 0.11, 0.025, 0.81))
+        figure.colorbar(dots, scale, label="people", format="%d").minorticks_off()
     return Chart(figure, points, service_names(services))
 
 
@@ -105,7 +106,7 @@ def doctor_map(specialties: pd.Series, points: np.ndarray, method: str) -> Chart
             x, y = points[groups == name].T
             axes.scatter(x, y, s=14, color=colour, label=_literal(name[:30]))
     if len(points):
-        figure.legend(loc="outside right upper", fontsize=7, frameon=False)
+        _legend(axes)
     return Chart(figure, points, list(specialties))
 
 
@@ -120,16 +121,21 @@ def curves(
         axes.axline((0, 0), slope=1, color="#999999", linewidth=0.7, linestyle="--")
     axes.set(xlabel=x, ylabel=y)
     if len(lines) > 1:
-        figure.legend(loc="outside right upper", fontsize=7, frameon=False)
+        _legend(axes)
     return Chart(figure)
 
 
 def _canvas(title: str) -> tuple[Figure, Axes]:
-    figure = Figure(figsize=(7, 4.6), layout="constrained")
-    axes = figure.subplots()
+    figure = Figure(figsize=(7.4, 4.6))
+    # Fixed margins: an automatic layout would draw everything twice.
+    axes = figure.add_axes((0.09, 0.11, 0.66, 0.81))
     axes.set_title(title, fontsize=10)
     axes.spines[["top", "right"]].set_visible(False)
     return figure, axes
+
+
+def _legend(axes: Axes) -> None:
+    axes.legend(loc="upper left", bbox_to_anchor=(1, 1), fontsize=7, frameon=False)
 
 
 def _literal(text: str) -> str:
