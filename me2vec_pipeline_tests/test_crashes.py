@@ -13,10 +13,10 @@ import pytest
 from me2vec_pipeline import tracking
 from me2vec_pipeline.cli import main
 from me2vec_pipeline.data import store
-from me2vec_pipeline.tracking import client
 from me2vec_pipeline.data.home import Home
 from me2vec_pipeline.data.results import find_result
 from me2vec_pipeline.orchestration.instance import open_instance
+from me2vec_pipeline.tracking import client
 from me2vec_pipeline_tests.helpers import (
     ME2VEC,
     cli,
@@ -27,6 +27,7 @@ from me2vec_pipeline_tests.helpers import (
     vectors,
     wait_for,
 )
+
 
 def killed_in(stage, arguments):
     """Run a command, but be killed once a stage has written its files and not yet published them."""

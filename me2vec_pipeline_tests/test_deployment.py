@@ -24,6 +24,9 @@ from me2vec_pipeline_tests.test_snapshots import months
 COMPOSE = (ROOT / "docker-compose.yml").read_text()
 POSTGRES = next(Path("/usr/lib/postgresql").glob("*/bin"), None)
 LAUNCH = "mutation($p: LaunchBackfillParams!) { launchPartitionBackfill(backfillParams: $p) { __typename } }"
+ADD_PARTITION = """mutation($r: RepositorySelector!, $k: String!) {
+  addDynamicPartition(repositorySelector: $r, partitionsDefName: "claims_snapshots", partitionKey: $k) { __typename }
+}"""
 RUNS = "{ runsOrError { ... on Runs { results { status tags { key value } } } } }"
 
 
@@ -184,9 +187,8 @@ def test_a_backfill_on_celery_workers_equals_a_local_run(stack, tmp_path, monkey
         ["2020-02-29", "2020-03-31"],
         {"repositoryName": "__repository__", "repositoryLocationName": "me2vec"},
     )
-    add = 'mutation($r: RepositorySelector!, $k: String!) { addDynamicPartition(repositorySelector: $r, partitionsDefName: "claims_snapshots", partitionKey: $k) { __typename } }'
     for key in partitions:
-        ask(add, r=repository, k=key)
+        ask(ADD_PARTITION, r=repository, k=key)
     selector = {
         "partitionSetName": "claims_unchecked_partition_set",
         "repositorySelector": repository,

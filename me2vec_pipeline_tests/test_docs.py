@@ -17,7 +17,9 @@ PAGES = [ROOT / "README.md", *sorted(DOCS.rglob("*.md"))]
 BLOCK = re.compile(r"(?:`([^`\n]+)`:\n\n)?```(\w+)\n(.*?)```", re.S)
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES[1:] if "```sh" in p.read_text()], ids=lambda p: p.stem)
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES[1:] if "```sh" in p.read_text()], ids=lambda p: p.stem
+)
 def test_the_examples_run(page, public, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {}
@@ -30,7 +32,9 @@ def test_the_examples_run(page, public, tmp_path, monkeypatch):
         elif language == "sh":
             for line in text.splitlines():
                 words = shlex.split(line)[1:]
-                assert cli(*(public(word[5:]) if word.startswith("data/") else word for word in words))
+                assert cli(
+                    *(public(word[5:]) if word.startswith("data/") else word for word in words)
+                )
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda p: p.stem)
@@ -62,12 +66,18 @@ def settings_page():
                 continue
             meaning = " ".join(field.description.split())
             if get_origin(field.annotation) is Literal and "`" not in meaning:
-                meaning += f" One of {', '.join(f'`{choice}`' for choice in get_args(field.annotation))}."
-            lines.append(f"| `{prefix}{name}` | {shown(ours)} | {shown(theirs) * (ours != theirs)} | {meaning} |")
+                meaning += (
+                    f" One of {', '.join(f'`{choice}`' for choice in get_args(field.annotation))}."
+                )
+            lines.append(
+                f"| `{prefix}{name}` | {shown(ours)} | {shown(theirs) * (ours != theirs)} | {meaning} |"
+            )
         return lines + nested
 
     default, paper = (
-        resolve({"source": "eicu", "input": "x", "preset": preset}).model_copy(update={"source": "synthetic", "input": None})
+        resolve({"source": "eicu", "input": "x", "preset": preset}).model_copy(
+            update={"source": "synthetic", "input": None}
+        )
         for preset in ("default", "paper")
     )
     introduction = (

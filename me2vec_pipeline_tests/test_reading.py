@@ -166,3 +166,17 @@ def test_a_file_without_a_header_shows_none_of_its_cells(tmp_path):
     with pytest.raises(UserError, match="has no column 'patient_id'") as caught:
         read(tmp_path, "SECRET,2014-01-01,a\n")
     assert "secret" not in str(caught.value).lower()
+
+
+@pytest.mark.parametrize("name", ["claims.csv", "claims.csv.gz", "claims.parquet"])
+def test_too_many_rows_are_refused_before_they_are_read(tmp_path, monkeypatch, name):
+    monkeypatch.setattr("me2vec_pipeline.data.records.MAX_EVENTS", 100)
+    rows = pd.DataFrame({"patient_id": range(200), "date": "not a date", "code": "a"})
+    (rows.to_parquet if name.endswith("parquet") else rows.to_csv)(tmp_path / name, index=False)
+    with pytest.raises(UserError, match=r"about 20[01] rows, and the limit is 100"):
+        events_of("claims", tmp_path / name)
+
+
+def test_an_endless_line_is_refused(tmp_path):
+    with pytest.raises(UserError, match="a line of over"):
+        read(tmp_path, "a," * 1_000_000)

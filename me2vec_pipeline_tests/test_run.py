@@ -126,6 +126,27 @@ def test_the_home_is_private_versioned_and_ignored(finished):
     assert json.loads((finished["home"] / "home.json").read_text()) == {"format": 1}
 
 
+def test_a_home_in_the_input_folder_hides_and_reads_only_its_own_files(tmp_path):
+    communities().to_csv(tmp_path / "claims.csv", index=False)
+    tmp_path.chmod(0o755)
+    run = ("run", "--source", "claims", "--input", tmp_path, "--home", tmp_path, "--no-checks")
+    cli(*run, *SMALL)
+    before = steps(tmp_path)
+    cli(*run, *SMALL)
+    assert steps(tmp_path) == before
+    modes = [stat.S_IMODE(path.stat().st_mode) for path in (tmp_path, tmp_path / "store")]
+    assert modes == [0o755, 0o700]
+    ignored = set((tmp_path / ".gitignore").read_text().split())
+    names = {f"/{path.name}" for path in tmp_path.iterdir()}
+    assert names - ignored == {"/claims.csv", "/.gitignore"} and "*" not in ignored
+
+
+def test_a_folder_with_a_store_of_the_users_is_no_home(tmp_path):
+    (tmp_path / "store").mkdir()
+    assert "already holds 'store'" in refusal("run", "--home", tmp_path)
+    assert "is not a me2vec home" in refusal("prune", "--home", tmp_path, "--spare-hours", 0)
+
+
 def test_a_newer_home_is_refused(tmp_path):
     (tmp_path / "home.json").write_text('{"format": 2}')
     assert "newer me2vec" in refusal("export", "--home", tmp_path, "--out", tmp_path / "out")

@@ -34,6 +34,22 @@ def test_a_stored_model_of_format_1_gives_its_stored_vectors():
     np.testing.assert_allclose(found, pd.read_csv(FORMAT_1 / "vectors.csv", index_col=0), atol=1e-4)
 
 
+def test_a_stored_home_of_format_1_opens_whole_and_takes_new_runs(tmp_path):
+    home = ("--home", shutil.copytree(FORMAT_1 / "home", tmp_path / "home"))
+    cli("run", *home, "--dataset", "new", "--no-checks", "--set", "synthetic.patients=100", *SMALL)
+    cli("prune", *home, "--spare-hours", 0)
+    stored = (*home, "--dataset", "synthetic")
+    cli("export", *stored, "--out", tmp_path / "out")
+    cli("report", *stored, "--out", tmp_path / "report.html")
+    table, found = vectors(tmp_path / "out" / "patients.parquet")
+    expected = pd.read_csv(FORMAT_1 / "vectors.csv", index_col=0)
+    np.testing.assert_allclose(
+        found[table.patient_id.astype(int).isin(expected.index)], expected, atol=1e-4
+    )
+    assert json.loads((tmp_path / "out" / "metrics.json").read_text())["specialty/accuracy"] > 0
+    assert len(json.loads(cli("recommend", *stored, "--patient", expected.index[0], "--json"))) > 0
+
+
 def test_a_damaged_or_newer_model_is_refused(tmp_path):
     for path in (FORMAT_1 / "model").iterdir():
         copy = shutil.copytree(FORMAT_1 / "model", tmp_path / path.name)

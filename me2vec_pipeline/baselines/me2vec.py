@@ -35,11 +35,12 @@ class ME2VecMethod(Method):
         recommender = model.with_recommender(journeys).recommender
         if recommender is None:
             raise NotEnoughData("too few patients have a second doctor who is seen often enough")
-        asked = journeys.take(patients)
+        distinct, again = np.unique(patients, return_inverse=True)
+        asked = journeys.take(distinct)
         _, doctors = model.embed_doctors(Activity.of(journeys), placed)
         return LinkVectors(
-            model.embed(asked),
+            model.embed(asked)[again],
             doctors,
-            recommender.queries(asked, placed, model.doctors, model.settings),
+            recommender.queries(asked, placed, model.doctors, model.settings)[again],
             recommender.keys(doctors, people_per_column(journeys.doctor_counts, journeys.person)),
         )

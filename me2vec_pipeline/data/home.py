@@ -10,6 +10,12 @@ from typing import Any, Self
 from me2vec_pipeline.errors import UserError
 
 FORMAT = 1
+_RESULT_FOLDERS = ("store", "drafts", "results", "comparisons", "too_small", "datasets", "outbox")
+OWN_NAMES = (
+    *_RESULT_FOLDERS,
+    *("checksums", "locks", "running", "dagster", "mlflow", "logs", "downloads"),
+    *("home.json", "ports.json"),
+)
 
 
 @dataclass(frozen=True)
@@ -29,17 +35,24 @@ class Home:
         if (self.root / "home.json").exists():
             return self
         self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
-        # A home hides all its files from git and from other users, so it must not adopt a project.
-        if (self.root / ".git").exists() or (self.root / "pyproject.toml").exists():
-            raise UserError(f"{self.root} is a project folder. Give the home a folder of its own.")
-        self.root.chmod(0o700)
+        names = {path.name for path in self.root.iterdir() if path.suffix != ".tmp"}
+        if "home.json" not in names and (taken := names.intersection(_RESULT_FOLDERS)):
+            raise UserError(
+                f"{self.root} already holds '{min(taken)}'. Give the home a folder of its own."
+            )
+        # Where the folder has the user's files too, only our own are hidden from git and others.
+        shared = names - {".gitignore", *OWN_NAMES}
+        if not shared:
+            self.root.chmod(0o700)
+        patterns = [f"/{name}" for name in OWN_NAMES] if shared else ["*"]
         with (self.root / ".gitignore").open("a") as ignored:
-            ignored.write("\n*\n")
+            print("", *patterns, sep="\n", file=ignored)
         write_json(self.root / "home.json", {"format": FORMAT})
         return self
 
     def folder(self, *parts: str) -> Path:
         path = self.root.joinpath(*parts)
+        (self.root / parts[0]).mkdir(mode=0o700, parents=True, exist_ok=True)
         path.mkdir(parents=True, exist_ok=True)
         return path
 

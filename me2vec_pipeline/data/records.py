@@ -32,6 +32,11 @@ def load_records(
     db: Database, tables: list[InputTable], settings: Settings
 ) -> list[dict[str, Any]]:
     """Create the `record_*` tables, and return the account of every input row."""
+    if (size := sum(table.estimated_rows() for table in tables)) > MAX_EVENTS:
+        raise UserError(
+            f"The input has about {size:,} rows, and the limit is {MAX_EVENTS:,}. Run on a sample "
+            "of the patients, and give the rest to `me2vec embed` in parts."
+        )
     create_empty(db, SOURCE_TABLES | {f"source_{name}": RECORDS[name] for name in _PASSED_THROUGH})
     stager = Stager(db, settings.reading, keeps_time(settings))
     SOURCES[settings.source].load(stager, tables, settings)

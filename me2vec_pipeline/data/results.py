@@ -79,6 +79,8 @@ def prune(home: Home, keep: int | None, spare_hours: float, dry_run: bool) -> tu
 
     Returns the number of snapshots and of bytes removed.
     """
+    if not (home.root / "home.json").exists():
+        raise UserError(f"{home.root} is not a me2vec home.")
     results = [*all_results(home), *all_results(home, "comparisons")]
     dated: dict[Path, list[Result]] = {}
     for result in sorted(results, key=lambda r: r.manifest["as_of"], reverse=True):

@@ -62,7 +62,8 @@ def draw(
             + (
                 ""
                 if isolation is None
-                else f" Spatial isolation, the rank correlation of rarity with distance from the centre: {isolation:.2f}."
+                else " Spatial isolation, the rank correlation of rarity with distance from the "
+                f"centre: {isolation:.2f}."
             )
         )
         if number == 0:

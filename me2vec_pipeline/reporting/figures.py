@@ -43,7 +43,8 @@ class Chart:
         places = self.figure.axes[0].transData.transform(self.points) * 72 / self.figure.dpi
         height = self.figure.get_figheight() * 72
         circles = [
-            f'<circle class="point" cx="{x:.1f}" cy="{height - y:.1f}" r="3"><title>{html.escape(name)}</title></circle>'
+            f'<circle class="point" cx="{x:.1f}" cy="{height - y:.1f}" r="3">'
+            f"<title>{html.escape(name)}</title></circle>"
             for (x, y), name in zip(places, self.names, strict=True)
         ]
         text = drawing.getvalue()

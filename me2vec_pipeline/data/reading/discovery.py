@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from me2vec_pipeline.data.home import OWN_NAMES
 from me2vec_pipeline.data.reading.tables import (
     DatabaseTable,
     DelimitedFile,
@@ -56,8 +57,9 @@ def named(tables: list[InputTable], name: str) -> list[InputTable]:
 
 
 def _walk(folder: Path) -> Iterator[Path]:
+    ours = OWN_NAMES if (folder / "home.json").exists() else ()
     for entry in sorted(folder.iterdir()):
-        if entry.name.startswith((".", "~$", "__")):
+        if entry.name.startswith((".", "~$", "__")) or entry.name in ours:
             continue
         if not entry.is_dir():
             yield entry

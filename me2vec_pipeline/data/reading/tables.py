@@ -26,6 +26,7 @@ from me2vec_pipeline.errors import UserError
 HEADER_SEARCH_ROWS = 50
 BATCH_ROWS = 500_000
 BLOCK_BYTES = 16 << 20
+LONGEST_LINE = 1 << 20
 SEPARATORS = ",;\t|"
 
 
@@ -58,6 +59,10 @@ class InputTable(ABC):
     @abstractmethod
     def batches(self, positions: list[int]) -> Iterator[pa.RecordBatch]:
         """The columns at these positions, in file order."""
+
+    def estimated_rows(self) -> int:
+        """Without reading it all. 0 for the kinds that cannot be very large."""
+        return 0
 
     def place(self, row: int | None) -> str:
         """Where a row of `batches` is, counted from 0; for None, the first ragged row."""
@@ -95,8 +100,19 @@ class DelimitedFile(InputTable):
     @contextmanager
     def _lines(self) -> Iterator[Iterator[str]]:
         with self._open() as stream:
-            lines = io.TextIOWrapper(stream, self.encoding, newline="")
-            yield (line.lstrip("\ufeff") for line in lines)
+            text = io.TextIOWrapper(stream, self.encoding, newline="")
+            yield map(self._whole_line, iter(lambda: text.readline(LONGEST_LINE), ""))
+
+    def _whole_line(self, line: str) -> str:
+        if len(line) == LONGEST_LINE:
+            raise UserError(f"{self.label} has a line of over {LONGEST_LINE:,} characters.")
+        return line.lstrip("\ufeff")
+
+    def estimated_rows(self) -> int:
+        with self._open() as stream:
+            lines = stream.read(BLOCK_BYTES).count(b"\n")
+            read = getattr(stream, "fileobj", stream).tell()  # on disk, so compressed for gzip
+        return lines * self.path.stat().st_size // max(read, 1)
 
     def header(self, known: Collection[str]) -> list[str]:
         with self._lines() as lines:
@@ -194,6 +210,10 @@ class ParquetFile(InputTable):
         with self._open() as file:
             return [plain_name(name) for name in file.schema_arrow.names]
 
+    def estimated_rows(self) -> int:
+        with self._open() as file:
+            return file.metadata.num_rows
+
     def batches(self, positions: list[int]) -> Iterator[pa.RecordBatch]:
         with self._open() as file:
             names = [file.schema_arrow.names[position] for position in positions]
@@ -265,6 +285,10 @@ class DatabaseTable(InputTable):
     def header(self, known: Collection[str]) -> list[str]:
         with open_database(self.path) as db:
             return [plain_name(name) for name in db.sql(self.query).columns]
+
+    def estimated_rows(self) -> int:
+        with open_database(self.path) as db:
+            return len(db.sql(self.query))
 
     def batches(self, positions: list[int]) -> Iterator[pa.RecordBatch]:
         with open_database(self.path) as db:
