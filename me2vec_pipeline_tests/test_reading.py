@@ -9,6 +9,9 @@ import duckdb
 import pandas as pd
 import pytest
 
+from me2vec_pipeline.config import ReadingSettings
+from me2vec_pipeline.data.reading.discovery import find_tables
+from me2vec_pipeline.embedding.billing import read_billing
 from me2vec_pipeline.errors import UserError
 from me2vec_pipeline_tests.helpers import events_of, loaded
 
@@ -180,3 +183,28 @@ def test_too_many_rows_are_refused_before_they_are_read(tmp_path, monkeypatch, n
 def test_an_endless_line_is_refused(tmp_path):
     with pytest.raises(UserError, match="a line of over"):
         read(tmp_path, "a," * 1_000_000)
+
+
+def test_a_spreadsheets_grouped_id_and_serial_time(tmp_path):
+    content = 'patient_id,date,code\n"1,234",41830.5625,a\n'
+    found = read(tmp_path, content, reading__keep_time=True)
+    assert found == [("1234", "2014-07-10 13:30:00", "a", None)]
+
+
+@pytest.mark.parametrize(
+    ("counts", "total"),
+    [("1,200 31", 1231), ("12,5 3", 15.5), ("1.200 31.000", 32.2), ("1.125 2.5 3", 6.625)],
+)
+def test_spellings_of_numbers(tmp_path, counts, total):
+    assert billed(tmp_path, counts) == pytest.approx(total)
+
+
+def test_points_that_may_group_thousands_are_refused(tmp_path):
+    with pytest.raises(UserError, match="thousands or fractions"):
+        billed(tmp_path, "1.200 31")
+
+
+def billed(tmp_path, counts):
+    rows = "".join(f"1;a;b;{count}\n" for count in counts.split())
+    (tmp_path / "billing.csv").write_text("doctor_id;specialty;code;count\n" + rows)
+    return read_billing(find_tables(str(tmp_path)), ReadingSettings())[2].sum()

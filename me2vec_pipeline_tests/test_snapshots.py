@@ -154,7 +154,7 @@ def test_drift_names_the_service_that_moved(project):
         check = instance.get_latest_asset_check_evaluation_record(
             dg.AssetCheckKey(dg.AssetKey(["claims", "aligned_embeddings"]), "drift")
         )
-        assert "g0_5" in check.evaluation.description
+        assert ": g0_5 (cosine" in check.evaluation.description
 
 
 def test_the_schedule_catches_up_and_the_sensor_refreshes_what_late_claims_affect(project):

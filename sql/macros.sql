@@ -1,9 +1,10 @@
 -- Reading cells and naming codes. Loaded into every connection.
 
--- A spreadsheet writes the id 123 as 123.0, and a long one as 1.23E+15, which loses its digits.
+-- A spreadsheet writes the id 1234 as 1234.0 or 1,234, and a long one as 1.23E+15, without its digits.
 CREATE MACRO read_id(cell) AS CASE
     WHEN NOT contains(cell, '.') AND NOT contains(cell, ',') THEN cell
     WHEN regexp_full_match(cell, '\d[.,]\d+[Ee]\+\d+') THEN NULL
+    WHEN regexp_full_match(cell, '[1-9]\d{0,2}(,\d{3})+') THEN replace(cell, ',', '')
     ELSE regexp_replace(cell, '^(\d+)[.,]0{1,2}$', '\1')
 END;
 
@@ -38,9 +39,10 @@ END;
 
 CREATE MACRO read_day(day_text, date_order) AS CASE
     WHEN regexp_full_match(day_text, '\d{8}') THEN try_strptime(day_text, '%Y%m%d')
-    -- A spreadsheet's serial day, from 1927 to 2173.
-    WHEN regexp_full_match(day_text, '\d{5}')
-        THEN TIMESTAMP '1899-12-30' + to_days(try_cast(day_text AS INTEGER))
+    -- A spreadsheet's serial day, from 1927 to 2173. Its fraction is the time of day.
+    WHEN regexp_full_match(day_text, '\d{5}( \d+)?')
+        THEN TIMESTAMP '1899-12-30'
+        + to_seconds(round(86400 * try_cast(replace(day_text, ' ', '.') AS DOUBLE)))
     WHEN regexp_matches(day_text, '^\d{4} ') THEN try_strptime(day_text, ['%Y %m %d', '%Y %b %d'])
     WHEN regexp_matches(day_text, '[a-z]') THEN try_strptime(day_text, [
         '%d %b %y', '%d %b %Y', '%d %B %y', '%d %B %Y', '%d%b%y', '%d%b%Y',

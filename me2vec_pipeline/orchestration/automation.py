@@ -27,11 +27,11 @@ def _requests(
     dataset: Dataset,
     instance: dg.DagsterInstance,
     choose: Callable[[Snapshot], Iterable[str]],
-    once: bool,
 ) -> Requests:
     """Runs for the chosen partitions. Input that is new must first be read, by a run on all data.
 
-    With `once`, a request that failed is not repeated until the input or the settings change.
+    A sensor's run key holds for good, so it repeats no failed run until the input or the settings
+    change. A schedule's holds for one tick.
     """
     snapshot = dataset.snapshot()
     try:
@@ -46,9 +46,7 @@ def _requests(
     )
     keys = [key for key in due if key not in {run.tags.get("dagster/partition") for run in running}]
     dataset.add_partitions(instance, keys)
-    requests = [
-        dg.RunRequest(f"{key}-{due[key]}" if once else None, partition_key=key) for key in keys
-    ]
+    requests = [dg.RunRequest(f"{key}-{due[key]}", partition_key=key) for key in keys]
     return requests or dg.SkipReason("Every snapshot is current, or is being made.")
 
 
@@ -62,10 +60,7 @@ def schedule(dataset: Dataset, job: Any) -> dg.ScheduleDefinition:
     def snapshots(context: dg.ScheduleEvaluationContext) -> Requests:
         first = dataset.settings.first_snapshot
         return _requests(
-            dataset,
-            context.instance,
-            lambda s: publishing.due_partitions(s, first, None),
-            once=False,
+            dataset, context.instance, lambda s: publishing.due_partitions(s, first, None)
         )
 
     return snapshots
@@ -79,7 +74,7 @@ def input_sensor(dataset: Dataset, job: Any) -> dg.SensorDefinition:
         description="Reads new or changed input files, then refreshes the snapshots that they affect.",
     )
     def input_changed(context: dg.SensorEvaluationContext) -> Requests:
-        return _requests(dataset, context.instance, publishing.stale_partitions, once=True)
+        return _requests(dataset, context.instance, publishing.stale_partitions)
 
     return input_changed
 

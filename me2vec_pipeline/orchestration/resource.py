@@ -20,6 +20,8 @@ from me2vec_pipeline.orchestration.launchpad import config_schema
 from me2vec_pipeline.pipeline.comparison import Comparison
 from me2vec_pipeline.pipeline.snapshot import Snapshot
 
+_PARTITION_TAG = "dagster/partition"
+
 
 @dataclass(frozen=True)
 class Dataset:
@@ -59,7 +61,7 @@ class Session:
         self, dataset: Dataset, overrides: Values, instance: dg.DagsterInstance, run: dg.DagsterRun
     ) -> None:
         self.dataset, self.overrides, self.instance, self.run = dataset, overrides, instance, run
-        self.partition = run.tags.get("dagster/partition", LATEST)
+        self.partition = run.tags.get(_PARTITION_TAG, LATEST)
         self.unsent = False
         self.record = self._new_record()
 
@@ -94,7 +96,8 @@ class Session:
         try:
             self.record.params = flatten(self.snapshot.settings.model_dump(mode="json"))
             yield self.snapshot
-            self.unsent = True
+            # Reading the input alone makes no snapshot, and gets no MLflow run.
+            self.unsent = _PARTITION_TAG in self.run.tags
         except BaseException as error:
             self.record.status = "FAILED"
             if isinstance(error, UserError | OSError):

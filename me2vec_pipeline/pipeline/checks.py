@@ -11,6 +11,7 @@ from me2vec_pipeline.pipeline.snapshot import Snapshot
 
 CHECKS = ("specialty", "node_classification", "link_prediction", "readmission")
 MOVED_COSINE = 0.5
+_NAMED = 5
 
 
 def run_check(snapshot: Snapshot, name: str) -> Output:
@@ -112,13 +113,11 @@ def drift(snapshot: Snapshot) -> dict[str, Any]:
     elif aligned["median_cosine"] is None:
         finding = Finding("drift", "too little data", "no common service is shared with the anchor")
     else:
-        moved = [entry["service"] for entry in aligned["moved"] if entry["cosine"] < MOVED_COSINE]
+        moved = [f"{m['service']} (cosine {m['cosine']:.2f})" for m in aligned["moved"][:_NAMED]]
         finding = Finding(
             "drift",
             "passed" if aligned["median_cosine"] >= MOVED_COSINE else "warning",
-            f"moved most since {aligned['anchor']}: {'; '.join(moved)}"
-            if moved
-            else "no service moved far",
+            f"moved most since {aligned['anchor']}: {'; '.join(moved)}",
             metrics={"median_cosine": aligned["median_cosine"]},
         )
     return summarize("drift", [finding])

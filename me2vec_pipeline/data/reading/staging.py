@@ -104,6 +104,11 @@ class Stager:
             cells = [" AND ".join(f"c{position} IS NULL" for position in used)]
             for n, f in fields.items():
                 column = f"c{positions[n]}"
+                if f.kind in ("integer", "number") and _groups_with_points(batch[column]):
+                    raise UserError(
+                        f"{table.label}: in column '{f.column or n}', numbers such as 1.200 could "
+                        "be thousands or fractions. Save it without thousands separators."
+                    )
                 cells += _typed(column, batch.schema.field(column).type, f.kind)
             self.db.register("batch", batch)
             self.db.execute(f"INSERT INTO {name} SELECT {', '.join(cells)} FROM batch")
@@ -205,6 +210,15 @@ def _tidy(batch: pa.RecordBatch, positions: list[int], whole_numbers: set[int]) 
                 column = pc.if_else(pc.is_in(column, pa.array(_BLANKS)), None, column)
         columns.append(column)
     return pa.table(columns, [f"c{position}" for position in positions])
+
+
+def _groups_with_points(cells: pa.ChunkedArray) -> bool:
+    """Whether only some cells have a point, and each of those before three digits."""
+    if cells.type != pa.large_string():
+        return False
+    pointed = cells.filter(pc.match_substring(cells, "."))
+    grouped = pc.match_substring_regex(pointed, r"^-?[1-9]\d{0,2}(\.\d{3})+$")
+    return 0 < len(pointed) < len(cells) - cells.null_count and pc.all(grouped).as_py()
 
 
 def _typed(column: str, arrow_type: pa.DataType, kind: Kind) -> list[str]:
