@@ -12,6 +12,7 @@ from me2vec_pipeline.graphs.skipgram import fit_sequences
 from me2vec_pipeline.graphs.sparse import THREADS, Sparse, entry_rows, normalize_rows
 
 DIMENSIONS, HEADS, BATCH, NEGATIVES = 128, 4, 512, 10
+FIRST_RATE = 0.1  # so short a training scores lower at gensim's 0.025
 
 
 def load_with_pandas(folder: Path) -> pd.DataFrame:
@@ -57,6 +58,7 @@ def walk_vectors(library: str, graph: Sparse, length: int, context: int, passes:
             length,
             context,
             workers=THREADS,
+            alpha=FIRST_RATE,
         )
         model.train(10 * passes, verbose=False)
         vectors = np.zeros((nodes, DIMENSIONS), np.float32)
@@ -83,7 +85,7 @@ def walk_vectors(library: str, graph: Sparse, length: int, context: int, passes:
         walks = dgl.sampling.random_walk(
             walker, torch.arange(nodes).repeat(10), length=length, prob="weight"
         )[0].numpy()
-    return fit_sequences(walks, nodes, DIMENSIONS, context, 5, passes, 0, THREADS)
+    return fit_sequences(walks, nodes, DIMENSIONS, context, 5, passes, 0, THREADS, FIRST_RATE)
 
 
 def gat_specialties(

@@ -4,8 +4,8 @@ import numba
 import numpy as np
 import scipy.sparse as sp
 
-from me2vec_pipeline.baselines.node2vec import WALKS, embed_walks, walk_length
 from me2vec_pipeline.baselines.service_methods import ServiceMethod
+from me2vec_pipeline.baselines.training import QUICK_ON_DENSE_GRAPH, WALKS, embed_walks, walk_length
 from me2vec_pipeline.embedding.journeys import Journeys
 from me2vec_pipeline.errors import NotEnoughData
 from me2vec_pipeline.graphs.cooccurrence import cooccurrence
@@ -36,4 +36,6 @@ class DeepWalk(ServiceMethod):
             walks = csrgraph(spare).random_walks(walk_length(self), WALKS, np.arange(len(linked)))
         finally:
             numba.set_num_threads(threads)
-        return embed_walks(self, np.append(linked, -1)[walks], len(journeys.services))
+        return embed_walks(
+            self, np.append(linked, -1)[walks], len(journeys.services), QUICK_ON_DENSE_GRAPH
+        )

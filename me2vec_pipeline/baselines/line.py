@@ -6,7 +6,7 @@ import numba
 import numpy as np
 
 from me2vec_pipeline.baselines.method import GraphMethod, LinkVectors, as_one_graph
-from me2vec_pipeline.baselines.node2vec import NEGATIVES
+from me2vec_pipeline.baselines.training import NEGATIVES
 from me2vec_pipeline.embedding.journeys import Journeys
 from me2vec_pipeline.graphs.cooccurrence import CONTEXT_POWER
 from me2vec_pipeline.graphs.sparse import Sparse, entry_rows, unit_rows
@@ -28,7 +28,7 @@ class Line(GraphMethod):
         noise = graph.sum(axis=1).astype(np.float64) ** CONTEXT_POWER
         # Looking up a long table drawn once is much faster than drawing by weight each time.
         noise_table = rng.choice(len(noise), 2_000_000, p=noise / noise.sum())
-        draws = max(graph.nnz * 10, len(vectors) * 200) * (10 if self.thorough else 1)
+        draws = max(graph.nnz * 10, len(vectors) * 200) * (10 if self.thorough else 4)
         blocks = 1 + draws // _DRAWS_A_BLOCK
         for block in range(blocks):
             edge = rng.choice(graph.nnz, draws // blocks, p=weights / weights.sum())

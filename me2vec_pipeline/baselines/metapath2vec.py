@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from me2vec_pipeline.baselines.method import Method, damped
-from me2vec_pipeline.baselines.node2vec import WALKS, embed_walks, walk_length
+from me2vec_pipeline.baselines.training import QUICK_ON_DENSE_GRAPH, WALKS, embed_walks, walk_length
 from me2vec_pipeline.embedding.doctors import doctor_services
 from me2vec_pipeline.embedding.journeys import Journeys
 from me2vec_pipeline.errors import NotApplicable
@@ -33,7 +33,8 @@ class Metapath2Vec(Method):
         walks = metapath_walks(
             [*there, *back], WALKS, walk_length(self) * 3 // 2, self.settings.seed
         )
-        vectors = embed_walks(self, walks[walks[:, 1] >= 0], doctor + len(journeys.doctors))
+        nodes = doctor + len(journeys.doctors)
+        vectors = embed_walks(self, walks[walks[:, 1] >= 0], nodes, QUICK_ON_DENSE_GRAPH)
         self.patients_, self.services_, self.doctors_ = np.split(vectors, [service, doctor])
         return self
 

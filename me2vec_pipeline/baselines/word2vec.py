@@ -2,11 +2,9 @@
 
 import numpy as np
 
-from me2vec_pipeline.baselines.node2vec import NEGATIVES
 from me2vec_pipeline.baselines.service_methods import ServiceMethod
+from me2vec_pipeline.baselines.training import THOROUGH, SkipGram, embed_sentences
 from me2vec_pipeline.embedding.journeys import Journeys
-from me2vec_pipeline.graphs.skipgram import fit_sequences
-from me2vec_pipeline.graphs.sparse import unit_rows
 
 _CONTEXT = 10
 _LONGEST_SENTENCE = 10_000  # gensim ignores the rest
@@ -15,18 +13,15 @@ _QUICK_EVENTS = 600_000  # read in all passes together
 
 class Word2Vec(ServiceMethod):
     def service_vectors(self, journeys: Journeys) -> np.ndarray:
-        s, events = self.settings, len(journeys.service)
+        seed, events = self.settings.seed, len(journeys.service)
         # Events at one moment are stored by code, an order that means nothing.
         order = np.lexsort(
-            (np.random.default_rng(s.seed).random(events), journeys.time, journeys.journey)
+            (np.random.default_rng(seed).random(events), journeys.time, journeys.journey)
         )
         sentences = np.split(
             journeys.service[order],
             np.union1d(journeys.offsets, np.arange(0, events, _LONGEST_SENTENCE)),
         )
-        passes = 30 if self.thorough else int(np.clip(_QUICK_EVENTS // events, 2, 10))
-        return unit_rows(
-            fit_sequences(
-                sentences, len(journeys.services), s.dimensions, _CONTEXT, NEGATIVES, passes, s.seed
-            )
-        )
+        quick = SkipGram(_CONTEXT, int(np.clip(_QUICK_EVENTS // events, 2, 10)), first_rate=0.1)
+        recipe = THOROUGH._replace(passes=30) if self.thorough else quick
+        return embed_sentences(self, sentences, len(journeys.services), recipe)

@@ -21,10 +21,11 @@ class Recipe:
     length: int  # the latest events that are kept
     epochs: int
     learning_rate: float
+    least_steps: int = 0  # small data gets more epochs
 
 
 PAPER = Recipe(hidden=256, length=400, epochs=20, learning_rate=1e-4)
-QUICK = Recipe(hidden=64, length=100, epochs=5, learning_rate=2e-3)
+QUICK = Recipe(hidden=64, length=100, epochs=5, learning_rate=2e-3, least_steps=125)
 
 
 class Recurrent(nn.Module):
@@ -88,7 +89,7 @@ def train_and_score(
         torch.manual_seed(seed)
         model = best = Recurrent(services, recipe.hidden).to(DEVICE)
         optimizer, best_score = Adam(model.parameters()), -1.0
-        for _ in range(recipe.epochs):
+        for _ in range(max(recipe.epochs, recipe.least_steps // -(-len(train) // _BATCH))):
             model.train()
             for bucket, *inputs in _batches(journeys, train, recipe.length, rng):
                 loss = nn.functional.binary_cross_entropy_with_logits(

@@ -46,6 +46,7 @@ def fit_sequences(
     passes: int,
     seed: int,
     workers: int = 1,
+    first_rate: float = 0.025,
 ) -> np.ndarray:
     """gensim's Word2Vec, which is reproducible with one worker only. Negative numbers are skipped."""
     from gensim.models import Word2Vec
@@ -57,6 +58,7 @@ def fit_sequences(
         negative=negatives,
         epochs=passes,
         sg=1,
+        alpha=first_rate,
         min_count=1,
         seed=seed,
         workers=workers,

@@ -11,7 +11,8 @@ from me2vec_pipeline.reporting.tables import MIN_SHOWN_COUNT, Row, check_rows, m
 Methods = Mapping[str, Mapping[str, Any]]
 _EFFORTS = {
     "quick": "Effort: quick. Node classification has 5 repeats, the rivals train briefly, and the LSTM is "
-    "small (64 units, the last 100 events, 5 epochs, 3 repeats). compare.effort=paper gives the paper's.",
+    "small (64 units, the last 100 events, 5 epochs or more on small data, 3 repeats). "
+    "compare.effort=paper gives the paper's.",
     "paper": "Effort: paper. Node classification has 10 repeats, and the LSTM has 256 units, the last 400 "
     "events, 20 epochs and 10 repeats.",
 }
