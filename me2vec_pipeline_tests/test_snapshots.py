@@ -69,7 +69,7 @@ class Project:
                 )
             else:
                 data = definitions.resolve_sensor_def("claims_input_changed").evaluate_tick(
-                    dg.build_sensor_context(**given)
+                    dg.build_sensor_context(instance_ref=instance.get_ref(), **given)
                 )
         return [request.partition_key for request in data.run_requests]
 
