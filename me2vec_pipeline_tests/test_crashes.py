@@ -9,6 +9,7 @@ import sys
 
 import dagster as dg
 import pytest
+from sqlalchemy.exc import OperationalError
 
 from me2vec_pipeline import tracking
 from me2vec_pipeline.cli import main
@@ -135,6 +136,22 @@ def test_a_full_disk(project, monkeypatch, writes):
     assert project.export() == good
     cli(*project.run)
     assert project.export() != good
+
+
+def test_a_disk_too_full_for_dagster_to_record_the_failure(project, monkeypatch):
+    def full(*_, **__):
+        raise OperationalError("INSERT", None, Exception("database or disk is full"))
+
+    with monkeypatch.context() as patch:
+        patch.setattr(dg.DagsterInstance, "handle_new_event", full)
+        assert "database or disk is full" in refusal(*project.run)
+    cli(*project.run)
+    with open_instance(project.home) as instance:
+        assert [run.status.value for run in instance.get_runs()] == [
+            "SUCCESS",
+            "FAILURE",
+            "SUCCESS",
+        ]
 
 
 def test_two_runs_of_one_partition_at_once_in_a_new_home(project):

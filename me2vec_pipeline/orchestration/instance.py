@@ -2,6 +2,8 @@
 
 import os
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -48,9 +50,15 @@ def open_instance(home: Home) -> dg.DagsterInstance:
         return dg.DagsterInstance.from_config(str(folder))
 
 
-def sign_of_life(home: Home, run_id: str) -> Path:
-    """A run's process locks a file like this one, and removes it when it ends in good order."""
-    return home.folder("running") / f"{run_id}.{time.time_ns()}"
+@contextmanager
+def sign_of_life(home: Home, run_id: str) -> Iterator[None]:
+    """A file that is locked while a run's process works, and stays if that ends out of order."""
+    marker = home.create().folder("running") / f"{run_id}.{time.time_ns()}"
+    with FileLock(f"{marker}.lock"):
+        marker.touch()
+        yield
+        marker.unlink()
+    Path(f"{marker}.lock").unlink(missing_ok=True)
 
 
 def tidy_up(home: Home, instance: dg.DagsterInstance) -> None:
@@ -60,7 +68,7 @@ def tidy_up(home: Home, instance: dg.DagsterInstance) -> None:
             with FileLock(f"{marker}.lock").acquire(blocking=False):
                 run = instance.get_run_by_id(marker.stem)
                 if marker.exists() and run and not run.is_finished:
-                    instance.report_run_failed(run, "Its process was killed.")
+                    instance.report_run_failed(run, "Its process ended before it did.")
                 marker.unlink(missing_ok=True)
             Path(f"{marker}.lock").unlink(missing_ok=True)
         except Timeout:

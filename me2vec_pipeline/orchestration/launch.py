@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from uuid import uuid4
 
 import dagster as dg
+from sqlalchemy.exc import OperationalError
 
 from me2vec_pipeline.errors import UserError
 from me2vec_pipeline.orchestration.factory import build_definitions
-from me2vec_pipeline.orchestration.instance import open_instance, tidy_up
+from me2vec_pipeline.orchestration.instance import open_instance, sign_of_life, tidy_up
 from me2vec_pipeline.orchestration.resource import Dataset
 
 _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
@@ -24,16 +26,23 @@ class Launcher:
     def run(self, job: str, partition: str | None) -> dict[str, str]:
         """Returns the finished run's tags. A failed run raises its cause."""
         definition = self._definitions.resolve_job_def(self.dataset.job_name(job))
-        with open_instance(self.dataset.home) as instance:
-            tidy_up(self.dataset.home, instance)
-            self.dataset.add_partitions(instance, [partition] if partition else [])
-            result = definition.execute_in_process(
-                _QUIET, instance, partition, raise_on_error=False
-            )
-            if not result.success:
-                raise _cause(result)
-            run = instance.get_run_by_id(result.run_id)
-            return dict(run.tags) if run else {}
+        home, run_id = self.dataset.home, str(uuid4())
+        try:
+            with open_instance(home) as instance:
+                tidy_up(home, instance)
+                self.dataset.add_partitions(instance, [partition] if partition else [])
+                with sign_of_life(home, run_id):
+                    result = definition.execute_in_process(
+                        _QUIET, instance, partition, raise_on_error=False, run_id=run_id
+                    )
+                run = instance.get_run_by_id(run_id)
+        except OperationalError as error:
+            raise UserError(
+                f"Dagster's database could not be used: {error.orig}. Is the disk full?"
+            ) from None
+        if not result.success:
+            raise _cause(result)
+        return dict(run.tags) if run else {}
 
 
 def _cause(result: dg.ExecuteInProcessResult) -> BaseException:

@@ -4,11 +4,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import dagster as dg
-from filelock import FileLock
 
 from me2vec_pipeline import tracking
 from me2vec_pipeline.config import Settings, Values, flatten, merge, resolve
@@ -118,15 +116,9 @@ def session_resource(dataset: Dataset) -> dg.ResourceDefinition:
     def session(context: dg.InitResourceContext) -> Iterator[Session]:
         assert context.instance and context.run
         opened = Session(dataset, context.resource_config, context.instance, context.run)
-        marker = sign_of_life(dataset.home.create(), context.run.run_id)
-        with FileLock(f"{marker}.lock"):
-            marker.touch()
-            try:
-                yield opened
-            finally:
-                marker.unlink()
-                Path(f"{marker}.lock").unlink()
-                if opened.unsent:
-                    opened.send()
+        with sign_of_life(dataset.home, context.run.run_id):
+            yield opened
+            if opened.unsent:
+                opened.send()
 
     return session
