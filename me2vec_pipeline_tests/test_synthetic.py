@@ -26,6 +26,7 @@ def test_the_population_has_what_real_claims_have(claims):
     assert covered.date.between(covered.enrolment_start, covered.enrolment_end).all()
 
 
-def test_no_outcome_is_trivially_separable(finished):
+def test_no_task_is_trivially_separable(finished):
     metrics = json.loads((finished["out"] / "metrics.json").read_text())
     assert all(value < 0.97 for name, value in metrics.items() if name.endswith("auroc"))
+    assert 0.5 < metrics["specialty/accuracy"] < 0.95

@@ -1,6 +1,7 @@
 """The synthetic doctors: regions, practices and the habits of referral between them."""
 
 import numpy as np
+import pandas as pd
 
 from me2vec_pipeline.synthetic.conditions import HOSPITAL, PRIMARY_CARE, SPECIALTIES
 
@@ -9,6 +10,10 @@ PRACTICES_A_REGION = 5
 MISSING_SPECIALTY = 0.08
 HABITUAL_REFERRAL, OTHER_REGION = 0.65, 0.05
 _BUSY_SPECIALTIES = {PRIMARY_CARE: 8.0, HOSPITAL: 1.5, "Cardiology": 2.5, "Orthopedics": 1.5}
+# As in real provider files, these shares are registered under internal medicine instead.
+_INTERNISTS = {PRIMARY_CARE: 0.4, HOSPITAL: 0.3} | dict.fromkeys(
+    ("Cardiology", "Endocrinology", "Nephrology", "Pulmonology", "Gastroenterology"), 0.1
+)
 
 
 class Network:
@@ -24,7 +29,8 @@ class Network:
         self.practice = self.region * PRACTICES_A_REGION + rng.integers(
             PRACTICES_A_REGION, size=size
         )
-        self.specialty_missing = rng.random(size) < MISSING_SPECIALTY
+        missing = rng.random(size) < MISSING_SPECIALTY
+        self.registered = _registered(self.specialty, rng.spawn(1)[0]).mask(missing)
         # Above 1 a doctor favours the common codes, below 1 the rare ones.
         self.coding_style = rng.lognormal(0, 0.3, size)
 
@@ -53,3 +59,8 @@ class Network:
         region = np.where(chance > 1 - OTHER_REGION, anywhere, self.region[family_doctor])
         usual = self._favourite[self.practice[family_doctor], specialty]
         return np.where(chance < HABITUAL_REFERRAL, usual, self.local(region, specialty, rng))
+
+
+def _registered(specialty: np.ndarray, rng: np.random.Generator) -> pd.Series:
+    names = pd.Series(np.array(SPECIALTIES)[specialty])
+    return names.mask(rng.random(len(names)) < names.map(_INTERNISTS), "Internal medicine")

@@ -13,7 +13,6 @@ import pyarrow.parquet
 
 from me2vec_pipeline.config import SyntheticSettings
 from me2vec_pipeline.synthetic.catalogue import Catalogue
-from me2vec_pipeline.synthetic.conditions import SPECIALTIES
 from me2vec_pipeline.synthetic.network import Network
 from me2vec_pipeline.synthetic.population import FIRST_DAY, draw_population
 
@@ -138,9 +137,9 @@ def _blocks(db: duckdb.DuckDBPyConnection, settings: SyntheticSettings) -> Itera
     rng = np.random.default_rng(settings.seed)
     doctors = settings.doctors or max(20, settings.patients // PATIENTS_A_DOCTOR)
     network, catalogue = Network(doctors, rng), Catalogue(settings.services)
-    specialty = pd.Series(np.array(SPECIALTIES)[network.specialty]).mask(network.specialty_missing)
     db.register(
-        "doctors", pd.DataFrame({"doctor_id": 9000000 + np.arange(doctors), "specialty": specialty})
+        "doctors",
+        pd.DataFrame({"doctor_id": 9000000 + np.arange(doctors), "specialty": network.registered}),
     )
     codes = catalogue.codes.reset_index(names="service")
     db.register("codes", codes.assign(concept_id=2_000_000_001 + codes.service))
