@@ -29,7 +29,7 @@ AGE_BANDS = {
     "age_80_up": (80, 200),
 }
 LATER_SHARE = 0.3
-_LEAST_A_BIN = 11
+_OUTCOMES_A_BIN = 20  # on average; with fewer, a calibration curve is noise
 
 
 @dataclass
@@ -165,7 +165,7 @@ def _curves(labels: np.ndarray, risk: np.ndarray) -> dict[str, list[list[float]]
     found, missed = ordered.cumsum(), (1 - ordered).cumsum()
     grid = np.linspace(0, 1, 21)
     precision = (found / (found + missed))[np.searchsorted(found / found[-1], grid[1:] - 1e-9)]
-    bins = np.array_split(np.argsort(risk), max(1, min(10, len(risk) // _LEAST_A_BIN)))
+    bins = np.array_split(np.argsort(risk), np.clip(found[-1] // _OUTCOMES_A_BIN, 2, 10))
     return {
         "roc": [
             grid.tolist(),
@@ -173,7 +173,7 @@ def _curves(labels: np.ndarray, risk: np.ndarray) -> dict[str, list[list[float]]
         ],
         "precision_recall": [grid[1:].tolist(), precision.round(3).tolist()],
         "calibration": [
-            [round(float(values[rows].mean()), 2) for rows in bins] for values in (risk, labels)
+            [round(float(values[rows].mean()), 3) for rows in bins] for values in (risk, labels)
         ],
     }
 
