@@ -52,6 +52,27 @@ def test_a_loaded_model_reproduces_vectors_in_any_batch_or_order(model, events, 
     np.testing.assert_allclose(found, model.transform(events).loc[found.index], atol=1e-5)
 
 
+@pytest.mark.parametrize(
+    "retyped",
+    [
+        {"date": lambda e: pd.to_datetime(e.date).dt.date},
+        {"date": lambda e: pd.to_datetime(e.date)},
+        {"patient_id": lambda e: e.patient_id.astype(float)},
+        {"patient_id": lambda e: e.patient_id.astype("Int64"), "description": None},
+        {"patient_id": lambda e: e.patient_id.astype(object), "encounter_id": np.nan},
+    ],
+)
+def test_column_types_change_nothing(model, events, retyped):
+    np.testing.assert_array_equal(
+        model.transform(events.assign(**retyped)), model.transform(events)
+    )
+
+
+def test_an_id_too_long_for_a_float_is_refused(model, events):
+    with pytest.raises(UserError, match="rounded"):
+        model.transform(events.assign(patient_id=events.patient_id + 1e17))
+
+
 def test_a_sample_is_embedded_from_its_window_alone(model, events):
     samples = pd.DataFrame(
         {

@@ -29,7 +29,8 @@ def settings_for(model: Model, values: dict) -> Settings:
 def load_cohort(db: sql.Database, tables: list[InputTable], settings: Settings) -> list[dict]:
     """Create the `cohort_*` tables of all that `tables` hold. Returns the account of their rows."""
     quality = records.load_records(db, tables, settings)
-    cohort.open_snapshot(db, None)
+    last_day = "SELECT max(last_known_at)::DATE FROM spellings WHERE exclusion IS NULL"
+    cohort.open_snapshot(db, sql.scalar(db, last_day))
     cohort.build_cohort(db, settings)
     return quality
 

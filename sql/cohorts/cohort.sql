@@ -16,10 +16,12 @@ WHERE service IS DISTINCT FROM previous;
 CREATE TABLE patient_sizes AS
 SELECT patient_id, count(*) AS events FROM events_without_repeats GROUP BY patient_id;
 
+-- Needed only where there is a floor.
 CREATE TABLE common_services AS
 SELECT service
 FROM events_without_repeats
 SEMI JOIN (FROM patient_sizes WHERE events >= getvariable('min_events')) USING (patient_id)
+WHERE getvariable('min_code_count') > 1
 GROUP BY service
 HAVING count(*) >= getvariable('min_code_count');
 
@@ -54,11 +56,15 @@ CREATE VIEW kept_events AS
 SELECT patient, service, doctor_id, time
 FROM events_without_repeats
 INNER JOIN cohort_patients USING (patient_id)
-SEMI JOIN common_services USING (service);
+WHERE getvariable('min_code_count') = 1 OR service IN (FROM common_services);
+
+CREATE TABLE kept_nodes AS
+SELECT service, doctor_id FROM kept_events GROUP BY GROUPING SETS (service, doctor_id);
 
 CREATE TABLE service_numbers AS
 SELECT service, (row_number() OVER (ORDER BY service) - 1)::INTEGER AS number
-FROM (SELECT DISTINCT service FROM kept_events);
+FROM kept_nodes
+WHERE service IS NOT NULL;
 
 CREATE VIEW cohort_services AS
 SELECT number AS service, service_id, code_system, code, description
@@ -69,7 +75,7 @@ ORDER BY number;
 CREATE TABLE cohort_doctors AS
 SELECT (row_number() OVER (ORDER BY doctor_id) - 1)::INTEGER AS doctor, doctor_id, specialty
 FROM (
-    SELECT DISTINCT doctor_id FROM kept_events WHERE doctor_id IS NOT NULL
+    SELECT doctor_id FROM kept_nodes WHERE doctor_id IS NOT NULL
     UNION
     SELECT doctor_id FROM known_care_team SEMI JOIN cohort_patients USING (patient_id)
 )

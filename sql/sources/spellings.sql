@@ -10,7 +10,8 @@ FROM (
         description,
         exclusion,
         count(*) AS events,
-        min(coalesce(known_at, time)) AS first_known_at
+        min(coalesce(known_at, time)) AS first_known_at,
+        max(coalesce(known_at, time)) AS last_known_at
     FROM source_events
     GROUP BY ALL
 );

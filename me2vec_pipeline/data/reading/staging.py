@@ -24,6 +24,7 @@ _NOT_READ = {
     "integer": "not a whole number",
     "number": "not a number",
 } | dict.fromkeys(_DATE_KINDS, "not a possible date")
+_EXACT_FLOATS = 2**53
 MAX_BLANK_SHARE = 0.5
 
 
@@ -99,8 +100,8 @@ class Stager:
             columns += [f'"{n}_raw" VARCHAR'] * (f.kind in _NOT_READ)
         self.db.execute(f"CREATE TABLE {name} ({', '.join(columns)})")
         used = sorted(set(positions.values()))
-        whole = {positions[n] for n, f in fields.items() if f.kind == "integer"}
-        for batch in _read_ahead(_tidy(batch, used, whole) for batch in table.batches(used)):
+        kinds = {positions[n]: f.kind for n, f in fields.items()}
+        for batch in _read_ahead(_tidy(batch, used, kinds) for batch in table.batches(used)):
             cells = [" AND ".join(f"c{position} IS NULL" for position in used)]
             for n, f in fields.items():
                 column = f"c{positions[n]}"
@@ -189,11 +190,11 @@ def _locate(table: InputTable, header: list[str], fields: Mapping[str, Field]) -
     return positions
 
 
-def _tidy(batch: pa.RecordBatch, positions: list[int], whole_numbers: set[int]) -> pa.Table:
+def _tidy(batch: pa.RecordBatch, positions: list[int], kinds: dict[int, Kind]) -> pa.Table:
     """Trim text, turn the usual spellings of 'nothing' into null and keep local clock times."""
     columns = []
     for position, column in zip(positions, batch.columns, strict=True):
-        if position in whole_numbers:
+        if kinds[position] == "integer":
             with suppress(pa.ArrowException):  # a batch with any other cell is left to SQL
                 column = column.cast(pa.int64())
         if pa.types.is_dictionary(column.type):
@@ -202,6 +203,9 @@ def _tidy(batch: pa.RecordBatch, positions: list[int], whole_numbers: set[int]) 
             column = pc.local_timestamp(column)
         elif pa.types.is_floating(column.type):
             column = pc.if_else(pc.is_nan(column), None, column)
+            if kinds[position] == "id" and (pc.max(pc.abs(column)).as_py() or 0) < _EXACT_FLOATS:
+                with suppress(pa.ArrowInvalid):  # whole ids, made floats by a blank among them
+                    column = column.cast(pa.int64())
         elif column.type in (pa.string(), pa.large_string(), pa.string_view()):
             column = pc.utf8_trim_whitespace(column.cast(pa.large_string()))
             if pc.min(pc.binary_length(column), skip_nulls=True).as_py() in range(
@@ -231,8 +235,8 @@ def _typed(column: str, arrow_type: pa.DataType, kind: Kind) -> list[str]:
     if kind in _DATE_KINDS:
         typed = pa.types.is_date(arrow_type) or pa.types.is_timestamp(arrow_type)
         value = f"possible_{kind}({f'{column}::TIMESTAMP' if typed else f'read_iso_date({text})'})"
-    elif kind == "integer" and pa.types.is_integer(arrow_type):
-        value = column
+    elif kind in ("integer", "id") and pa.types.is_integer(arrow_type):
+        return [column, "NULL"]
     else:
         value = f"read_{kind}({text})"
     return [value, f"CASE WHEN {value} IS NULL THEN {text} END"]

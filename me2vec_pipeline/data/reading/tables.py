@@ -9,6 +9,7 @@ import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from datetime import date
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
@@ -307,6 +308,12 @@ class Frame(InputTable):
         return [plain_name(name) for name in self.frame.columns]
 
     def batches(self, positions: list[int]) -> Iterator[pa.RecordBatch]:
-        columns = (self.frame.iloc[:, position] for position in positions)
-        arrays = [pa.array(c.astype("string") if c.dtype == object else c) for c in columns]
+        arrays = [self._array(self.frame.iloc[:, position]) for position in positions]
         yield from pa.table(arrays, [str(at) for at in positions]).to_batches(BATCH_ROWS)
+
+    @staticmethod
+    def _array(column: Any) -> pa.Array:
+        # Objects may be of any mix of types. Plain dates, as Parquet gives, are slow to spell out.
+        if column.dtype == object and not set(map(type, column.to_numpy())) <= {date, type(None)}:
+            column = column.astype("string")
+        return pa.array(column)
