@@ -1,5 +1,6 @@
 """Prints each chosen benchmark as a Markdown table."""
 
+import subprocess
 import sys
 from importlib import import_module
 
@@ -20,16 +21,24 @@ BENCHMARKS = {
 }
 
 
+def _print_table(name: str) -> None:
+    benchmark, rows = getattr(import_module(f"benchmarks.{BENCHMARKS[name]}"), name), []
+    for row in benchmark():
+        print(*row.values(), sep=" | ", file=sys.stderr, flush=True)
+        rows.append(row)
+    print(f"\n## {name}\n\n{benchmark.__doc__}\n\n{as_markdown(rows)}", flush=True)
+
+
 @click.command()
 @click.argument("names", nargs=-1, type=click.Choice(list(BENCHMARKS)))
 def main(names: tuple[str, ...]) -> None:
     """Run the named benchmarks, or all of them."""
+    if len(names) == 1:
+        _print_table(*names)
+        return
+    # A command inherits its parent's peak memory, so each benchmark gets a process of its own.
     for name in names or BENCHMARKS:
-        benchmark, rows = getattr(import_module(f"benchmarks.{BENCHMARKS[name]}"), name), []
-        for row in benchmark():
-            print(*row.values(), sep=" | ", file=sys.stderr, flush=True)
-            rows.append(row)
-        print(f"\n## {name}\n\n{benchmark.__doc__}\n\n{as_markdown(rows)}", flush=True)
+        subprocess.run([sys.executable, "-m", "benchmarks", name], check=True)
 
 
 if __name__ == "__main__":
