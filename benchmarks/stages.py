@@ -233,12 +233,6 @@ def stages() -> Iterator[Row]:
     yield _row("patients", "default", of_patients, _patients, OURS, folders, 0)
     for epochs in (1, 5):
         yield _row("patients", f"epochs {epochs}", of_patients, _patients, "torch", folders, epochs)
-    yield _row(
-        "patients",
-        "one epoch, paper settings, whole stays",
-        lambda _: None,
-        _paper_epochs,
-        OURS,
-        folders,
-        1,
-    )
+    for epochs in (1, 10):
+        setting = f"epochs {epochs} with set-up, paper settings, whole stays"
+        yield _row("patients", setting, lambda _: None, _paper_epochs, OURS, folders, epochs)
