@@ -83,7 +83,7 @@ services:
 
   code:
     <<: *dagster
-    command: [dagster, code-server, start, --host=0.0.0.0, --port=4000, -m, me2vec_pipeline.orchestration.definitions]
+    command: [dagster, code-server, start, --host=0.0.0.0, --port=4000, -m, me2vec_pipeline.defs.definitions]
     depends_on:
       postgres: { condition: service_healthy }
     healthcheck:

@@ -1,4 +1,4 @@
 load_from:
   - python_module:
-      module_name: me2vec_pipeline.orchestration.definitions
+      module_name: me2vec_pipeline.defs.definitions
       location_name: me2vec

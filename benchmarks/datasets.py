@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from me2vec_pipeline.config import resolve
-from me2vec_pipeline.data.home import Home
 from me2vec_pipeline.pipeline.snapshot import Snapshot
+from me2vec_pipeline.storage.home import Home
 
 DATA = Path(os.environ.get("ME2VEC_TEST_DATA", "../shared/data")).resolve()
 TOOLS = Path(os.environ.get("ME2VEC_TOOLS", DATA.parent / "tools")).resolve()

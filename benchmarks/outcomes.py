@@ -9,12 +9,12 @@ import pandas as pd
 from sklearn.model_selection import StratifiedGroupKFold
 
 from benchmarks.datasets import DATA, snapshot
-from me2vec_pipeline.baselines.plain import TfIdf
 from me2vec_pipeline.config import ModelSettings, merge, nest, resolve_model
 from me2vec_pipeline.config.presets import PAPER_MODEL
 from me2vec_pipeline.embedding.journeys import Journeys
 from me2vec_pipeline.embedding.model import Model
 from me2vec_pipeline.evaluation import metrics
+from me2vec_pipeline.evaluation.baselines.plain import TfIdf
 from me2vec_pipeline.evaluation.classifiers import Features, predict
 from me2vec_pipeline.reporting.tables import Row, with_interval
 

@@ -9,11 +9,11 @@ import scipy.sparse as sp
 from threadpoolctl import threadpool_limits
 
 from benchmarks.datasets import snapshot
-from me2vec_pipeline.baselines.me2vec import ME2VecMethod
-from me2vec_pipeline.baselines.method import LinkVectors, damped
-from me2vec_pipeline.baselines.plain import Popularity
 from me2vec_pipeline.config import nest, resolve_model
 from me2vec_pipeline.evaluation import links, metrics
+from me2vec_pipeline.evaluation.baselines.me2vec import ME2VecMethod
+from me2vec_pipeline.evaluation.baselines.method import LinkVectors, damped
+from me2vec_pipeline.evaluation.baselines.plain import Popularity
 from me2vec_pipeline.evaluation.splits import HiddenEdges
 from me2vec_pipeline.reporting.tables import Row, with_interval
 

@@ -7,17 +7,17 @@ import pandas as pd
 from sklearn.model_selection import StratifiedKFold
 
 from benchmarks.datasets import DATA
-from me2vec_pipeline.baselines.code_counts import CodeCounts
 from me2vec_pipeline.config import ReadingSettings, merge, resolve_model
 from me2vec_pipeline.config.presets import PAPER_MODEL
-from me2vec_pipeline.data.reading.discovery import find_tables
-from me2vec_pipeline.embedding import billing
-from me2vec_pipeline.embedding.services import fit_service_counts
-from me2vec_pipeline.embedding.specialty_training import fit_classifier
+from me2vec_pipeline.embedding.doctors.specialty_training import fit_classifier
+from me2vec_pipeline.embedding.services.stage import fit_service_counts
 from me2vec_pipeline.evaluation import metrics
+from me2vec_pipeline.evaluation.baselines.code_counts import CodeCounts
 from me2vec_pipeline.evaluation.classifiers import predict
 from me2vec_pipeline.evaluation.specialty import BASELINE_C
+from me2vec_pipeline.inference import billing
 from me2vec_pipeline.reporting.tables import Row, with_interval
+from me2vec_pipeline.sources.reading.discovery import find_tables
 
 LEAST_DOCTORS = 20
 ONE_NETWORK = {

@@ -22,20 +22,21 @@ import pandas as pd
 from benchmarks import peers
 from benchmarks.datasets import DATA, full_size_eicu, scratch, snapshot, yardstick
 from benchmarks.outcomes import eicu_problems
-from me2vec_pipeline.baselines.code_counts import CodeCounts
 from me2vec_pipeline.config import ReadingSettings, nest, resolve, resolve_model
-from me2vec_pipeline.data.home import Home
-from me2vec_pipeline.data.reading.discovery import find_tables
-from me2vec_pipeline.embedding import billing, storage
-from me2vec_pipeline.embedding.hybrids import hybrid_edges
+from me2vec_pipeline.embedding.doctors.specialty_training import fit_classifier
+from me2vec_pipeline.embedding.graphs.cooccurrence import cooccurrence
+from me2vec_pipeline.embedding.graphs.sparse import unit_rows
 from me2vec_pipeline.embedding.journeys import Journeys
-from me2vec_pipeline.embedding.patients import fit_patients
-from me2vec_pipeline.embedding.services import fit_service_counts, fit_services
-from me2vec_pipeline.embedding.specialty_training import fit_classifier
-from me2vec_pipeline.graphs.cooccurrence import cooccurrence
-from me2vec_pipeline.graphs.sparse import unit_rows
+from me2vec_pipeline.embedding.patients.hybrids import hybrid_edges
+from me2vec_pipeline.embedding.patients.stage import fit_patients
+from me2vec_pipeline.embedding.services.stage import fit_service_counts, fit_services
+from me2vec_pipeline.evaluation.baselines.code_counts import CodeCounts
+from me2vec_pipeline.inference import billing
 from me2vec_pipeline.pipeline.snapshot import Snapshot
 from me2vec_pipeline.reporting.tables import Row
+from me2vec_pipeline.sources.reading.discovery import find_tables
+from me2vec_pipeline.storage import saved_model
+from me2vec_pipeline.storage.home import Home
 
 os.environ["DGLBACKEND"] = "pytorch"
 sys.modules["nptyping"] = MagicMock()  # PecanPy only annotates with it, and it needs NumPy 1
@@ -113,8 +114,8 @@ def _patients(library: str, folders: dict[str, Path], epochs: int) -> pd.DataFra
     journeys = journeys.windows_of(
         pd.read_parquet(folders["samples"] / "samples.parquet").query("task == 'long_stay'")
     )
-    doctors, settings = storage.load_doctors(folders["doctors"]), resolve_model("default", {})
-    placed = storage.load_services(folders["services"]).place(journeys.services)
+    doctors, settings = saved_model.load_doctors(folders["doctors"]), resolve_model("default", {})
+    placed = saved_model.load_services(folders["services"]).place(journeys.services)
     with _clock():
         if library == OURS:
             vectors = fit_patients(journeys, placed, doctors, settings).embed(
@@ -134,17 +135,17 @@ def _patients(library: str, folders: dict[str, Path], epochs: int) -> pd.DataFra
 def _paper_epochs(library: str, folders: dict[str, Path], epochs: int) -> None:
     journeys, doctors = (
         Journeys.read(folders["cohort"], "eicu"),
-        storage.load_doctors(folders["doctors"]),
+        saved_model.load_doctors(folders["doctors"]),
     )
     settings = resolve_model("paper", nest({"patients.epochs": epochs}))
     edges = hybrid_edges(
         journeys,
-        storage.load_services(folders["services"]).place(journeys.services),
+        saved_model.load_services(folders["services"]).place(journeys.services),
         doctors,
         settings,
     )
     with _clock():
-        import_module("me2vec_pipeline.embedding.proximity_gradient").fit(edges, settings)
+        import_module("me2vec_pipeline.embedding.patients.proximity_gradient").fit(edges, settings)
 
 
 def _measured(work: Callable, library: str, *arguments: Any) -> tuple[Any, float, float]:

@@ -4,15 +4,15 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from me2vec_pipeline.api import ME2Vec, PatientIndex
     from me2vec_pipeline.errors import UserError
-    from me2vec_pipeline.vectorizer import PatientVectorizer
+    from me2vec_pipeline.inference.api import ME2Vec, PatientIndex
+    from me2vec_pipeline.inference.vectorizer import PatientVectorizer
 
 __all__ = ["ME2Vec", "PatientIndex", "PatientVectorizer", "UserError"]
 _MODULES = {
-    "ME2Vec": "api",
-    "PatientIndex": "api",
-    "PatientVectorizer": "vectorizer",
+    "ME2Vec": "inference.api",
+    "PatientIndex": "inference.api",
+    "PatientVectorizer": "inference.vectorizer",
     "UserError": "errors",
 }
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from me2vec_pipeline.api import ME2Vec
+from me2vec_pipeline.inference.api import ME2Vec
 
 
 @dataclass(frozen=True)

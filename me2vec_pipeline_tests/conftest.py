@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from me2vec_pipeline.data.home import Home
+from me2vec_pipeline.storage.home import Home
 from me2vec_pipeline.tracking import client
 from me2vec_pipeline_tests.helpers import SMALL, cli
 

@@ -11,11 +11,13 @@ import pandas as pd
 from click.testing import CliRunner
 
 from me2vec_pipeline.cli import main
+from me2vec_pipeline.cohorts import cohort
 from me2vec_pipeline.config import nest, resolve, resolve_model
-from me2vec_pipeline.data import cohort, records, sql
-from me2vec_pipeline.data.reading.tables import Frame
 from me2vec_pipeline.embedding.journeys import Journeys
 from me2vec_pipeline.schema import COHORT_TABLES
+from me2vec_pipeline.sources import records
+from me2vec_pipeline.sources.reading.tables import Frame
+from me2vec_pipeline.storage import sql
 
 ROOT = Path(__file__).parents[1]
 ME2VEC = str(Path(sys.executable).with_name("me2vec"))

@@ -4,10 +4,10 @@ from html.parser import HTMLParser
 import pytest
 
 from me2vec_pipeline import tracking
-from me2vec_pipeline.data.home import Home
-from me2vec_pipeline.data.results import find_result
 from me2vec_pipeline.reporting.report import flow
 from me2vec_pipeline.reporting.tables import as_markdown
+from me2vec_pipeline.storage.home import Home
+from me2vec_pipeline.storage.results import find_result
 from me2vec_pipeline_tests.helpers import SMALL, cli, communities, refusal, write_tables
 
 HOSTILE = "<script>alert(1)</script> & <b>$x^$</b>"

@@ -13,10 +13,10 @@ from sqlalchemy.exc import OperationalError
 
 from me2vec_pipeline import tracking
 from me2vec_pipeline.cli import main
-from me2vec_pipeline.data import store
-from me2vec_pipeline.data.home import Home
-from me2vec_pipeline.data.results import find_result
-from me2vec_pipeline.orchestration.instance import open_instance
+from me2vec_pipeline.defs.instance import open_instance
+from me2vec_pipeline.storage import store
+from me2vec_pipeline.storage.home import Home
+from me2vec_pipeline.storage.results import find_result
 from me2vec_pipeline.tracking import client
 from me2vec_pipeline_tests.helpers import (
     ME2VEC,

@@ -17,7 +17,7 @@ import pytest
 import yaml
 
 from me2vec_pipeline import tracking
-from me2vec_pipeline.data.home import Home
+from me2vec_pipeline.storage.home import Home
 from me2vec_pipeline_tests.helpers import ROOT, cli, free_port, listening, vectors, wait_for
 from me2vec_pipeline_tests.test_snapshots import months
 

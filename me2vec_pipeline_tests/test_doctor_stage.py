@@ -4,12 +4,12 @@ import pytest
 import scipy.sparse as sp
 import torch
 
-from me2vec_pipeline.embedding import attention
-from me2vec_pipeline.embedding.doctors import Activity
-from me2vec_pipeline.embedding.edge_ops import HAS_DGL, Edges
+from me2vec_pipeline.embedding.doctors import attention
+from me2vec_pipeline.embedding.doctors.edge_ops import HAS_DGL, Edges
+from me2vec_pipeline.embedding.doctors.stage import Activity
+from me2vec_pipeline.embedding.graphs.optimize import Adam, tensor
 from me2vec_pipeline.embedding.model import Model
-from me2vec_pipeline.embedding.services import PlacedServices
-from me2vec_pipeline.graphs.optimize import Adam, tensor
+from me2vec_pipeline.embedding.services.stage import PlacedServices
 from me2vec_pipeline_tests.helpers import (
     cli,
     communities,

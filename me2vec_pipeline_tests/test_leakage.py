@@ -6,14 +6,14 @@ import pytest
 import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components
 
-from me2vec_pipeline.baselines.registry import METHODS
 from me2vec_pipeline.config import nest, resolve
-from me2vec_pipeline.data.home import Home
-from me2vec_pipeline.data.results import find_result
 from me2vec_pipeline.embedding.model import Model
 from me2vec_pipeline.evaluation import experiments
+from me2vec_pipeline.evaluation.baselines.registry import METHODS
 from me2vec_pipeline.evaluation.outcomes import cross_predict
 from me2vec_pipeline.evaluation.splits import hide_edges
+from me2vec_pipeline.storage.home import Home
+from me2vec_pipeline.storage.results import find_result
 from me2vec_pipeline_tests.helpers import (
     SMALL,
     cli,

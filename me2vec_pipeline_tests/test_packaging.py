@@ -24,7 +24,7 @@ def test_a_wheel_built_from_the_sdist_runs_outside_the_checkout(tmp_path):
     zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(tmp_path / "site")
 
     script = f"""from me2vec_pipeline.cli import main
-from me2vec_pipeline.data.sql import SQL_FOLDER
+from me2vec_pipeline.storage.sql import SQL_FOLDER
 assert SQL_FOLDER.is_relative_to({str(tmp_path / "site")!r})
 main(["run", "--no-checks", "--set", "synthetic.patients=200"])"""
     subprocess.run(

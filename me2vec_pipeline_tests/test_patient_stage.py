@@ -3,12 +3,12 @@ import pandas as pd
 import pytest
 from scipy.special import log_softmax
 
-from me2vec_pipeline.embedding import proximity_gradient
-from me2vec_pipeline.embedding.hybrids import hybrid_edges
+from me2vec_pipeline.embedding.graphs.optimize import tensor
+from me2vec_pipeline.embedding.graphs.sparse import unit_rows
 from me2vec_pipeline.embedding.journeys import Journeys
 from me2vec_pipeline.embedding.model import Model
-from me2vec_pipeline.graphs.optimize import tensor
-from me2vec_pipeline.graphs.sparse import unit_rows
+from me2vec_pipeline.embedding.patients import proximity_gradient
+from me2vec_pipeline.embedding.patients.hybrids import hybrid_edges
 from me2vec_pipeline_tests.helpers import (
     cli,
     communities,

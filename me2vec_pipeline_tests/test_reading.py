@@ -10,9 +10,9 @@ import pandas as pd
 import pytest
 
 from me2vec_pipeline.config import ReadingSettings
-from me2vec_pipeline.data.reading.discovery import find_tables
-from me2vec_pipeline.embedding.billing import read_billing
 from me2vec_pipeline.errors import UserError
+from me2vec_pipeline.inference.billing import read_billing
+from me2vec_pipeline.sources.reading.discovery import find_tables
 from me2vec_pipeline_tests.helpers import events_of, loaded
 
 HEADER = ["patient_id", "date", "code", "doctor_id"]
@@ -173,7 +173,7 @@ def test_a_file_without_a_header_shows_none_of_its_cells(tmp_path):
 
 @pytest.mark.parametrize("name", ["claims.csv", "claims.csv.gz", "claims.parquet"])
 def test_too_many_rows_are_refused_before_they_are_read(tmp_path, monkeypatch, name):
-    monkeypatch.setattr("me2vec_pipeline.data.records.MAX_EVENTS", 100)
+    monkeypatch.setattr("me2vec_pipeline.sources.records.MAX_EVENTS", 100)
     rows = pd.DataFrame({"patient_id": range(200), "date": "not a date", "code": "a"})
     (rows.to_parquet if name.endswith("parquet") else rows.to_csv)(tmp_path / name, index=False)
     with pytest.raises(UserError, match=r"about 20[01] rows, and the limit is 100"):

@@ -10,10 +10,10 @@ import pandas as pd
 import pytest
 
 from me2vec_pipeline import tracking
-from me2vec_pipeline.data.home import Home
-from me2vec_pipeline.data.results import LATEST, find_result
-from me2vec_pipeline.orchestration.factory import build_definitions, known_datasets
-from me2vec_pipeline.orchestration.instance import open_instance
+from me2vec_pipeline.defs.factory import build_definitions, known_datasets
+from me2vec_pipeline.defs.instance import open_instance
+from me2vec_pipeline.storage.home import Home
+from me2vec_pipeline.storage.results import LATEST, find_result
 from me2vec_pipeline_tests.helpers import (
     SMALL,
     cli,

@@ -6,12 +6,12 @@ import pandas as pd
 import pytest
 import scipy.sparse as sp
 
-from me2vec_pipeline.embedding.services import fit_services
+from me2vec_pipeline.embedding.graphs import skipgram, walks
+from me2vec_pipeline.embedding.graphs.cooccurrence import cooccurrence, positive_pmi
+from me2vec_pipeline.embedding.graphs.factorize import factorize
+from me2vec_pipeline.embedding.graphs.sparse import unit_rows
+from me2vec_pipeline.embedding.services.stage import fit_services
 from me2vec_pipeline.errors import NotEnoughData
-from me2vec_pipeline.graphs import skipgram, walks
-from me2vec_pipeline.graphs.cooccurrence import cooccurrence, positive_pmi
-from me2vec_pipeline.graphs.factorize import factorize
-from me2vec_pipeline.graphs.sparse import unit_rows
 from me2vec_pipeline_tests.helpers import communities, journeys_of, model_settings
 
 

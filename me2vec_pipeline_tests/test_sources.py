@@ -5,8 +5,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from me2vec_pipeline.data import cohort, contract
+from me2vec_pipeline.cohorts import cohort
 from me2vec_pipeline.errors import UserError
+from me2vec_pipeline.storage import contract
 from me2vec_pipeline_tests.helpers import (
     cli,
     events_of,

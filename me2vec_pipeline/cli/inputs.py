@@ -17,7 +17,7 @@ from me2vec_pipeline.errors import UserError
 @options.home
 def init(path: str, out: Path, home: Path | None) -> None:
     """Write a commented config for the records at PATH."""
-    from me2vec_pipeline.data.proposal import propose_config
+    from me2vec_pipeline.sources.proposal import propose_config
 
     if out.exists():
         raise UserError(f"{out} exists. Name another file with --out.")
@@ -51,7 +51,7 @@ def generate(out: Path, layout: str, suffix: str, home: Path | None, **sizes: in
 
     from me2vec_pipeline.config import resolve
     from me2vec_pipeline.config.presets import CLL_STUDY
-    from me2vec_pipeline.pipeline.output_folder import replacing
+    from me2vec_pipeline.storage.output_folder import replacing
     from me2vec_pipeline.synthetic import write_population
 
     settings = resolve({"synthetic": sizes}).synthetic
@@ -78,8 +78,8 @@ def generate(out: Path, layout: str, suffix: str, home: Path | None, **sizes: in
 @options.home
 def fetch(name: str, out: Path | None, url: str | None, home: Path | None) -> None:
     """Download the open eICU demo from PhysioNet (ODbL 1.0)."""
-    from me2vec_pipeline.data.fetch import EICU_DEMO_URL, fetch_eicu_demo
-    from me2vec_pipeline.data.home import Home
+    from me2vec_pipeline.sources.fetch import EICU_DEMO_URL, fetch_eicu_demo
+    from me2vec_pipeline.storage.home import Home
 
     out = out or Home.locate(home).create().root / "downloads" / name
     fetch_eicu_demo(out, url or EICU_DEMO_URL)

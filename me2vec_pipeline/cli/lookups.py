@@ -10,9 +10,9 @@ from me2vec_pipeline.errors import UserError
 if TYPE_CHECKING:
     import pandas as pd
 
-    from me2vec_pipeline.data.results import Result
     from me2vec_pipeline.embedding.journeys import Journeys
     from me2vec_pipeline.embedding.model import Model
+    from me2vec_pipeline.storage.results import Result
 
 listing = options.together(
     click.option(
@@ -40,7 +40,7 @@ def _show(table: "pd.DataFrame", as_json: bool, title: str) -> None:
 
 
 def _model(result: "Result") -> "Model":
-    from me2vec_pipeline.embedding.storage import load_model
+    from me2vec_pipeline.storage.saved_model import load_model
 
     return load_model(result.step("model").folder / "model")
 
@@ -49,7 +49,7 @@ def _journey(result: "Result", patient_id: str) -> "Journeys":
     import pandas as pd
 
     from me2vec_pipeline.embedding.journeys import Journeys
-    from me2vec_pipeline.lookup.neighbours import find_row
+    from me2vec_pipeline.inference.lookup.neighbours import find_row
 
     folder = result.step("cohort").folder
     ids = pd.read_parquet(folder / "patients.parquet", columns=["patient_id"]).patient_id
@@ -72,8 +72,8 @@ def similar(
     **which: Any,
 ) -> None:
     """List the nearest neighbours of a service, doctor or patient."""
-    from me2vec_pipeline.lookup.neighbours import find_service
-    from me2vec_pipeline.lookup.stored import stored_vectors
+    from me2vec_pipeline.inference.lookup.neighbours import find_service
+    from me2vec_pipeline.inference.lookup.stored import stored_vectors
 
     asked: dict[Any, str | None] = {"services": service, "doctors": doctor, "patients": patient}
     if len(levels := [level for level, wanted in asked.items() if wanted is not None]) != 1:
@@ -94,7 +94,7 @@ def similar(
 @listing
 def recommend(patient: str, specialty: str | None, top: int, as_json: bool, **which: Any) -> None:
     """List the likeliest doctors whom a patient has not seen yet."""
-    from me2vec_pipeline.lookup.recommendation import recommend
+    from me2vec_pipeline.inference.lookup.recommendation import recommend
 
     result = options.chosen_result(**which)
     ranked = recommend(_model(result), _journey(result, patient), top, specialty)
@@ -113,7 +113,7 @@ def explain(
 ) -> None:
     """Show what lies behind a vector or a match."""
     from me2vec_pipeline.embedding.journeys import Journeys
-    from me2vec_pipeline.lookup import explanation
+    from me2vec_pipeline.inference.lookup import explanation
 
     if not (doctor or patient) or (like and (doctor or not patient)):
         raise UserError("Give --doctor, --patient, both, or --patient with --like.")

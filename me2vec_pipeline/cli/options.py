@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 if TYPE_CHECKING:
-    from me2vec_pipeline.data.results import Result
+    from me2vec_pipeline.storage.results import Result
 
 Decorator = Callable[[Any], Any]
 SOURCES = ("synthetic", "eicu", "claims", "synpuf", "omop", "meds")
@@ -67,8 +67,8 @@ result = together(
 def chosen_result(
     home: Path | None, dataset: str | None, as_of: date | None, kind: Any = "results"
 ) -> "Result":
-    from me2vec_pipeline.data.home import Home
-    from me2vec_pipeline.data.results import find_result
+    from me2vec_pipeline.storage.home import Home
+    from me2vec_pipeline.storage.results import find_result
 
     return find_result(Home.locate(home), dataset, as_of, kind)
 

@@ -23,7 +23,7 @@ def export(out: Path, formats: tuple[str, ...], **which: Any) -> None:
     """Write a result's vectors, events, samples, metrics and model."""
     result = options.chosen_result(**which)
 
-    from me2vec_pipeline.pipeline.export import export
+    from me2vec_pipeline.reporting.export import export
 
     export(result, out, formats)
     click.echo(f"Wrote {result.manifest['dataset']} as of {result.manifest['as_of']} to {out}.")
@@ -60,10 +60,10 @@ def report(out: Path, **which: Any) -> None:
 def embed(folder: Path, samples: str | None, out: Path, home: Path | None, **chosen: Any) -> None:
     """Embed new patients and doctors with a saved model."""
     from me2vec_pipeline.config import merge
-    from me2vec_pipeline.data.records import left_out
-    from me2vec_pipeline.embedding.new_data import settings_for
-    from me2vec_pipeline.embedding.storage import load_model
-    from me2vec_pipeline.pipeline.embed import embed_files
+    from me2vec_pipeline.inference.embed import embed_files
+    from me2vec_pipeline.inference.new_data import settings_for
+    from me2vec_pipeline.sources.records import left_out
+    from me2vec_pipeline.storage.saved_model import load_model
 
     values, *others = options.chosen_values(**chosen).values()
     if others or "input" not in values:
@@ -102,10 +102,10 @@ def embed(folder: Path, samples: str | None, out: Path, home: Path | None, **cho
 def specialty(location: str, out: Path, assignments: tuple[str, ...], home: Path | None) -> None:
     """Infer the blank specialties of a doctor-by-code table."""
     from me2vec_pipeline.config import merge, parse_assignments, resolve
-    from me2vec_pipeline.data.reading.discovery import find_tables
-    from me2vec_pipeline.data.records import left_out
-    from me2vec_pipeline.embedding import billing
+    from me2vec_pipeline.inference import billing
     from me2vec_pipeline.reporting.vector_files import write_csv
+    from me2vec_pipeline.sources.reading.discovery import find_tables
+    from me2vec_pipeline.sources.records import left_out
 
     settings, tables = (
         resolve(merge(billing.SETTINGS, parse_assignments(assignments))),

@@ -11,7 +11,7 @@ from me2vec_pipeline.cli import options
 from me2vec_pipeline.errors import NotEnoughData, UserError
 
 if TYPE_CHECKING:
-    from me2vec_pipeline.orchestration.launch import Launcher
+    from me2vec_pipeline.defs.launch import Launcher
 
 as_of_option = options.date_option("--as-of", help="Use only what was known by this date.")
 no_checks = click.option("--no-checks", is_flag=True, help="Skip the evaluation checks.")
@@ -20,7 +20,7 @@ no_checks = click.option("--no-checks", is_flag=True, help="Skip the evaluation 
 def _launchers(home: Path | None, **chosen: Any) -> Iterator["Launcher"]:
     """One for each chosen dataset, which is recorded in the home once its work has succeeded."""
     from me2vec_pipeline.config import resolve
-    from me2vec_pipeline.data.home import Home
+    from me2vec_pipeline.storage.home import Home
     from me2vec_pipeline.tracking import start_courier
 
     located = Home.locate(home)
@@ -29,8 +29,8 @@ def _launchers(home: Path | None, **chosen: Any) -> Iterator["Launcher"]:
         resolve(values)  # a mistyped setting stops everything at once
     start_courier(located.create())
 
-    from me2vec_pipeline.orchestration.launch import Launcher
-    from me2vec_pipeline.orchestration.resource import Dataset
+    from me2vec_pipeline.defs.launch import Launcher
+    from me2vec_pipeline.defs.resource import Dataset
 
     for name, values in datasets.items():
         yield Launcher(Dataset(located, name, values))
@@ -38,8 +38,8 @@ def _launchers(home: Path | None, **chosen: Any) -> Iterator["Launcher"]:
 
 
 def _run_snapshot(launcher: "Launcher", job: str, as_of: date | None) -> tuple[str, dict[str, str]]:
-    from me2vec_pipeline.data.results import LATEST
     from me2vec_pipeline.pipeline.publishing import too_small
+    from me2vec_pipeline.storage.results import LATEST
 
     partition = str(as_of or LATEST)
     tags = launcher.run(job, partition)
@@ -54,8 +54,8 @@ def _run_snapshot(launcher: "Launcher", job: str, as_of: date | None) -> tuple[s
 @no_checks
 def run(as_of: date | None, no_checks: bool, **chosen: Any) -> None:
     """Build, check and log the vectors. Without options, on built-in synthetic claims."""
-    from me2vec_pipeline.data.results import find_result
     from me2vec_pipeline.reporting.summary import run_summary
+    from me2vec_pipeline.storage.results import find_result
 
     for launcher in _launchers(**chosen):
         _, tags = _run_snapshot(launcher, "unchecked" if no_checks else "main", as_of)
@@ -69,8 +69,8 @@ def run(as_of: date | None, no_checks: bool, **chosen: Any) -> None:
 @click.option("--no-checks", is_flag=True, hidden=True)
 def compare(as_of: date | None, no_checks: bool, **chosen: Any) -> None:
     """Run the paper's experiments over every method."""
-    from me2vec_pipeline.data.results import find_result
     from me2vec_pipeline.reporting.summary import comparison_summary
+    from me2vec_pipeline.storage.results import find_result
 
     for launcher in _launchers(**chosen):
         _, tags = _run_snapshot(launcher, "compare", as_of)
@@ -125,8 +125,8 @@ def backfill(first: date, last: date, no_checks: bool, **chosen: Any) -> None:
 @options.home
 def ui(port: int, mlflow_port: int, config: Path | None, home: Path | None) -> None:
     """Serve Dagster and MLflow on this machine only."""
-    from me2vec_pipeline.data.home import Home
-    from me2vec_pipeline.orchestration.servers import serve
+    from me2vec_pipeline.defs.servers import serve
+    from me2vec_pipeline.storage.home import Home
 
     serve(Home.locate(home), port, mlflow_port, config, click.echo)
 
@@ -142,8 +142,8 @@ def ui(port: int, mlflow_port: int, config: Path | None, home: Path | None) -> N
 @options.home
 def prune(keep: int | None, spare_hours: float, dry_run: bool, home: Path | None) -> None:
     """Remove old snapshots, and outputs that no result needs."""
-    from me2vec_pipeline.data import results
-    from me2vec_pipeline.data.home import Home
+    from me2vec_pipeline.storage import results
+    from me2vec_pipeline.storage.home import Home
 
     snapshots, size = results.prune(Home.locate(home), keep, spare_hours, dry_run)
     click.echo(

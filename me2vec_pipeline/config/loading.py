@@ -9,9 +9,10 @@ from typing import Any, TypeVar, get_origin
 
 from pydantic import ValidationError
 
+from me2vec_pipeline.config.claims import CLAIMS_COLUMNS
 from me2vec_pipeline.config.model import ModelSettings
 from me2vec_pipeline.config.presets import PAPER_MODEL, preset_layers
-from me2vec_pipeline.config.settings import CLAIMS_COLUMNS, Settings
+from me2vec_pipeline.config.settings import Settings
 from me2vec_pipeline.errors import UserError
 
 Values = dict[str, Any]

@@ -13,9 +13,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from me2vec_pipeline.data.sources import SOURCES
-from me2vec_pipeline.graphs.sparse import Sparse, binary, column_sizes, count_pairs, merge_rows
+from me2vec_pipeline.embedding.graphs.sparse import (
+    Sparse,
+    binary,
+    column_sizes,
+    count_pairs,
+    merge_rows,
+)
 from me2vec_pipeline.schema import COHORT_TABLES
+from me2vec_pipeline.sources import SOURCES
 
 NO_DOCTOR = -1
 MINUTE = 60_000_000  # times are microseconds
@@ -157,6 +163,17 @@ class Journeys:
         matrix = Sparse((np.ones(len(tile), np.float32), self.service.copy(), bounds), shape)
         matrix.sum_duplicates()
         return matrix
+
+    def shards(self) -> Iterator[Self]:
+        yield self
+
+    def sample(self, most_events: int, seed: int) -> Self:
+        if len(self.time) <= most_events:
+            return self
+        events = np.bincount(self.person, self.sizes)
+        order = np.random.default_rng(seed).permutation(np.unique(self.person))
+        drawn = order[: 1 + np.searchsorted(np.cumsum(events[order]), most_events)]
+        return self.take(np.flatnonzero(np.isin(self.person, drawn)))
 
     def take(self, rows: np.ndarray) -> Self:
         return self._spans(rows, self.offsets[rows], self.offsets[rows + 1], self._team_of(rows))

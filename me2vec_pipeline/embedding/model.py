@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from me2vec_pipeline.config import ModelSettings
-from me2vec_pipeline.embedding.doctors import Activity, DoctorStage, fit_doctors
+from me2vec_pipeline.embedding.doctors.stage import Activity, DoctorStage, fit_doctors
 from me2vec_pipeline.embedding.journeys import Journeys
-from me2vec_pipeline.embedding.patients import PatientStage, fit_patients
-from me2vec_pipeline.embedding.recommender import Recommender, fit_recommender
-from me2vec_pipeline.embedding.services import PlacedServices, ServiceStage, fit_services
+from me2vec_pipeline.embedding.patients.recommender import Recommender, fit_recommender
+from me2vec_pipeline.embedding.patients.stage import PatientStage, fit_patients
+from me2vec_pipeline.embedding.services.stage import PlacedServices, ServiceStage, fit_services
 
 Level = Literal["services", "doctors", "patients"]
 

@@ -8,8 +8,8 @@ import scipy.sparse as sp
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
-from me2vec_pipeline.graphs.sparse import Sparse
-from me2vec_pipeline.graphs.threads import one_thread
+from me2vec_pipeline.embedding.graphs.sparse import Sparse
+from me2vec_pipeline.embedding.graphs.threads import one_thread
 
 Features: TypeAlias = np.ndarray | Sparse
 

@@ -11,12 +11,12 @@ import numpy as np
 import pandas as pd
 from sklearn.model_selection import StratifiedGroupKFold
 
-from me2vec_pipeline.baselines.method import Method
-from me2vec_pipeline.baselines.registry import Entry
 from me2vec_pipeline.config import ModelSettings, Settings
 from me2vec_pipeline.embedding.journeys import Journeys, microseconds
 from me2vec_pipeline.errors import NotApplicable, NotEnoughData
 from me2vec_pipeline.evaluation import classifiers, links, metrics
+from me2vec_pipeline.evaluation.baselines.method import Method
+from me2vec_pipeline.evaluation.baselines.registry import Entry
 from me2vec_pipeline.evaluation.outcomes import require_both_classes, scorable
 from me2vec_pipeline.evaluation.splits import chance_of, fold_of
 

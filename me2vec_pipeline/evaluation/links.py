@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 
-from me2vec_pipeline.baselines.me2vec import ME2VecMethod
-from me2vec_pipeline.baselines.method import LinkVectors
-from me2vec_pipeline.baselines.plain import Popularity
 from me2vec_pipeline.config import Settings
 from me2vec_pipeline.embedding.journeys import Journeys
 from me2vec_pipeline.errors import NotApplicable, NotEnoughData
+from me2vec_pipeline.evaluation.baselines.me2vec import ME2VecMethod
+from me2vec_pipeline.evaluation.baselines.method import LinkVectors
+from me2vec_pipeline.evaluation.baselines.plain import Popularity
 from me2vec_pipeline.evaluation.classifiers import predict
 from me2vec_pipeline.evaluation.metrics import Metrics, beside_baseline, mean_of, ranking
 from me2vec_pipeline.evaluation.splits import HiddenEdges, draw_strangers, fold_of, hide_edges

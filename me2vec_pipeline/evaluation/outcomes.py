@@ -5,16 +5,16 @@ import logging
 import numpy as np
 import pandas as pd
 
-from me2vec_pipeline.baselines.code_counts import CodeCounts
 from me2vec_pipeline.config import Settings
+from me2vec_pipeline.embedding.graphs.threads import side_by_side
 from me2vec_pipeline.embedding.journeys import Journeys
 from me2vec_pipeline.embedding.model import Model
 from me2vec_pipeline.errors import NotEnoughData
+from me2vec_pipeline.evaluation.baselines.code_counts import CodeCounts
 from me2vec_pipeline.evaluation.classifiers import flag, predict
 from me2vec_pipeline.evaluation.metrics import beside_baseline, f1_scores, ranking
 from me2vec_pipeline.evaluation.splits import fold_of
 from me2vec_pipeline.evaluation.verdicts import Finding, judge
-from me2vec_pipeline.graphs.threads import side_by_side
 
 log = logging.getLogger(__name__)
 

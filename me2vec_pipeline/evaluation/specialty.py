@@ -2,19 +2,19 @@
 
 import numpy as np
 
-from me2vec_pipeline.baselines.code_counts import CodeCounts
 from me2vec_pipeline.config import Settings
-from me2vec_pipeline.embedding.doctors import caseloads
+from me2vec_pipeline.embedding.doctors.specialty_training import fit_classifier
+from me2vec_pipeline.embedding.doctors.stage import caseloads
+from me2vec_pipeline.embedding.graphs.sparse import sample_rows
+from me2vec_pipeline.embedding.graphs.threads import side_by_side
 from me2vec_pipeline.embedding.journeys import Journeys
-from me2vec_pipeline.embedding.services import PlacedServices
-from me2vec_pipeline.embedding.specialty_training import fit_classifier
+from me2vec_pipeline.embedding.services.stage import PlacedServices
 from me2vec_pipeline.errors import NotApplicable, NotEnoughData
+from me2vec_pipeline.evaluation.baselines.code_counts import CodeCounts
 from me2vec_pipeline.evaluation.classifiers import predict
 from me2vec_pipeline.evaluation.metrics import beside_baseline, f1_scores
 from me2vec_pipeline.evaluation.splits import fold_of
 from me2vec_pipeline.evaluation.verdicts import Finding, judge
-from me2vec_pipeline.graphs.sparse import sample_rows
-from me2vec_pipeline.graphs.threads import side_by_side
 
 BASELINE_C = 10.0  # with many classes, the default of 1 would underfit the baseline
 

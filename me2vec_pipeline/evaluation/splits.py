@@ -7,8 +7,8 @@ import pandas as pd
 import scipy.sparse as sp
 from scipy.sparse.csgraph import minimum_spanning_tree
 
+from me2vec_pipeline.embedding.graphs.sparse import Sparse, binary
 from me2vec_pipeline.embedding.journeys import Journeys
-from me2vec_pipeline.graphs.sparse import Sparse, binary
 
 
 def chance_of(ids: pd.Series | np.ndarray, seed: int) -> np.ndarray:

@@ -5,9 +5,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from me2vec_pipeline.data.store import Output, code_version
 from me2vec_pipeline.evaluation.verdicts import Finding, attempt, summarize
 from me2vec_pipeline.pipeline.snapshot import Snapshot
+from me2vec_pipeline.storage.store import Output, code_version
 
 CHECKS = ("specialty", "node_classification", "link_prediction", "readmission")
 MOVED_COSINE = 0.5
@@ -30,7 +30,7 @@ def finished_checks(snapshot: Snapshot) -> dict[str, Output]:
 
 def _inputs(snapshot: Snapshot, name: str) -> list[Any]:
     judged = snapshot.doctors if name == "specialty" else snapshot.patients
-    inputs = [judged.key, snapshot.chosen("evaluation"), code_version("evaluation", "baselines")]
+    inputs = [judged.key, snapshot.chosen("evaluation"), code_version("evaluation")]
     if name not in ("specialty", "link_prediction"):
         inputs += [snapshot.samples.summary["content"], snapshot.samples.summary["tasks"]]
     return inputs
@@ -71,13 +71,13 @@ def _outcomes(snapshot: Snapshot, check: str, lacking: str) -> list[Finding]:
 
 
 def _specialty(snapshot: Snapshot) -> list[Finding]:
-    from me2vec_pipeline.embedding import storage
     from me2vec_pipeline.evaluation.specialty import score_specialty
+    from me2vec_pipeline.storage import saved_model
 
-    placed = storage.load_services(snapshot.services.folder).place(snapshot.journeys.services)
+    placed = saved_model.load_services(snapshot.services.folder).place(snapshot.journeys.services)
     outputs = (
         snapshot.settings.dimensions
-        - storage.load_doctors(snapshot.doctors.folder).referral_dimensions
+        - saved_model.load_doctors(snapshot.doctors.folder).referral_dimensions
     )
     return [
         attempt(

@@ -6,7 +6,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from me2vec_pipeline.baselines.registry import (
+from me2vec_pipeline.config import ModelSettings, flatten, merge, nest, resolve_model
+from me2vec_pipeline.errors import NotApplicable, NotEnoughData, UserError
+from me2vec_pipeline.evaluation.baselines.registry import (
     EXPERIMENTS,
     LINKS,
     METHODS,
@@ -15,12 +17,10 @@ from me2vec_pipeline.baselines.registry import (
     REFERENCE,
     Entry,
 )
-from me2vec_pipeline.config import ModelSettings, flatten, merge, nest, resolve_model
-from me2vec_pipeline.data.results import Result, publish
-from me2vec_pipeline.data.store import Output, code_version
-from me2vec_pipeline.errors import NotApplicable, NotEnoughData, UserError
 from me2vec_pipeline.evaluation.verdicts import CLEARLY_WORSE, Finding, beats_chance, summarize
 from me2vec_pipeline.pipeline.snapshot import MODEL_CODE, Snapshot
+from me2vec_pipeline.storage.results import Result, publish
+from me2vec_pipeline.storage.store import Output, code_version
 
 log = logging.getLogger(__name__)
 _HEADLINES = ("share_80/auroc", "link_prediction/auroc", "readmission/auroc", "people/auroc")
@@ -90,8 +90,8 @@ class Comparison:
         entry = contender.entry
 
         def build(folder: Path) -> dict[str, Any]:
-            from me2vec_pipeline.embedding.storage import write_arrays
             from me2vec_pipeline.evaluation import experiments
+            from me2vec_pipeline.storage.saved_model import write_arrays
 
             log.info("  %s", entry.title)
             trial = experiments.Trial(
@@ -125,7 +125,7 @@ class Comparison:
             ],
             [
                 snapshot.settings.compare.effort,
-                code_version(*MODEL_CODE, "evaluation", "baselines"),
+                code_version(*MODEL_CODE, "evaluation"),
             ],
         ]
         return snapshot.step(f"compare_{experiment}", inputs, build)
@@ -229,7 +229,7 @@ class Comparison:
     @cached_property
     def figures(self) -> Output:
         def build(folder: Path) -> dict[str, Any]:
-            from me2vec_pipeline.pipeline.paper_figures import draw
+            from me2vec_pipeline.reporting.paper_figures import draw
 
             settings = {
                 c.entry.title: c.settings

@@ -8,15 +8,15 @@ import numpy as np
 import pandas as pd
 
 from me2vec_pipeline.config import ModelSettings, Settings
-from me2vec_pipeline.embedding import storage
 from me2vec_pipeline.embedding.alignment import align
-from me2vec_pipeline.embedding.doctors import Activity, DoctorStage, fit_doctors
+from me2vec_pipeline.embedding.doctors.stage import Activity, DoctorStage, fit_doctors
 from me2vec_pipeline.embedding.journeys import Journeys, microseconds
 from me2vec_pipeline.embedding.model import Model
-from me2vec_pipeline.embedding.patients import fit_patients
-from me2vec_pipeline.embedding.services import PlacedServices, ServiceStage, fit_services
+from me2vec_pipeline.embedding.patients.stage import fit_patients
+from me2vec_pipeline.embedding.services.stage import PlacedServices, ServiceStage, fit_services
 from me2vec_pipeline.reporting import figures
 from me2vec_pipeline.reporting.tables import MIN_SHOWN_COUNT
+from me2vec_pipeline.storage import saved_model
 
 Summary = dict[str, Any]
 _MOVED_SHOWN = 15
@@ -31,7 +31,7 @@ def censor(journeys: Journeys, samples: pd.DataFrame) -> Journeys:
 
 def embed_services(folder: Path, journeys: Journeys, settings: ModelSettings) -> Summary:
     stage = fit_services(journeys, settings)
-    storage.save_services(stage, folder)
+    saved_model.save_services(stage, folder)
     shown = figures.shown_rows(stage.services.people)
     figures.service_map(stage.services.iloc[shown], stage.vectors[shown]).save(
         folder / "services.png"
@@ -58,7 +58,7 @@ def embed_doctors(
     folder: Path, journeys: Journeys, placed: PlacedServices, settings: ModelSettings
 ) -> Summary:
     stage = fit_doctors(journeys, placed, settings)
-    storage.save_doctors(stage, folder)
+    saved_model.save_doctors(stage, folder)
     if len(shown := figures.shown_rows(stage.doctors.people)):
         points = figures.principal_plane(stage.vectors[shown])
         chart = figures.doctor_map(
@@ -103,9 +103,9 @@ def embed_patients(
 ) -> Summary:
     placed = services.place(journeys.services)
     stage = fit_patients(training, placed, doctors, settings)
-    storage.save_patients(stage, folder)
+    saved_model.save_patients(stage, folder)
     vectors, known = stage.embed(journeys, placed, doctors, settings)
-    storage.write_arrays(
+    saved_model.write_arrays(
         folder / "patients.safetensors", {"vectors": vectors, "known_events": known}
     )
     return {
@@ -116,7 +116,7 @@ def embed_patients(
 
 def align_to_anchor(folder: Path, model: Model, anchor: Model, journeys: Journeys) -> Summary:
     rotations, shared = align(model, anchor, journeys)
-    storage.write_arrays(folder / "rotations.safetensors", rotations)
+    saved_model.write_arrays(folder / "rotations.safetensors", rotations)
     shown = shared[shared.people >= MIN_SHOWN_COUNT]
     moved = shown.nsmallest(_MOVED_SHOWN, "cosine")
     return {
@@ -136,12 +136,12 @@ def save_model(
     rules = settings.cohort.model_dump(include={"medications", "drop_repeats", "attending"})
     rules["own_codes_only"] = settings.cohort.min_code_count > 1
     model = replace(model.with_recommender(training), event_rules=rules)
-    storage.save_model(model, folder / "model")
+    saved_model.save_model(model, folder / "model")
     services, service_vectors = model.embed_services(journeys.services)
     doctors, doctor_vectors = model.embed_doctors(Activity.of(journeys), model.place(journeys))
     services.to_parquet(folder / "services.parquet")
     doctors.to_parquet(folder / "doctors.parquet")
-    storage.write_arrays(
+    saved_model.write_arrays(
         folder / "vectors.safetensors", {"services": service_vectors, "doctors": doctor_vectors}
     )
     return {"counts": {"bytes": sum(path.stat().st_size for path in (folder / "model").iterdir())}}

@@ -4,11 +4,11 @@ from datetime import date
 from pathlib import Path
 from typing import Any
 
-from me2vec_pipeline.data.home import read_json, write_json
-from me2vec_pipeline.data.results import LATEST, Result, publish
-from me2vec_pipeline.data.store import code_version, digest
 from me2vec_pipeline.pipeline.checks import CHECKS, finished_checks
 from me2vec_pipeline.pipeline.snapshot import DATA_CODE, MODEL_CODE, Snapshot
+from me2vec_pipeline.storage.home import read_json, write_json
+from me2vec_pipeline.storage.results import LATEST, Result, publish
+from me2vec_pipeline.storage.store import code_version, digest
 
 
 def publish_result(snapshot: Snapshot) -> Result:

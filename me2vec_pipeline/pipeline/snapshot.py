@@ -11,12 +11,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from me2vec_pipeline.cohorts.periods import period_ends
 from me2vec_pipeline.config import ModelSettings, Settings
-from me2vec_pipeline.data.home import Home
-from me2vec_pipeline.data.periods import period_ends
-from me2vec_pipeline.data.results import LATEST
-from me2vec_pipeline.data.store import Output, Store, code_version, digest
 from me2vec_pipeline.errors import NotEnoughData, UserError
+from me2vec_pipeline.storage.home import Home
+from me2vec_pipeline.storage.results import LATEST
+from me2vec_pipeline.storage.store import Output, Store, code_version, digest
 
 if TYPE_CHECKING:
     from types import ModuleType
@@ -26,8 +26,8 @@ if TYPE_CHECKING:
     from me2vec_pipeline.embedding.journeys import Journeys
     from me2vec_pipeline.embedding.model import Model
 
-DATA_CODE = ("data", "sql")
-MODEL_CODE = ("graphs", "embedding")
+DATA_CODE = ("sources", "cohorts", "sql")
+MODEL_CODE = ("embedding",)
 ANCHOR_EVENTS = 5000
 Summary = dict[str, Any]
 
@@ -79,7 +79,7 @@ class Snapshot:
 
     @cached_property
     def records(self) -> Output:
-        from me2vec_pipeline.pipeline import data_steps
+        from me2vec_pipeline.sources import steps as data_steps
 
         tables, inputs = self._inputs(compute=True)
         return self.step(
@@ -97,8 +97,8 @@ class Snapshot:
         return [(path, path.stat().st_size, path.stat().st_ctime_ns) for path in paths]
 
     def _inputs(self, compute: bool) -> tuple[list[Any], Any]:
-        from me2vec_pipeline.data.records import input_tables, keeps_time
-        from me2vec_pipeline.pipeline import data_steps
+        from me2vec_pipeline.sources import steps as data_steps
+        from me2vec_pipeline.sources.records import input_tables, keeps_time
 
         s = self.settings
         location = s.input or str(
@@ -135,26 +135,24 @@ class Snapshot:
 
     @cached_property
     def cohort(self) -> Output:
-        from me2vec_pipeline.pipeline import data_steps
+        from me2vec_pipeline.cohorts import steps as data_steps
 
         records = _sound(self.records)
         return self.step(
             "cohort",
             [records.key, self.as_of, self.settings.cohort.model_dump(exclude={"sample_events"})],
-            lambda folder: data_steps.select_cohort(
-                folder, self.settings, records.folder, self.as_of
-            ),
+            lambda folder: data_steps.select_cohort(folder, self.settings, self.as_of, records),
         )
 
     def label_checksums(self) -> list[str | None]:
-        from me2vec_pipeline.data.reading.discovery import find_tables
+        from me2vec_pipeline.sources.reading.discovery import find_tables
 
         file = self.settings.labels.file
         return self.store.checksums(t.path for t in find_tables(file) if t.path) if file else []
 
     @cached_property
     def samples(self) -> Output:
-        from me2vec_pipeline.pipeline import data_steps
+        from me2vec_pipeline.cohorts import steps as data_steps
 
         return self.step(
             "samples",
@@ -164,7 +162,7 @@ class Snapshot:
                 self.label_checksums(),
             ],
             lambda folder: data_steps.label_samples(
-                folder, self.settings, self.records.folder, self.cohort.folder, self.as_of
+                folder, self.settings, self.records, self.cohort
             ),
         )
 
@@ -203,7 +201,7 @@ class Snapshot:
 
     @cached_property
     def model_settings(self) -> ModelSettings:
-        from me2vec_pipeline.data.sources import SOURCES
+        from me2vec_pipeline.sources import SOURCES
 
         return self.settings.for_model(SOURCES[self.settings.source].window_minutes)
 
@@ -226,7 +224,7 @@ class Snapshot:
         def build(folder: Path) -> Summary:
             placed = (
                 _model_steps()
-                .storage.load_services(self.services.folder)
+                .saved_model.load_services(self.services.folder)
                 .place(self.journeys.services)
             )
             return _model_steps().embed_doctors(folder, self.training, placed, self.model_settings)
@@ -237,8 +235,8 @@ class Snapshot:
     def patients(self) -> Output:
         def build(folder: Path) -> Summary:
             steps = _model_steps()
-            services = steps.storage.load_services(self.services.folder)
-            doctors = steps.storage.load_doctors(self.doctors.folder)
+            services = steps.saved_model.load_services(self.services.folder)
+            doctors = steps.saved_model.load_doctors(self.doctors.folder)
             return steps.embed_patients(
                 folder, self.training, self.journeys, services, doctors, self.model_settings
             )
@@ -248,14 +246,14 @@ class Snapshot:
     @cached_property
     def fitted(self) -> "Model":
         """The three stages as they were fitted, before any rotation."""
-        from me2vec_pipeline.embedding import storage
         from me2vec_pipeline.embedding.model import Model
+        from me2vec_pipeline.storage import saved_model
 
         return Model(
             self.model_settings,
-            storage.load_services(self.services.folder),
-            storage.load_doctors(self.doctors.folder),
-            storage.load_patients(self.patients.folder),
+            saved_model.load_services(self.services.folder),
+            saved_model.load_doctors(self.doctors.folder),
+            saved_model.load_patients(self.patients.folder),
         )
 
     @cached_property
@@ -299,7 +297,7 @@ class Snapshot:
         def build(folder: Path) -> Summary:
             steps, model = _model_steps(), self.fitted
             if self.anchor:
-                rotations, _ = steps.storage.read_arrays(
+                rotations, _ = steps.saved_model.read_arrays(
                     self.alignment.folder / "rotations.safetensors"
                 )
                 model = replace(model, rotations=rotations)

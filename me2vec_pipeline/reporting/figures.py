@@ -15,8 +15,8 @@ from matplotlib.collections import LineCollection
 from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 
-from me2vec_pipeline.graphs.sparse import Sparse
-from me2vec_pipeline.graphs.threads import one_thread
+from me2vec_pipeline.embedding.graphs.sparse import Sparse
+from me2vec_pipeline.embedding.graphs.threads import one_thread
 from me2vec_pipeline.reporting.tables import MIN_SHOWN_COUNT
 
 MOST_POINTS = 1500

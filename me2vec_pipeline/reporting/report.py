@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from itertools import groupby
 from typing import Any
 
-from me2vec_pipeline.data.results import Result
 from me2vec_pipeline.reporting.page import figure, heading, page, paragraph, table
 from me2vec_pipeline.reporting.tables import MIN_SHOWN_COUNT, Row, check_rows, masked, with_interval
+from me2vec_pipeline.storage.results import Result
 
 Methods = Mapping[str, Mapping[str, Any]]
 _EFFORTS = {

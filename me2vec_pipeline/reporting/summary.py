@@ -3,9 +3,9 @@
 import shlex
 from pathlib import Path
 
-from me2vec_pipeline.data.records import left_out
-from me2vec_pipeline.data.results import Result
 from me2vec_pipeline.reporting.tables import as_text, check_rows
+from me2vec_pipeline.sources.records import left_out
+from me2vec_pipeline.storage.results import Result
 
 
 def run_summary(result: Result, mlflow_url: str | None, home: Path | None) -> str:

@@ -11,7 +11,7 @@ from typing import Any
 
 from filelock import FileLock
 
-from me2vec_pipeline.data.home import Home, read_json
+from me2vec_pipeline.storage.home import Home, read_json
 from me2vec_pipeline.tracking import client
 from me2vec_pipeline.tracking.record import Record
 

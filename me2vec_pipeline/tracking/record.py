@@ -5,7 +5,7 @@ import uuid
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from me2vec_pipeline.data.home import Home, write_json
+from me2vec_pipeline.storage.home import Home, write_json
 
 
 @dataclass

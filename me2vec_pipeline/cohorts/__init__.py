@@ -1,0 +1,1 @@
+"""Snapshots, tasks and samples."""

@@ -1,0 +1,48 @@
+"""How the columns of a claims extract are mapped."""
+
+from typing import Literal, get_args
+
+from pydantic import Field
+
+from me2vec_pipeline.config.section import Section
+
+ClaimsColumn = Literal[
+    "patient_id",
+    "person_id",
+    "date",
+    "code",
+    "code_system",
+    "description",
+    "doctor_id",
+    "specialty",
+    "encounter_id",
+    "known_at",
+    "birth_date",
+    "birth_year",
+    "death_date",
+    "sex",
+    "site",
+    "admission_date",
+    "discharge_date",
+    "enrolment_start",
+    "enrolment_end",
+]
+CLAIMS_COLUMNS: tuple[ClaimsColumn, ...] = get_args(ClaimsColumn)
+
+
+class CodeColumns(Section):
+    columns: str
+    """The columns that hold codes; `*` stands for a number, as in `dx*`."""
+    system: str | None = None
+    """Their code system, if no column gives it."""
+    doctor: str | None = None
+    """The columns of each line's doctor, paired with the codes by number, as in `npi*`."""
+
+
+class TableSettings(Section):
+    path: str
+    """A file or glob inside `input`, or a table of a DuckDB database."""
+    columns: dict[ClaimsColumn, str] = Field(default_factory=dict)
+    """Column names of this table alone."""
+    codes: list[CodeColumns] = Field(default_factory=list)
+    """The code columns of this table."""

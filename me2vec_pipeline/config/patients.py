@@ -1,0 +1,34 @@
+"""The settings of the patient stage."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from me2vec_pipeline.config.section import Section
+
+
+class PatientSettings(Section):
+    solver: Literal["closed_form", "gradient"] = "closed_form"
+    """`closed_form`: Eq. 8 with a ridge, expanded to second order. `gradient`: Adam on Eq. 8."""
+    sublinear: bool = True
+    """Whether an edge's weight grows with the log of its count."""
+    rarity: bool = True
+    """Whether services that few patients get weigh more."""
+    recency: float = Field(default=0.5, ge=0, lt=1)
+    """The share of an edge's weight that fades with the time to the patient's last event."""
+    recency_windows: float = Field(default=12.0, gt=0)
+    """That fading's time constant, in windows of T."""
+    doctor_weight: float = Field(default=0.15, ge=0)
+    """`closed_form`: the length of a hybrid node's doctor part beside its service part."""
+    amount_weight: float = Field(default=0.2, ge=0)
+    """`closed_form`: the scale of the last dimension, the log of the patient's event count."""
+    ridge: float = Field(default=10.0, gt=0)
+    """`closed_form`: the pull toward the weighted mean, in units of the largest variance."""
+    negatives: int = Field(default=10, gt=0)
+    """`gradient`: hybrid nodes drawn for each edge, to estimate the normalizer of Eq. 5."""
+    learning_rate: float = Field(default=0.0025, gt=0)
+    """`gradient`: Adam's first step size, multiplied by 0.25 after 5 flat epochs."""
+    batch_size: int = Field(default=512, gt=0)
+    """`gradient`: patients in a step."""
+    epochs: int = Field(default=200, gt=0)
+    """`gradient`: passes over the patients."""

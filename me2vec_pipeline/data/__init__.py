@@ -1,1 +1,0 @@
-"""From files to the contract tables, cohorts and samples, and the store that keeps them."""

@@ -1,0 +1,125 @@
+"""`me2vec ui`: Dagster's web server and daemon, and MLflow's server, on loopback."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from me2vec_pipeline import tracking
+from me2vec_pipeline.defs.factory import known_datasets
+from me2vec_pipeline.defs.instance import dagster_home, open_instance
+from me2vec_pipeline.errors import UserError
+from me2vec_pipeline.storage.home import Home, write_json
+from me2vec_pipeline.storage.results import LATEST
+
+LOOPBACK = "127.0.0.1"
+_STOP_SECONDS = 20
+WORKSPACE = {
+    "load_from": [
+        {
+            "python_module": {
+                "module_name": "me2vec_pipeline.defs.definitions",
+                "location_name": "me2vec",
+            }
+        }
+    ]
+}
+
+
+def serve(
+    home: Home, port: int, mlflow_port: int, config: Path | None, say: Callable[[str], None]
+) -> None:
+    """Run until interrupted, or until one of the servers stops."""
+    uri = tracking.tracking_uri(home.create())
+    ports = {"--port": port} | (
+        {} if uri.startswith(("http", "databricks")) else {"--mlflow-port": mlflow_port}
+    )
+    for option, number in ports.items():
+        if _listening(number) or list(ports.values()).count(number) > 1:
+            raise UserError(f"Port {number} is in use. Choose another with {option}.")
+    with open_instance(home) as instance:
+        for dataset in known_datasets(home, config):
+            if dataset.settings:  # refuses a mistyped one here, not in a server's log
+                dataset.add_partitions(instance, [LATEST])
+    write_json(home.root / "ports.json", {"dagster": port, "mlflow": mlflow_port})
+    workspace = dagster_home(home) / "workspace.yaml"
+    write_json(workspace, WORKSPACE)
+
+    # MLflow's job runner, which serves features not used here, would start several processes.
+    environment = (
+        os.environ | tracking.QUIET_MLFLOW | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+    )
+    environment |= {"ME2VEC_HOME": str(home.root), "DAGSTER_HOME": str(dagster_home(home))}
+    environment |= {"ME2VEC_CONFIG": str(config.resolve())} if config else {}
+    commands = {
+        "dagster-webserver": [
+            "dagster_webserver",
+            "-h",
+            LOOPBACK,
+            "-p",
+            str(port),
+            "-w",
+            str(workspace),
+        ],
+        "dagster-daemon": ["dagster._daemon", "run", "-w", str(workspace)],
+    }
+    if "--mlflow-port" in ports:
+        tracking.prepare_store(home)
+        commands["mlflow"] = [
+            *("mlflow", "server", "--backend-store-uri", uri, "--workers", "1"),
+            *("--artifacts-destination", str(home.folder("mlflow", "artifacts"))),
+            *("--host", LOOPBACK, "--port", str(mlflow_port)),
+        ]
+
+    for stop in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(stop, signal.default_int_handler)
+    servers: dict[str, subprocess.Popen] = {}
+    with suppress(KeyboardInterrupt), ExitStack() as running:
+        running.callback(_stop, servers)
+        for name, command in commands.items():
+            log = running.enter_context((home.folder("logs") / f"{name}.log").open("w"))
+            servers[name] = subprocess.Popen(
+                [sys.executable, "-m", *command],
+                env=environment,
+                cwd=home.root,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+        say("Starting ...")
+        _watch(home, servers, lambda: all(map(_listening, ports.values())))
+        say(f"Dagster  http://{LOOPBACK}:{port}")
+        say(
+            f"MLflow   {f'http://{LOOPBACK}:{mlflow_port}' if 'mlflow' in servers else 'at MLFLOW_TRACKING_URI'}"
+        )
+        say("Press Ctrl+C to stop.")
+        _watch(home, servers, lambda: False)
+
+
+def _watch(home: Home, servers: dict[str, subprocess.Popen], until: Callable[[], bool]) -> None:
+    while not until():
+        for name, server in servers.items():
+            if server.poll() is not None:
+                raise UserError(f"{name} stopped. See {home.root / 'logs' / name}.log.")
+        time.sleep(0.3)
+
+
+def _stop(servers: dict[str, subprocess.Popen]) -> None:
+    for how in (signal.SIGTERM, signal.SIGKILL):
+        for server in servers.values():
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(server.pid, how)
+        for server in servers.values():
+            with suppress(subprocess.TimeoutExpired):
+                server.wait(_STOP_SECONDS)
+
+
+def _listening(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex((LOOPBACK, port)) == 0

@@ -1,0 +1,1 @@
+"""Stage 2: vectors for doctors."""

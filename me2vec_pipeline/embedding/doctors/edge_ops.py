@@ -1,0 +1,62 @@
+"""The two graph operations of attention: through DGL where it is installed, else in plain torch."""
+
+import importlib.util
+import os
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from torch.nn.functional import embedding_bag
+
+from me2vec_pipeline.embedding.graphs.optimize import DEVICE, tensor
+from me2vec_pipeline.embedding.graphs.sparse import Sparse, entry_rows
+
+HAS_DGL = importlib.util.find_spec("dgl") is not None and DEVICE.type == "cpu"
+
+
+class Edges:
+    """The entries of a (doctors, services) matrix as edges from services to doctors."""
+
+    def __init__(self, matrix: Sparse, use_dgl: bool = HAS_DGL) -> None:
+        self.doctors, self.services = matrix.shape
+        self.doctor = tensor(entry_rows(matrix).astype(np.int64))
+        self.service = tensor(matrix.indices.astype(np.int64))
+        self.offsets = tensor(matrix.indptr[:-1].astype(np.int64))
+        self.use_dgl = use_dgl and matrix.nnz > 0
+
+    @cached_property
+    def _dgl(self) -> tuple[Any, Any]:
+        os.environ["DGLBACKEND"] = "pytorch"
+        import dgl
+
+        edges = {("service", "by", "doctor"): (self.service, self.doctor)}
+        return dgl.ops, dgl.heterograph(edges, {"service": self.services, "doctor": self.doctors})
+
+    def softmax(self, scores: torch.Tensor) -> torch.Tensor:
+        """(edges, heads) scores, normalized over each doctor's edges."""
+        if self.use_dgl:
+            ops, graph = self._dgl
+            return ops.edge_softmax(graph, scores)
+        empty = scores.new_zeros(self.doctors, scores.shape[1])
+        index = self.doctor[:, None].expand_as(scores)
+        peak = empty.scatter_reduce(0, index, scores.detach(), "amax", include_self=False)
+        raised = (scores - peak.index_select(0, self.doctor)).exp()
+        return raised / empty.index_add(0, self.doctor, raised).index_select(0, self.doctor)
+
+    def aggregate(self, values: torch.Tensor, weights: torch.Tensor) -> torch.Tensor:
+        """(doctors, heads, width) sums of (services, heads, width) values by (edges, heads) weights."""
+        if self.use_dgl:
+            ops, graph = self._dgl
+            return ops.u_mul_e_sum(graph, values, weights[..., None])
+        heads = [
+            embedding_bag(
+                self.service,
+                value.contiguous(),
+                self.offsets,
+                mode="sum",
+                per_sample_weights=weight.contiguous(),
+            )
+            for value, weight in zip(values.unbind(1), weights.unbind(1), strict=True)
+        ]
+        return torch.stack(heads, dim=1)

@@ -1,0 +1,52 @@
+"""Cores are shared out by whole fits, and BLAS and OpenMP are kept to one thread inside each."""
+
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+from typing import TypeVar
+
+from threadpoolctl import ThreadpoolController
+
+from me2vec_pipeline.embedding.graphs.sparse import THREADS
+
+Item = TypeVar("Item")
+Outcome = TypeVar("Outcome")
+_EVENTS_AT_ONCE = 30_000_000
+
+
+@cache
+def _pools(loaded: tuple[bool, ...]) -> ThreadpoolController:
+    """Finding the libraries is slow, so it is done again only when another has been imported."""
+    return ThreadpoolController()
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """On small operations their threads mostly wait by spinning. That gains little on an idle
+    machine, and is many times slower on a busy one. Results also stop depending on the cores."""
+    torch = sys.modules.get("torch")
+    threads = torch.get_num_threads() if torch else 1
+    with _pools(tuple(name in sys.modules for name in ("scipy.linalg", "sklearn", "torch"))).limit(
+        limits=1
+    ):
+        try:
+            if torch:
+                torch.set_num_threads(1)
+            yield
+        finally:
+            if torch:
+                torch.set_num_threads(threads)
+
+
+def side_by_side(
+    work: Callable[[Item], Outcome], items: Iterable[Item], events: int = 1
+) -> list[Outcome]:
+    """`work` on each item, on as many cores as there is memory for when each fit reads `events`."""
+    pool = ThreadPoolExecutor(max(1, min(THREADS, _EVENTS_AT_ONCE // max(events, 1))))
+    with one_thread():
+        try:
+            return list(pool.map(work, items))
+        finally:
+            pool.shutdown(cancel_futures=True)

@@ -1,0 +1,1 @@
+"""Stage 3: vectors for patients, and the doctors whom they will see."""

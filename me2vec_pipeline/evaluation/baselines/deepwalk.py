@@ -1,0 +1,46 @@
+"""DeepWalk (Perozzi et al., 2014) on the service graph: csrgraph's walks, then skip-gram."""
+
+import numba
+import numpy as np
+import scipy.sparse as sp
+
+from me2vec_pipeline.embedding.graphs.cooccurrence import cooccurrence
+from me2vec_pipeline.embedding.journeys import Journeys
+from me2vec_pipeline.errors import NotEnoughData
+from me2vec_pipeline.evaluation.baselines.service_methods import ServiceMethod
+from me2vec_pipeline.evaluation.baselines.training import (
+    QUICK_ON_DENSE_GRAPH,
+    WALKS,
+    embed_walks,
+    walk_length,
+)
+
+
+@numba.njit(cache=True)
+def _seed_numba(seed: int) -> None:
+    np.random.seed(seed)  # noqa: NPY002
+
+
+class DeepWalk(ServiceMethod):
+    def service_vectors(self, journeys: Journeys) -> np.ndarray:
+        from csrgraph import csrgraph
+
+        graph = cooccurrence(
+            journeys.window_counts(self.settings.services.window_minutes or journeys.window_minutes)
+        )
+        linked = np.flatnonzero(np.diff(graph.indptr))
+        if not len(linked):
+            raise NotEnoughData("no two services occur together")
+        # Rounding can carry a step past its node's last edge. A final spare node takes that step.
+        spare = sp.csr_matrix(sp.block_diag([graph[linked][:, linked], [[1.0]]]))
+        # csrgraph draws from numba's generator, which can be seeded for one thread only.
+        threads = numba.get_num_threads()
+        numba.set_num_threads(1)
+        try:
+            _seed_numba(self.settings.seed)
+            walks = csrgraph(spare).random_walks(walk_length(self), WALKS, np.arange(len(linked)))
+        finally:
+            numba.set_num_threads(threads)
+        return embed_walks(
+            self, np.append(linked, -1)[walks], len(journeys.services), QUICK_ON_DENSE_GRAPH
+        )

@@ -1,0 +1,85 @@
+"""The rivals that need no graph: TF-IDF, its SVD, counts for boosted trees, and popularity."""
+
+from typing import ClassVar, Self
+
+import numpy as np
+from sklearn.utils.extmath import randomized_svd
+
+from me2vec_pipeline.embedding.graphs.sparse import Sparse, column_sizes
+from me2vec_pipeline.embedding.journeys import Journeys, people_per_column
+from me2vec_pipeline.evaluation.baselines.code_counts import CodeCounts
+from me2vec_pipeline.evaluation.baselines.method import LinkVectors, Method
+
+_AMOUNT_SCALE = 0.2  # beside unit-length rows, as in ME2Vec
+_TREE_CODES, _TREE_LEAST_PATIENTS = 400, 10
+
+
+class TfIdf(Method):
+    inductive: ClassVar[bool] = True
+
+    def fit(self, journeys: Journeys) -> Self:
+        self.counts_ = CodeCounts().fit(journeys.service_counts)
+        self.learn(journeys)
+        self.patients_ = self.transform(journeys)
+        return self
+
+    def learn(self, journeys: Journeys) -> None:
+        """What a subclass adds to `fit`."""
+
+    def transform(self, journeys: Journeys) -> np.ndarray | Sparse:
+        return self.counts_.transform(journeys.service_counts)
+
+
+class TfIdfSvd(TfIdf):
+    def learn(self, journeys: Journeys) -> None:
+        weights, rank = self.counts_.tf_idf(journeys.service_counts), self.settings.dimensions - 1
+        axes = randomized_svd(weights, min(rank, *weights.shape), random_state=self.settings.seed)[
+            2
+        ].T
+        self.axes_ = np.pad(axes, ((0, 0), (0, rank - axes.shape[1])))
+
+    def transform(self, journeys: Journeys) -> np.ndarray:
+        counts = journeys.service_counts
+        return np.hstack(
+            [self.counts_.tf_idf(counts) @ self.axes_, _AMOUNT_SCALE * self.counts_.amount(counts)]
+        )
+
+
+class Counts(TfIdf):
+    """Raw counts of the commonest codes, with the number of events and of distinct codes."""
+
+    def learn(self, journeys: Journeys) -> None:
+        sizes = column_sizes(journeys.service_counts)
+        common = np.argsort(-sizes, kind="stable")[: _TREE_CODES * (5 if self.thorough else 1)]
+        self.codes_ = common[sizes[common] >= _TREE_LEAST_PATIENTS]
+
+    def transform(self, journeys: Journeys) -> np.ndarray:
+        counts = journeys.service_counts
+        return np.column_stack(
+            [counts[:, self.codes_].toarray(), counts.sum(axis=1), np.diff(counts.indptr)]
+        )
+
+
+class Popularity(Method):
+    """Every patient is offered the doctors whom most people see."""
+
+    def fit(self, journeys: Journeys) -> Self:
+        self.patients_ = np.ones((len(journeys), 1), np.float32)
+        self.doctors_ = np.log1p(
+            people_per_column(journeys.doctor_counts, journeys.person), dtype=np.float32
+        )[:, None]
+        return self
+
+    def links(self, journeys: Journeys, patients: np.ndarray) -> LinkVectors:
+        return LinkVectors(
+            self.patients_[patients], self.doctors_, self.patients_[patients], self.doctors_
+        )
+
+
+class RandomVectors(Method):
+    """The recurrent model's start without any pretraining."""
+
+    def fit(self, journeys: Journeys) -> Self:
+        rng, dimensions = np.random.default_rng(self.settings.seed), self.settings.dimensions
+        self.services_ = rng.standard_normal((len(journeys.services), dimensions), np.float32)
+        return self

@@ -1,0 +1,73 @@
+"""Every method of the comparison, and the experiments that it enters."""
+
+from dataclasses import dataclass, field
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from me2vec_pipeline.config import ModelSettings
+
+if TYPE_CHECKING:
+    from me2vec_pipeline.evaluation.baselines.method import Method
+
+NODES, LINKS, READMISSION, UNSEEN, SEQUENCES = EXPERIMENTS = (
+    "node_classification",
+    "link_prediction",
+    "readmission",
+    "unseen",
+    "sequence",
+)
+REFERENCE = "me2vec"
+
+
+@dataclass(frozen=True)
+class Entry:
+    title: str
+    implementation: str  # module.Class, imported only when it runs
+    experiments: tuple[str, ...]
+    options: dict[str, Any] = field(default_factory=dict)
+    classifier: str = "linear"
+
+    def build(self, settings: ModelSettings, thorough: bool) -> "Method":
+        module, name = self.implementation.split(".")
+        return getattr(import_module(f"me2vec_pipeline.evaluation.baselines.{module}"), name)(
+            settings, thorough, **self.options
+        )
+
+
+def _on_graphs(
+    name: str, title: str, implementation: str, combined: bool, **options: Any
+) -> dict[str, Entry]:
+    """As in the paper: once on each bipartite graph, and for readmission on both together, except
+    the two factorizations, which use the service graph there."""
+    on_services = (NODES,) + (READMISSION,) * (not combined) + (SEQUENCES,) * (name == "node2vec")
+    graphs = {"services": on_services, "doctors": (NODES, LINKS)} | (
+        {"combined": (READMISSION,)} if combined else {}
+    )
+    return {
+        f"{name}_{graph}": Entry(
+            f"{title} ({graph})", implementation, experiments, options | {"graph": graph}
+        )
+        for graph, experiments in graphs.items()
+    }
+
+
+_OUTCOMES = (NODES, READMISSION, UNSEEN)
+METHODS = {
+    REFERENCE: Entry("ME2Vec (default)", "me2vec.ME2VecMethod", EXPERIMENTS),
+    "me2vec_paper": Entry("ME2Vec (paper)", "me2vec.ME2VecMethod", EXPERIMENTS),
+    "tf_idf": Entry("TF-IDF", "plain.TfIdf", _OUTCOMES),
+    "tf_idf_svd": Entry("TF-IDF, SVD", "plain.TfIdfSvd", _OUTCOMES),
+    "boosting": Entry("Gradient boosting on counts", "plain.Counts", _OUTCOMES, classifier="trees"),
+    "popularity": Entry("Doctor popularity", "plain.Popularity", (LINKS,)),
+    "metapath2vec": Entry(
+        "metapath2vec", "metapath2vec.Metapath2Vec", (NODES, LINKS, READMISSION, SEQUENCES)
+    ),
+    **_on_graphs("node2vec", "node2vec", "node2vec.Node2Vec", combined=True),
+    **_on_graphs("line1", "LINE, first order", "line.Line", combined=True, order=1),
+    **_on_graphs("line2", "LINE, second order", "line.Line", combined=True, order=2),
+    **_on_graphs("spectral", "Spectral", "spectral.Spectral", combined=False),
+    **_on_graphs("nmf", "NMF", "nmf.NonNegative", combined=False),
+    "word2vec": Entry("word2vec", "word2vec.Word2Vec", (NODES, READMISSION, SEQUENCES)),
+    "deepwalk": Entry("DeepWalk", "deepwalk.DeepWalk", (NODES, READMISSION)),
+    "random": Entry("Random start", "plain.RandomVectors", (SEQUENCES,)),
+}

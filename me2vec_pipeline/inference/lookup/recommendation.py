@@ -1,0 +1,73 @@
+"""Doctors for patients."""
+
+import numpy as np
+import pandas as pd
+
+from me2vec_pipeline.embedding.journeys import Journeys
+from me2vec_pipeline.embedding.model import Model
+from me2vec_pipeline.errors import UnknownId, UserError
+from me2vec_pipeline.inference.lookup.neighbours import near_misses
+
+_SCORES_A_BLOCK = 10_000_000
+
+
+def match_terms(model: Model, journeys: Journeys) -> tuple[np.ndarray, np.ndarray]:
+    """Rows for the journeys and for the model's doctors, whose products score each pair."""
+    if model.recommender is None:
+        raise UserError("This model cannot recommend: too few of its patients saw a second doctor.")
+    doctors = model.doctors.doctors
+    queries = model.recommender.queries(
+        journeys, model.place(journeys), model.doctors, model.settings
+    )
+    return queries, model.recommender.keys(
+        model.doctors.vectors[: len(doctors)], doctors.people.to_numpy()
+    )
+
+
+def recommend(
+    model: Model, journeys: Journeys, top: int, specialty: str | None = None
+) -> pd.DataFrame:
+    """Each patient's `top` doctors not seen yet. `probability` is that of being the next new doctor
+    among all such candidates. A patient of whom the model knows nothing gets no rows."""
+    if top < 1:
+        raise UserError("Ask for at least one result.")
+    queries, keys = match_terms(model, journeys)
+    doctors = model.doctors.doctors
+    candidates = np.arange(len(doctors))
+    if specialty is not None:
+        candidates = np.flatnonzero(doctors.specialty.str.lower() == specialty.strip().lower())
+        if not len(candidates):
+            raise UnknownId(
+                "specialty", specialty, near_misses(doctors.specialty.dropna(), specialty)
+            )
+    position = pd.Index(doctors.doctor_id.iloc[candidates]).get_indexer(journeys.doctors.doctor_id)
+    known = np.flatnonzero(np.diff(model.place(journeys).usable(journeys.service_counts).indptr))
+    top, found = min(top, len(candidates)), []
+    for rows in np.array_split(known, 1 + len(known) * len(candidates) // _SCORES_A_BLOCK):
+        scores = queries[rows] @ keys[candidates].T
+        odds = np.exp(scores - scores.max(axis=1, keepdims=True), dtype=np.float64)
+        patient, seen = journeys.doctor_counts[rows].nonzero()
+        odds[patient[position[seen] >= 0], position[seen[position[seen] >= 0]]] = 0
+        best = np.argpartition(odds, -top, axis=1)[:, -top:]
+        chances = np.take_along_axis(odds, best, 1) / np.maximum(
+            odds.sum(axis=1, keepdims=True), 1e-300
+        )
+        found.append(
+            pd.DataFrame(
+                {
+                    "row": np.repeat(rows, top),
+                    "doctor": candidates[best.ravel()],
+                    "probability": chances.ravel(),
+                }
+            )
+        )
+    ranked = pd.concat(found).query("probability > 0")
+    ranked = ranked.sort_values(["row", "probability", "doctor"], ascending=[True, False, True])
+    return pd.DataFrame(
+        {
+            "patient_id": journeys.patients.patient_id.to_numpy()[ranked.row],
+            "doctor_id": doctors.doctor_id.to_numpy()[ranked.doctor],
+            "specialty": doctors.specialty.to_numpy()[ranked.doctor],
+            "probability": ranked.probability.to_numpy(),
+        }
+    )

@@ -1,0 +1,36 @@
+"""The steps from the input to the records. Each fills a folder and returns aggregates."""
+
+from pathlib import Path
+
+from me2vec_pipeline.config import Settings
+from me2vec_pipeline.schema import RECORDS
+from me2vec_pipeline.sources import records
+from me2vec_pipeline.sources.reading.tables import InputTable
+from me2vec_pipeline.storage import contract, sql
+from me2vec_pipeline.storage.store import Summary
+
+
+def generate(folder: Path, settings: Settings) -> Summary:
+    from me2vec_pipeline.synthetic import write_population
+
+    return {"events": write_population(settings.synthetic, folder)}
+
+
+def normalise(folder: Path, settings: Settings, tables: list[InputTable]) -> Summary:
+    with sql.step_database(folder, settings.reading.memory_limit_gb) as db:
+        quality = records.load_records(db, tables, settings)
+        sql.write_tables(db, folder, RECORDS, "record_")
+    with sql.step_database(folder, settings.reading.memory_limit_gb, record=folder) as db:
+        first, last = db.sql(
+            "SELECT min(known_at)::DATE, max(known_at)::DATE FROM record_events"
+        ).fetchall()[0]
+        return {
+            "counts": sql.count_rows(
+                db, "record_", ("events", "patients", "services", "encounters")
+            ),
+            "first_known": first,
+            "last_known": last,
+            "quality": quality,
+            "contract": contract.check_records(db),
+            "months": sql.run_script(db, "cohorts/changes").fetchall(),
+        }

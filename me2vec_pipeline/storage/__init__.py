@@ -1,0 +1,1 @@
+"""The home, the store, manifests, saved formats and their migrations."""

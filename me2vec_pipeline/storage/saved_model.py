@@ -1,0 +1,148 @@
+"""The saved model: safetensors, Parquet and JSON. No pickle, and nothing about any patient."""
+
+import json
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from safetensors import safe_open
+from safetensors.numpy import save
+
+from me2vec_pipeline.config import ModelSettings
+from me2vec_pipeline.embedding.doctors.specialty import Classifier
+from me2vec_pipeline.embedding.doctors.stage import DoctorStage
+from me2vec_pipeline.embedding.model import Model
+from me2vec_pipeline.embedding.patients.recommender import Recommender
+from me2vec_pipeline.embedding.patients.stage import PatientStage
+from me2vec_pipeline.embedding.services.stage import ServiceStage
+from me2vec_pipeline.errors import UserError
+from me2vec_pipeline.storage.store import sha256
+
+FORMAT = 1
+MANIFEST = "model.json"
+Arrays = dict[str, np.ndarray]
+
+
+def write_arrays(path: Path, arrays: Arrays, **notes: Any) -> None:
+    contiguous = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+    path.write_bytes(save(contiguous, {"notes": json.dumps(notes)}))
+
+
+def read_arrays(path: Path) -> tuple[Arrays, dict[str, Any]]:
+    with safe_open(path, "numpy") as file:
+        arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        return arrays, json.loads(file.metadata()["notes"])
+
+
+def save_services(stage: ServiceStage, folder: Path) -> None:
+    stage.services.to_parquet(folder / "services.parquet", index=False)
+    stage.tokens.to_parquet(folder / "tokens.parquet", index=False)
+    write_arrays(
+        folder / "services.safetensors",
+        {"services": stage.vectors, "tokens": stage.token_vectors},
+        coverage=stage.coverage,
+    )
+
+
+def load_services(folder: Path) -> ServiceStage:
+    arrays, notes = read_arrays(folder / "services.safetensors")
+    services, tokens = (
+        pd.read_parquet(folder / f"{name}.parquet") for name in ("services", "tokens")
+    )
+    return ServiceStage(services, arrays["services"], tokens, arrays["tokens"], notes["coverage"])
+
+
+def save_doctors(stage: DoctorStage, folder: Path) -> None:
+    stage.doctors.to_parquet(folder / "doctors.parquet", index=False)
+    write_arrays(
+        folder / "doctors.safetensors",
+        {"vectors": stage.vectors} | (stage.classifier.weights if stage.classifier else {}),
+        specialties=stage.specialties,
+        referral_dimensions=stage.referral_dimensions,
+        by_stay=stage.by_stay,
+        classifier=stage.classifier and [stage.classifier.typical, stage.classifier.temperature],
+    )
+
+
+def load_doctors(folder: Path) -> DoctorStage:
+    arrays, notes = read_arrays(folder / "doctors.safetensors")
+    vectors, fitted = arrays.pop("vectors"), notes.pop("classifier")
+    classifier = Classifier(arrays, fitted[0], fitted[1], []) if fitted else None
+    return DoctorStage(
+        pd.read_parquet(folder / "doctors.parquet"), vectors=vectors, classifier=classifier, **notes
+    )
+
+
+def save_patients(stage: PatientStage, folder: Path) -> None:
+    write_arrays(folder / "annotation.safetensors", stage.weights)
+
+
+def load_patients(folder: Path) -> PatientStage:
+    return PatientStage(read_arrays(folder / "annotation.safetensors")[0], [])
+
+
+def save_model(model: Model, folder: Path) -> None:
+    """Write a new folder, or replace a saved model. It appears whole or not at all."""
+    if (
+        folder.exists()
+        and not (folder / MANIFEST).exists()
+        and (folder.is_file() or any(folder.iterdir()))
+    ):
+        raise UserError(f"{folder} holds other files. Save the model to a new or empty folder.")
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".model-") as scratch:
+        draft = Path(scratch, "new")
+        draft.mkdir()
+        save_services(model.services, draft)
+        save_doctors(model.doctors, draft)
+        save_patients(model.patients, draft)
+        write_arrays(
+            draft / "recommender.safetensors",
+            model.recommender.weights if model.recommender else {},
+        )
+        write_arrays(draft / "rotations.safetensors", model.rotations)
+        manifest = {
+            "format": FORMAT,
+            "settings": model.settings.model_dump(mode="json"),
+            "event_rules": model.event_rules,
+            "sha256": {path.name: sha256(path) for path in sorted(draft.iterdir())},
+        }
+        (draft / MANIFEST).write_text(json.dumps(manifest, indent=1), encoding="utf-8")
+        if folder.exists():
+            for other in [p for p in folder.iterdir() if not (draft / p.name).exists()]:
+                other.rename(draft / other.name)  # the user's own notes, say
+            folder.rename(Path(scratch, "old"))
+        draft.rename(folder)
+
+
+def load_model(folder: Path) -> Model:
+    if not (folder / MANIFEST).is_file():
+        raise UserError(f"{folder} is not a saved model: it has no {MANIFEST}.")
+    damaged = MANIFEST
+    try:
+        manifest = json.loads((folder / MANIFEST).read_bytes())
+        if manifest["format"] > FORMAT:
+            raise UserError(
+                f"{folder} has model format {manifest['format']}, from a newer me2vec; this one "
+                f"reads up to {FORMAT}. Upgrade to open it."
+            )
+        settings, rules = ModelSettings(**manifest["settings"]), manifest["event_rules"]
+        for damaged, expected in manifest["sha256"].items():
+            if sha256(folder / damaged) != expected:
+                raise ValueError
+        recommender = read_arrays(folder / "recommender.safetensors")[0]
+        return Model(
+            settings,
+            load_services(folder),
+            load_doctors(folder),
+            load_patients(folder),
+            Recommender(recommender) if recommender else None,
+            read_arrays(folder / "rotations.safetensors")[0],
+            rules,
+        )
+    except (ValueError, KeyError, TypeError, FileNotFoundError):
+        raise UserError(
+            f"The model in {folder} is damaged: {damaged} is missing or changed."
+        ) from None

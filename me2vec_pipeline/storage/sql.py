@@ -1,0 +1,97 @@
+"""Finding and running the project's SQL on in-memory DuckDB."""
+
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import duckdb
+
+from me2vec_pipeline.errors import UserError
+from me2vec_pipeline.schema import Table
+
+Database = duckdb.DuckDBPyConnection
+
+_PACKAGE = Path(__file__).resolve().parents[1]
+# A wheel holds `sql/` inside the package; a checkout has it beside the package.
+SQL_FOLDER = _PACKAGE / "sql" if (_PACKAGE / "sql").is_dir() else _PACKAGE.parent / "sql"
+
+
+@contextmanager
+def connect(memory_limit_gb: float = 4.0, scratch: Path | None = None) -> Iterator[Database]:
+    """A connection that downloads nothing, spills privately and whose errors quote no rows."""
+    with tempfile.TemporaryDirectory(prefix="spill-", dir=scratch) as spill:
+        config: dict[str, Any] = {
+            "autoinstall_known_extensions": False,
+            "memory_limit": f"{memory_limit_gb}GB",
+            "temp_directory": spill,
+        }
+        with duckdb.connect(config=config) as db:
+            try:
+                db.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
+                for script in sorted(SQL_FOLDER.glob("macros/*.sql")):
+                    run_script(db, f"macros/{script.stem}")
+                yield db
+            except duckdb.OutOfMemoryException:
+                raise UserError(
+                    f"DuckDB ran out of its {memory_limit_gb:g} GB of memory, or of disk to spill "
+                    "to. Free some disk, or raise reading.memory_limit_gb."
+                ) from None
+            except (duckdb.ConversionException, duckdb.InvalidInputException) as error:
+                # These two kinds quote the offending value.
+                raise UserError(
+                    f"A value could not be processed ({type(error).__name__} in DuckDB)."
+                ) from None
+            except duckdb.IOException as error:
+                raise OSError(str(error)) from None
+
+
+@contextmanager
+def step_database(folder: Path, memory_limit_gb: float, **attached: Path) -> Iterator[Database]:
+    """A connection that spills into `folder`, and shows each attached output under its prefix."""
+    with connect(memory_limit_gb, folder) as db:
+        for prefix, source in attached.items():
+            attach_tables(db, source, f"{prefix}_")
+        yield db
+
+
+def run_script(db: Database, name: str, /, **variables: Any) -> Database:
+    """Run `sql/<name>.sql`, which reads `variables` with getvariable()."""
+    for variable, value in variables.items():
+        db.execute(f"SET VARIABLE {variable} = ?", [value])
+    return db.execute((SQL_FOLDER / f"{name}.sql").read_text(encoding="utf-8"))
+
+
+def scalar(db: Database, query: str, *parameters: Any) -> Any:
+    return db.execute(query, parameters).fetchall()[0][0]
+
+
+def rows(db: Database, query: str) -> list[dict[str, Any]]:
+    return db.sql(query).to_arrow_table().to_pylist()
+
+
+def create_empty(db: Database, tables: Mapping[str, Table]) -> None:
+    for name, table in tables.items():
+        columns = ", ".join(f'NULL::{kind} AS "{column}"' for column, kind in table.columns.items())
+        db.execute(f"CREATE VIEW {name} AS SELECT {columns} WHERE false")
+
+
+def write_tables(db: Database, folder: Path, names: Iterable[str], prefix: str = "") -> None:
+    for name in names:
+        db.sql(f"FROM {prefix}{name}").write_parquet(str(folder / f"{name}.parquet"))
+
+
+def attach_tables(db: Database, folder: Path, prefix: str = "") -> None:
+    """Show each Parquet file of a step's output as a view."""
+    for path in folder.glob("*.parquet"):
+        db.read_parquet(str(path), hive_partitioning=False).create_view(prefix + path.stem)
+
+
+def count_rows(db: Database, prefix: str, tables: Iterable[str]) -> dict[str, int]:
+    return {name: scalar(db, f"SELECT count(*) FROM {prefix}{name}") for name in tables}
+
+
+def content_digest(db: Database, names: Iterable[str]) -> list[str]:
+    """A fingerprint of each table's rows, whatever their order."""
+    return [scalar(db, f"SELECT concat(count(*), ':', sum(hash(t))) FROM {n} AS t") for n in names]
