@@ -42,5 +42,5 @@ def _orthonormal(block: np.ndarray) -> np.ndarray:
     """A basis of the block's columns. Through their Gram matrix, it is much faster than QR."""
     precise = block.astype(np.float64)
     values, rotation = np.linalg.eigh(precise.T @ precise)
-    real = values > 1e-13 * values[-1]
+    real = values > 1e-13 * values.max(initial=0)
     return (precise @ (rotation[:, real] / np.sqrt(values[real]))).astype(np.float32)

@@ -34,7 +34,8 @@ def fit_pairs(
         # Scaled so that a rare node's gradient stays well above Adam's epsilon.
         gradients = [slope @ contexts * len(pairs), slope.T @ vectors * len(pairs)]
         optimizer.step(gradients, cosine_rate(_LEARNING_RATE, step, passes))
-    return (vectors * (frequency > 0)[:, None]).cpu().numpy(), losses
+    # As in word2vec, a node without pairs keeps its random start, which still tells it apart.
+    return vectors.cpu().numpy(), losses
 
 
 def fit_sequences(

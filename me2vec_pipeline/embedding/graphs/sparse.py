@@ -73,7 +73,7 @@ def multiply(matrix: Sparse, dense: np.ndarray) -> np.ndarray:
 def map_row_blocks(work: Callable[[slice], np.ndarray], cost: np.ndarray, parts: int) -> list:
     """Run `work` in threads on `parts` runs of rows of about equal total `cost`."""
     spent = np.cumsum(cost, dtype=np.float64)
-    cuts = np.searchsorted(spent, np.linspace(0, spent[-1], parts + 1)[1:-1])
+    cuts = np.searchsorted(spent, np.linspace(0, spent.max(initial=0), parts + 1)[1:-1])
     bounds = np.unique([0, *cuts, len(cost)])
     with ThreadPoolExecutor(THREADS) as pool:
         return list(pool.map(work, [slice(start, stop) for start, stop in pairwise(bounds)]))

@@ -33,8 +33,12 @@ class PlacedServices:
     """A vector and a weight for each service of some data; both 0 where nothing places it."""
 
     vectors: np.ndarray
-    rarity: np.ndarray
+    idf: np.ndarray
     own_row: np.ndarray  # in the model's vocabulary, or -1
+
+    @property
+    def rarity(self) -> np.ndarray:
+        return self.idf
 
     def usable(self, counts: Sparse) -> Sparse:
         """A copy of `counts` without the services that have no place."""
