@@ -23,7 +23,12 @@ SOURCE_TABLES = {
             "time": "TIMESTAMP",
             "code_system": "VARCHAR",
             "code": "VARCHAR",
+            "code_version": "VARCHAR",  # the cell of an ICD version column, as written
+            "source_code_system": "VARCHAR",  # what was recorded, where `code` is a mapping of it
+            "source_code": "VARCHAR",
             "description": "VARCHAR",
+            "value": "DOUBLE",
+            "inpatient": "BOOLEAN",
             "doctor_id": "VARCHAR",
             "specialty": "VARCHAR",
             "encounter_id": "VARCHAR",
@@ -43,7 +48,15 @@ SOURCE_TABLES = {
         }
     ),
     "source_doctors": Table({"doctor_id": "VARCHAR", "specialty": "VARCHAR"}),
-    "source_codes": Table({"code_system": "VARCHAR", "code": "VARCHAR", "description": "VARCHAR"}),
+    # A dictionary. A parent is written VOCABULARY/code, as in MEDS.
+    "source_codes": Table(
+        {
+            "code_system": "VARCHAR",
+            "code": "VARCHAR",
+            "description": "VARCHAR",
+            "parent_codes": "VARCHAR[]",
+        }
+    ),
 }
 
 # The normalised records: the same tables whatever the source.
@@ -53,11 +66,14 @@ RECORDS = {
             "patient_id": "VARCHAR",
             "time": "TIMESTAMP",
             "service": "INTEGER",
+            "source_service_id": "VARCHAR",  # the recorded code, where `service` is a mapping of it
+            "value": "DOUBLE",  # what a test measured
+            "inpatient": "BOOLEAN",  # whether it belongs to a hospital stay
             "doctor_id": "VARCHAR",
             "encounter_id": "VARCHAR",
             "known_at": "TIMESTAMP",
         },
-        optional=("doctor_id", "encounter_id"),
+        optional=("source_service_id", "value", "inpatient", "doctor_id", "encounter_id"),
         references={"patient_id": "patients", "service": "services"},
     ),
     # A patient is what gets a vector: a person in claims, a unit stay in eICU.
@@ -75,8 +91,9 @@ RECORDS = {
             "code": "VARCHAR",
             "description": "VARCHAR",
             "described_at": "TIMESTAMP",
+            "parents": "VARCHAR[]",  # service ids, from the source or its dictionary
         },
-        optional=("code_system", "description", "described_at"),
+        optional=("code_system", "description", "described_at", "parents"),
         key=("service_id",),
     ),
     # Each statement of a doctor's specialty, so that a snapshot can weigh those it knows.

@@ -38,6 +38,9 @@ def load_records(
             "of the patients, and give the rest to `me2vec embed` in parts."
         )
     create_empty(db, SOURCE_TABLES | {f"source_{name}": RECORDS[name] for name in _PASSED_THROUGH})
+    create_empty(
+        db, {f"no_{name}": SOURCE_TABLES[f"source_{name}"] for name in ("events", "codes")}
+    )
     stager = Stager(db, settings.reading, keeps_time(settings))
     SOURCES[settings.source].load(stager, tables, settings)
 
@@ -56,6 +59,7 @@ def load_records(
             f"The input has {events:,} events and {services:,} distinct codes; the limits are "
             f"{MAX_EVENTS:,} and {MAX_SERVICES:,}. Check that the code column holds codes."
         )
+    run_script(db, "sources/services")
     run_script(db, "sources/records")
     return stager.quality
 

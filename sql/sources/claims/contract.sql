@@ -12,7 +12,8 @@ SELECT
     -- A claim cannot be received before its service.
     greatest(known_at, date) AS known_at,
     NULL::VARCHAR AS exclusion
-FROM claims_events;
+FROM claims_events
+UNION ALL BY NAME FROM no_events;
 
 CREATE OR REPLACE VIEW source_patients AS
 SELECT
@@ -58,4 +59,4 @@ CREATE OR REPLACE VIEW source_doctors AS
 SELECT doctor_id, specialty FROM claims_providers;
 
 CREATE OR REPLACE VIEW source_codes AS
-SELECT code_system, code, description FROM claims_dictionary;
+SELECT code_system, code, description FROM claims_dictionary UNION ALL BY NAME FROM no_codes;

@@ -60,4 +60,5 @@ SELECT
 FROM charted
 LEFT JOIN eicu_stays AS stays ON charted.patientunitstayid = stays.patientunitstayid
 LEFT JOIN eicu_drug_names AS drugs
-    ON charted.hicl = drugs.drughiclseqno AND stays.known_at = drugs.known_at;
+    ON charted.hicl = drugs.drughiclseqno AND stays.known_at = drugs.known_at
+UNION ALL BY NAME FROM no_events;

@@ -42,4 +42,5 @@ SELECT
         WHEN time IS NULL THEN 'static measurement (no time)'
     END AS exclusion
 FROM meds_data
-INNER JOIN meds_code_parts AS parts ON meds_data.code = parts.meds_code;
+INNER JOIN meds_code_parts AS parts ON meds_data.code = parts.meds_code
+UNION ALL BY NAME FROM no_events;

@@ -43,4 +43,5 @@ SELECT
     END AS exclusion
 FROM mapped
 LEFT JOIN omop_concepts AS concepts ON mapped.best_concept_id = concepts.concept_id
-LEFT JOIN omop_visit_providers AS visits ON mapped.visit_occurrence_id = visits.visit_occurrence_id;
+LEFT JOIN omop_visit_providers AS visits ON mapped.visit_occurrence_id = visits.visit_occurrence_id
+UNION ALL BY NAME FROM no_events;
