@@ -1,41 +1,50 @@
 """Patient journeys as flat arrays: the one input of every embedding method."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import chain
-from pathlib import Path
-from typing import Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from me2vec_pipeline.embedding.graphs.sparse import (
     Sparse,
     binary,
     column_sizes,
     count_pairs,
+    entry_rows,
     merge_rows,
+    with_data,
 )
-from me2vec_pipeline.schema import COHORT_TABLES
-from me2vec_pipeline.sources import SOURCES
+from me2vec_pipeline.embedding.specialty_votes import SpecialtyVotes
 
 NO_DOCTOR = -1
 MINUTE = 60_000_000  # times are microseconds
+DAY = 24 * 60 * MINUTE
+NEVER = np.iinfo(np.int64).max
+_EVENT_ARRAYS = ("service", "doctor", "time", "available_at", "value")
+
+
+class Caseloads(NamedTuple):
+    """The bundles of services that a specialty is learned from."""
+
+    counts: Sparse  # (caseloads, services)
+    doctor: np.ndarray  # who is in charge of each, or NO_DOCTOR
+    group: np.ndarray  # caseloads of one group stay on one side of a split
 
 
 @dataclass(frozen=True, eq=False)
 class Journeys:
     """Journey k is the events `offsets[k]:offsets[k + 1]`, in time order.
 
-    `service` and `doctor` are row numbers of `services` and `doctors`. Where there is a
-    `care_team` (eICU), doctors are specialties and a journey's events all have the same one.
+    `service` and `doctor` are row numbers of `services` and `doctors`. Taking or cutting journeys
+    decides the doctors' specialties anew, from the claims that are left.
     """
 
-    patients: pd.DataFrame  # a row a journey: patient_id, person_id, person
+    doctors_are_specialties: ClassVar[bool] = False
+
+    patients: pd.DataFrame  # a row a journey: patient, patient_id, person_id, person
     services: pd.DataFrame  # service_id, code_system, code, description
     doctors: pd.DataFrame  # doctor_id, specialty
     offsets: np.ndarray
@@ -43,72 +52,59 @@ class Journeys:
     doctor: np.ndarray
     time: np.ndarray
     window_minutes: int
-    care_team: pd.DataFrame | None = None  # patient, doctor, time, consulting, leads
+    # When a prediction may first use each event. None: at its `time`. For an event with only a
+    # date it is that day's last microsecond.
+    available_at: np.ndarray | None = None
+    value: np.ndarray | None = None  # float32, NaN where an event has no measured value
+    votes: SpecialtyVotes | None = None  # None where no claim states a specialty
+
+    care_team = None  # TRANSITIONAL
 
     @classmethod
-    def from_tables(cls, tables: dict[str, pa.Table], source: str) -> Self:
-        """From the cohort's tables. `events` is taken out of `tables`, to free it early."""
-        events = tables.pop("events")
-        patients = tables["patients"].to_pandas()
-        patients["person"] = pd.factorize(patients.person_id, sort=True)[0]
-        sizes = np.bincount(events["patient"].to_numpy(), minlength=len(patients))
-        journeys = cls(
-            patients[["patient_id", "person_id", "person"]],
-            tables["services"].to_pandas().drop(columns="service"),
-            tables["doctors"].to_pandas().drop(columns="doctor"),
-            _offsets(sizes),
-            events["service"].to_numpy(),
-            events["doctor"].to_numpy(),
-            microseconds(events["time"].to_numpy()),
-            SOURCES[source].window_minutes,
+    def from_tables(cls, tables: Any, source: str) -> Any:  # TRANSITIONAL
+        from me2vec_pipeline.cohorts.stored import journeys_from_tables
+
+        return journeys_from_tables(tables, source)
+
+    @classmethod
+    def read(cls, folder: Any, source: str) -> Any:  # TRANSITIONAL
+        from me2vec_pipeline.cohorts.stored import StoredCohort
+
+        return StoredCohort(folder, source).sample(NEVER, 0)
+
+    @classmethod
+    def read_one(cls, folder: Any, source: str, patient: int) -> Any:  # TRANSITIONAL
+        from me2vec_pipeline.cohorts.stored import StoredCohort
+
+        return StoredCohort(folder, source).take(np.array([patient]))
+
+    @classmethod
+    def read_blocks(cls, folder: Any, source: str, _: int) -> Any:  # TRANSITIONAL
+        from me2vec_pipeline.cohorts.stored import StoredCohort
+
+        return ((j.patients.patient[0], j) for j in StoredCohort(folder, source).shards())
+
+    def windows_in_block(self, first: int, samples: pd.DataFrame) -> Any:  # TRANSITIONAL
+        return self.sample_windows(samples)
+
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        """Journeys of one population, one part after another, with the first part's `doctors`."""
+        first = parts[0]
+        if len(parts) == 1:
+            return first
+        arrays = {
+            name: np.concatenate([getattr(part, name) for part in parts])
+            for name in first._event_arrays()
+        }
+        claimed = [part.votes.claimed for part in parts if part.votes]
+        return replace(
+            first,
+            patients=pd.concat([part.patients for part in parts], ignore_index=True),
+            offsets=offsets_of(np.concatenate([part.sizes for part in parts])),
+            votes=first.votes and replace(first.votes, claimed=np.concatenate(claimed)),
+            **arrays,
         )
-        if not SOURCES[source].doctors_are_specialties:
-            return journeys
-        team = tables["care_team"].to_pandas()
-        return journeys.with_care_team(team.assign(time=microseconds(team.time)))
-
-    @classmethod
-    def read(cls, folder: Path, source: str) -> Self:
-        tables = {name: pq.read_table(folder / f"{name}.parquet") for name in COHORT_TABLES}
-        return cls.from_tables(tables, source)
-
-    @classmethod
-    def read_one(cls, folder: Path, source: str, patient: int) -> Self:
-        only = {"events": [("patient", "=", patient)], "patients": [("patient", "=", patient)]}
-        tables = {
-            n: pq.read_table(folder / f"{n}.parquet", filters=only.get(n)) for n in COHORT_TABLES
-        }
-        block = {
-            name: _patients_between(tables[name], patient, patient + 1)
-            for name in ("events", "care_team")
-        }
-        return cls.from_tables(tables | block, source)
-
-    @classmethod
-    def read_blocks(
-        cls, folder: Path, source: str, events_a_block: int
-    ) -> Iterator[tuple[int, Self]]:
-        """The same journeys, a run of whole ones at a time, each with its first one's number."""
-        tables = {name: pq.read_table(folder / f"{name}.parquet") for name in COHORT_TABLES[1:]}
-        batches = pq.ParquetFile(folder / "events.parquet").iter_batches(events_a_block)
-        first, pending = 0, None
-        for batch in chain(batches, [None]):
-            stop = len(tables["patients"])
-            if batch is not None:
-                new = pa.Table.from_batches([batch])
-                pending = new if pending is None else pa.concat_tables([pending, new])
-                stop = batch["patient"][-1].as_py()  # whose events may go on in the next batch
-                if len(batch) < events_a_block or stop == first:
-                    continue
-            block = {"events": pending, "care_team": tables["care_team"]}
-            block = {name: _patients_between(table, first, stop) for name, table in block.items()}
-            yield (
-                first,
-                cls.from_tables(
-                    tables | block | {"patients": tables["patients"][first:stop]}, source
-                ),
-            )
-            first, pending = stop, _patients_between(pending, stop, 2**31 - 1, renumber=False)
 
     def __len__(self) -> int:
         return len(self.patients)
@@ -143,12 +139,33 @@ class Journeys:
     @cached_property
     def doctor_counts(self) -> Sparse:
         """(journeys, doctors): the patient-doctor edges."""
-        if self.care_team is None:
-            return self.tally(self.doctor + 1, len(self.doctors) + 1)[:, 1:]
-        team = self.care_team
-        return count_pairs(
-            team.patient.to_numpy(), team.doctor.to_numpy(), (len(self), len(self.doctors))
-        )
+        return self.tally(self.doctor + 1, len(self.doctors) + 1)[:, 1:]
+
+    @property
+    def by_a_doctor(self) -> np.ndarray:
+        """Whether some doctor stands behind each event, named or not."""
+        return self.doctor != NO_DOCTOR
+
+    def doctor_services(self) -> Sparse:
+        """(doctors, services): the events that each doctor was in charge of."""
+        shape = (len(self.doctors) + 1, len(self.services))
+        return count_pairs(self.doctor + 1, self.service, shape)[1:]
+
+    def services_seen(self) -> Sparse:
+        """(doctors, services): the events that each doctor had a part in."""
+        return self.doctor_services()
+
+    def caseloads(self) -> Caseloads:
+        everyone = np.arange(len(self.doctors))
+        return Caseloads(self.doctor_services(), everyone, everyone)
+
+    def stated_specialties(self) -> tuple[np.ndarray, pd.Index]:
+        """Each event's doctor's specialty as far as its own journey tells, and the names that these
+        numbers stand for (-1: none). Unlike `doctors`, it does not depend on the other journeys."""
+        if self.votes:
+            return self.votes.within_journeys(self.journey, self.doctor), self.votes.names
+        number, names = pd.factorize(self.doctors.specialty, sort=True)
+        return np.append(number, -1)[self.doctor], names
 
     def window_counts(self, minutes: int) -> Sparse:
         """(windows, services), for windows that tile each journey from its first event."""
@@ -170,109 +187,74 @@ class Journeys:
     def sample(self, most_events: int, seed: int) -> Self:
         if len(self.time) <= most_events:
             return self
-        events = np.bincount(self.person, self.sizes)
-        order = np.random.default_rng(seed).permutation(np.unique(self.person))
-        drawn = order[: 1 + np.searchsorted(np.cumsum(events[order]), most_events)]
-        return self.take(np.flatnonzero(np.isin(self.person, drawn)))
+        drawn = self.take(draw_people(self.person, self.sizes, most_events, seed))
+        return replace(drawn, doctors=self.doctors)
 
     def take(self, rows: np.ndarray) -> Self:
-        return self._spans(rows, self.offsets[rows], self.offsets[rows + 1], self._team_of(rows))
+        return self._subset(rows, *_spans(self.offsets[rows], self.offsets[rows + 1]))
 
     def windows(self, rows: np.ndarray, start: np.ndarray, end: np.ndarray) -> Self:
-        """A journey for each of `rows`, with what happened from `start` to `end` inclusive."""
+        """A journey for each of `rows`: what happened from `start` on and was known by `end`."""
         start, end = microseconds(start), microseconds(end)
-        team = self._team_of(rows)
-        if team is not None:
-            team = team[team.time <= end[team.patient]]
         first = self._first_where(rows, np.greater_equal, start)
-        return self._spans(
-            rows, first, np.maximum(first, self._first_where(rows, np.greater, end)), team
-        )
+        last = np.maximum(first, self._first_where(rows, np.greater, end))
+        offsets, events = _spans(first, last)
+        if self.available_at is not None:
+            known = is_known(self.available_at[events], np.repeat(end, last - first))
+            offsets, events = offsets_of(known)[offsets], events[known]
+        return self._subset(rows, offsets, events)
 
     def until(self, rows: np.ndarray, end: np.ndarray) -> Self:
         return self.windows(rows, np.full(len(rows), np.iinfo(np.int64).min), end)
 
+    def until_first_prediction(self, samples: pd.DataFrame) -> Self:
+        """Everyone, with each sampled person's journeys cut at their first prediction."""
+        return self.until(np.arange(len(self)), first_predictions(samples, self.patients))
+
     def windows_of(self, samples: pd.DataFrame) -> Self:
-        """A journey for each row of `patient`, `window_start` and `prediction_time`."""
+        """A journey for each sample, whose `patient` is a row number of these journeys."""
         return self.windows(
-            samples.patient.to_numpy(),
-            samples.window_start.to_numpy(),
-            samples.prediction_time.to_numpy(),
+            samples.patient.to_numpy(), samples.window_start.to_numpy(), window_ends(samples)
         )
 
-    def windows_in_block(self, first: int, samples: pd.DataFrame) -> tuple[np.ndarray, Self]:
-        """Which samples belong to this block of `read_blocks`, and their windows."""
-        rows = np.flatnonzero(samples.patient.between(first, first + len(self) - 1))
-        return rows, self.windows_of(
-            samples.iloc[rows].assign(patient=samples.patient.iloc[rows] - first)
-        )
+    def sample_windows(self, samples: pd.DataFrame) -> tuple[np.ndarray, Self]:
+        """The positions of the samples whose cohort-wide `patient` is here, and their windows."""
+        row = pd.Index(self.patients.patient).get_indexer(samples.patient)
+        found = np.flatnonzero(row >= 0)
+        start = samples.window_start.to_numpy()[found]
+        return found, self.windows(row[found], start, window_ends(samples)[found])
 
     def keep_events(self, keep: np.ndarray) -> Self:
-        offsets = _offsets(keep)[self.offsets]
-        return replace(
-            self,
-            offsets=offsets,
-            service=self.service[keep],
-            doctor=self.doctor[keep],
-            time=self.time[keep],
-        )
+        return self._with_events(offsets_of(keep)[self.offsets], keep)
 
     def without_edges(self, patient: np.ndarray, doctor: np.ndarray) -> Self:
         """With every trace of these patient-doctor edges gone."""
-        hidden = _edge_keys(patient, doctor)
-        if self.care_team is None:
-            return self.keep_events(
-                ~pd.Series(_edge_keys(self.journey, self.doctor)).isin(hidden).to_numpy()
-            )
-        team = self.care_team
-        return self.with_care_team(
-            team[~pd.Series(_edge_keys(team.patient, team.doctor)).isin(hidden).to_numpy()]
-        )
+        return self.keep_events(~among_edges(self.journey, self.doctor, patient, doctor))
 
     def optional_edges(self) -> Sparse:
-        """The edges that can be predicted: in eICU, those that are consultations only."""
-        edges = binary(self.doctor_counts)
-        if self.care_team is not None:
-            managing = self.care_team[~self.care_team.consulting]
-            edges = edges - binary(
-                count_pairs(managing.patient.to_numpy(), managing.doctor.to_numpy(), edges.shape)
-            )
-        return edges
+        """(journeys, doctors): the edges that can be predicted."""
+        return binary(self.doctor_counts)
 
-    def with_care_team(self, team: pd.DataFrame) -> Self:
-        """Give each journey's events the specialty that its team names most often."""
-        votes = team.groupby(["patient", "doctor"]).agg(
-            leads=("leads", "sum"), entries=("leads", "size"), since=("time", "min")
-        )
-        votes = votes.reset_index().sort_values(
-            ["leads", "entries", "since", "doctor"], ascending=[False, False, True, True]
-        )
-        winners = votes.drop_duplicates("patient")
-        attending = np.full(len(self), NO_DOCTOR, np.int32)
-        attending[winners.patient] = winners.doctor
-        return replace(self, care_team=team, doctor=np.repeat(attending, self.sizes))
+    def removable_edges(self) -> Sparse:
+        """The optional edges without which a journey still has a doctor's events to go by."""
+        edges = self.optional_edges()
+        removable = with_data(edges, (np.diff(edges.indptr) > 1)[entry_rows(edges)]).copy()
+        removable.eliminate_zeros()
+        return removable
 
-    def _team_of(self, rows: np.ndarray) -> pd.DataFrame | None:
-        if self.care_team is None:
-            return None
-        chosen = pd.DataFrame({"was": rows, "patient": np.arange(len(rows))})
-        return chosen.merge(self.care_team.rename(columns={"patient": "was"})).drop(columns="was")
+    def _event_arrays(self) -> list[str]:
+        return [name for name in _EVENT_ARRAYS if getattr(self, name) is not None]
 
-    def _spans(
-        self, rows: np.ndarray, first: np.ndarray, last: np.ndarray, team: pd.DataFrame | None
-    ) -> Self:
-        offsets = _offsets(last - first)
-        events = np.repeat(first - offsets[:-1], last - first)
-        events += np.arange(len(events))
-        journeys = replace(
-            self,
-            patients=self.patients.iloc[rows].reset_index(drop=True),
-            offsets=offsets,
-            service=self.service[events],
-            doctor=self.doctor[events],
-            time=self.time[events],
-        )
-        return journeys if team is None else journeys.with_care_team(team)
+    def _with_events(self, offsets: np.ndarray, events: np.ndarray) -> Self:
+        arrays = {name: getattr(self, name)[events] for name in self._event_arrays()}
+        doctors, votes = self.doctors, self.votes and self.votes.of_events(events)
+        if votes:
+            doctors = votes.decide(doctors, votes.tally(arrays["doctor"]))
+        return replace(self, offsets=offsets, doctors=doctors, votes=votes, **arrays)
+
+    def _subset(self, rows: np.ndarray, offsets: np.ndarray, events: np.ndarray) -> Self:
+        patients = self.patients.iloc[rows].reset_index(drop=True)
+        return replace(self._with_events(offsets, events), patients=patients)
 
     def _first_where(self, rows: np.ndarray, compare: np.ufunc, moment: np.ndarray) -> np.ndarray:
         """A binary search in every journey at once."""
@@ -301,16 +283,51 @@ def microseconds(moments: np.ndarray | pd.Series) -> np.ndarray:
     )
 
 
-def _patients_between(table: pa.Table, first: int, stop: int, renumber: bool = True) -> pa.Table:
-    table = table.filter((pc.field("patient") >= first) & (pc.field("patient") < stop))
-    return (
-        table.set_column(0, "patient", pc.subtract(table["patient"], first)) if renumber else table
+def is_known(available_at: np.ndarray, end: np.ndarray) -> np.ndarray:
+    """A window that ends at midnight stands for a date, and holds that day's date-only events.
+
+    `in_window` in sql/labels/windows.sql is the same rule for counting events in SQL.
+    """
+    return (available_at <= end) | ((available_at - (DAY - 1) == end) & (end % DAY == 0))
+
+
+def window_ends(samples: pd.DataFrame) -> np.ndarray:
+    """`window_end` is the end of the day where a prediction time was given as a date alone."""
+    return microseconds(samples.get("window_end", samples.prediction_time))
+
+
+def first_predictions(samples: pd.DataFrame, patients: pd.DataFrame) -> np.ndarray:
+    """For each patient, where the first window of their person ends; NEVER without a sample."""
+    first = pd.Series(window_ends(samples)).groupby(samples.person_id.array).min()
+    return first.reindex(patients.person_id, fill_value=NEVER).to_numpy()
+
+
+def draw_people(person: np.ndarray, sizes: np.ndarray, most_events: int, seed: int) -> np.ndarray:
+    """The rows of whole people, drawn at random until they have `most_events`."""
+    events = np.bincount(person, sizes)
+    order = np.random.default_rng(seed).permutation(np.unique(person))
+    drawn = order[: 1 + np.searchsorted(np.cumsum(events[order]), most_events)]
+    return np.flatnonzero(np.isin(person, drawn))
+
+
+def among_edges(
+    patient: np.ndarray, doctor: np.ndarray, other_patient: np.ndarray, other_doctor: np.ndarray
+) -> np.ndarray:
+    """Whether each patient-doctor pair is one of the other pairs."""
+    ours, others = (
+        np.asarray(p, np.int64) << 32 | (np.asarray(d, np.int64) + 1)
+        for p, d in ((patient, doctor), (other_patient, other_doctor))
     )
+    return pd.Series(ours).isin(others).to_numpy()
 
 
-def _edge_keys(patient: np.ndarray | pd.Series, doctor: np.ndarray | pd.Series) -> np.ndarray:
-    return np.asarray(patient, np.int64) << 32 | (np.asarray(doctor, np.int64) + 1)
-
-
-def _offsets(sizes: np.ndarray) -> np.ndarray:
+def offsets_of(sizes: np.ndarray) -> np.ndarray:
     return np.concatenate([[0], np.cumsum(sizes, dtype=np.int64)])
+
+
+def _spans(first: np.ndarray, last: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The offsets of the runs `first:last`, and the positions in them."""
+    offsets = offsets_of(last - first)
+    events = np.repeat(first - offsets[:-1], last - first)
+    events += np.arange(len(events))
+    return offsets, events

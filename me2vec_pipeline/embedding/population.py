@@ -20,8 +20,11 @@ class Population(Protocol):
     @property
     def window_minutes(self) -> int: ...
 
+    @property
+    def doctors_are_specialties(self) -> bool: ...
+
     def shards(self) -> Iterator[Journeys]:
-        """Each holds whole people, and numbers services and doctors as the population does."""
+        """Each holds whole people, and has the population's own `services` and `doctors`."""
 
     def sample(self, most_events: int, seed: int) -> Journeys:
         """Everyone, or whole people drawn at random whose events add up to about `most_events`."""

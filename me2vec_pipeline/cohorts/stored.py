@@ -1,0 +1,232 @@
+"""A cohort's folder, read as journeys a shard at a time.
+
+`events/00000.parquet` and so on each hold a run of patient numbers, and no person spans two.
+Format 1 has one `events.parquet` instead, which is read as a single shard.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property, reduce
+from operator import add
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from me2vec_pipeline.embedding.journeys import (
+    Journeys,
+    draw_people,
+    first_predictions,
+    microseconds,
+    offsets_of,
+)
+from me2vec_pipeline.embedding.specialty_votes import SpecialtyVotes
+from me2vec_pipeline.embedding.team_journeys import TeamJourneys
+from me2vec_pipeline.errors import UserError
+from me2vec_pipeline.sources import SOURCES
+
+_PATIENT_COLUMNS = ["patient", "patient_id", "person_id", "person"]
+
+
+@dataclass(frozen=True, eq=False)
+class StoredCohort:
+    """A `Population` on disk. It holds a row for each patient in memory, and no events."""
+
+    folder: Path
+    source: str
+    ends: np.ndarray | None = field(default=None, repr=False)  # where each journey is cut
+
+    @property
+    def window_minutes(self) -> int:
+        return SOURCES[self.source].window_minutes
+
+    @property
+    def doctors_are_specialties(self) -> bool:
+        return SOURCES[self.source].doctors_are_specialties
+
+    @property
+    def shard_count(self) -> int:
+        return len(self._files)
+
+    @cached_property
+    def patients(self) -> pd.DataFrame:
+        """Row k is patient k: patient, patient_id, person_id, person."""
+        return _patient_frame(self._table("patients"))
+
+    @cached_property
+    def demographics(self) -> pd.DataFrame:
+        """Row k is patient k: birth_date and sex, missing where the source has none."""
+        return self._table("patients", ["birth_date", "sex"]).to_pandas()
+
+    @cached_property
+    def services(self) -> pd.DataFrame:
+        return self._table("services").to_pandas().drop(columns="service")
+
+    @cached_property
+    def doctors(self) -> pd.DataFrame:
+        doctors = self._doctors.select(["doctor_id", "specialty"]).to_pandas()
+        if self.ends is None or not len(self._specialties):
+            return doctors
+        parts = map(self._cut_shard, range(self.shard_count))
+        tally = reduce(add, (part.votes.tally(part.doctor) for part in parts if part.votes))
+        return _votes(self._doctors, self._specialties, np.empty(0)).decide(doctors, tally)
+
+    @cached_property
+    def sizes(self) -> np.ndarray:
+        """Each patient's number of events."""
+        if self.ends is None and "events" in self._patient_columns:
+            return self._table("patients", ["events"])["events"].to_numpy()
+        return np.concatenate([shard.sizes for shard in self.shards()])
+
+    def shard(self, number: int) -> Journeys:
+        if self.shard_count == 1:
+            return self._only_shard
+        return replace(self._cut_shard(number), doctors=self.doctors)
+
+    def shards(self) -> Iterator[Journeys]:
+        return map(self.shard, range(self.shard_count))
+
+    def sample(self, most_events: int, seed: int) -> Journeys:
+        if self.shard_count == 1:
+            return self.shard(0).sample(most_events, seed)
+        drawn = draw_people(self.patients.person.to_numpy(), self.sizes, most_events, seed)
+        return self.take(drawn)
+
+    def take(self, patients: np.ndarray) -> Journeys:
+        """The journeys of these patient numbers, in rising order, with the cohort's `doctors`."""
+        patients = np.unique(patients)
+        shard = np.searchsorted(self._bounds, patients, side="right") - 1
+        parts = [
+            self.shard(number).take(patients[shard == number] - self._bounds[number])
+            for number in (np.unique(shard) if len(shard) else [0])
+        ]
+        return replace(type(parts[0]).join(parts), doctors=self.doctors)
+
+    def patient(self, patient_id: str) -> Journeys:
+        found = np.flatnonzero(self.patients.patient_id == patient_id)
+        if not len(found):
+            raise UserError("The cohort has no patient with that id.")
+        return self.take(found)
+
+    def until_first_prediction(self, samples: pd.DataFrame) -> Self:
+        """Everyone, with each sampled person's journeys cut at their first prediction."""
+        return replace(self, ends=first_predictions(samples, self.patients))
+
+    def sample_windows(self, samples: pd.DataFrame) -> Iterator[tuple[np.ndarray, Journeys]]:
+        """For each shard with any of `samples`: their positions, and their windows."""
+        shard = np.searchsorted(self._bounds, samples.patient.to_numpy(), side="right") - 1
+        for number in np.unique(shard[shard >= 0]):
+            rows = np.flatnonzero(shard == number)
+            yield rows, self.shard(number).sample_windows(samples.iloc[rows])[1]
+
+    @cached_property
+    def _only_shard(self) -> Journeys:
+        return self._cut_shard(0)
+
+    def _cut_shard(self, number: int) -> Journeys:
+        first, stop = self._bounds[number : number + 2]
+        ours = [("patient", ">=", first), ("patient", "<", stop)]
+        journeys = _journeys(
+            pq.read_table(self._files[number]),
+            self.patients.iloc[first:stop].reset_index(drop=True),
+            self.services,
+            self._doctors,
+            self._specialties,
+            pq.read_table(self.folder / "care_team.parquet", filters=ours),
+            self.source,
+        )
+        if self.ends is None:
+            return journeys
+        return journeys.until(np.arange(len(journeys)), self.ends[first:stop])
+
+    @cached_property
+    def _files(self) -> list[Path]:
+        if "shard" not in self._patient_columns:
+            return [self.folder / "events.parquet"]
+        return [shard_path(self.folder, number) for number in range(len(self._bounds) - 1)]
+
+    @cached_property
+    def _bounds(self) -> np.ndarray:
+        """Shard k holds the patients `_bounds[k]:_bounds[k + 1]`."""
+        if "shard" not in self._patient_columns:
+            return np.array([0, len(self.patients)])
+        return offsets_of(np.bincount(self._table("patients", ["shard"])["shard"].to_numpy()))
+
+    @cached_property
+    def _patient_columns(self) -> list[str]:
+        return pq.read_schema(self.folder / "patients.parquet").names
+
+    @cached_property
+    def _doctors(self) -> pa.Table:
+        return self._table("doctors")
+
+    @cached_property
+    def _specialties(self) -> pd.Index:
+        if "on_file" not in self._doctors.column_names:
+            return pd.Index([], dtype="str")
+        return pd.Index(self._table("specialties").to_pandas().specialty)
+
+    def _table(self, name: str, columns: list[str] | None = None) -> pa.Table:
+        return pq.read_table(self.folder / f"{name}.parquet", columns=columns)
+
+
+def shard_path(folder: Path, number: int) -> Path:
+    return folder / "events" / f"{number:05}.parquet"
+
+
+def journeys_from_tables(tables: Mapping[str, pa.Table], source: str) -> Journeys:
+    """From a whole cohort's tables in memory."""
+    named = tables["specialties"].to_pandas().specialty if "specialties" in tables else []
+    return _journeys(
+        tables["events"],
+        _patient_frame(tables["patients"]),
+        tables["services"].to_pandas().drop(columns="service"),
+        tables["doctors"],
+        pd.Index(named, dtype="str"),
+        tables["care_team"],
+        source,
+    )
+
+
+def _patient_frame(table: pa.Table) -> pd.DataFrame:
+    patients = table.select([c for c in _PATIENT_COLUMNS if c in table.column_names]).to_pandas()
+    if "person" not in patients:  # format 1
+        patients["person"] = pd.factorize(patients.person_id, sort=True)[0]
+    return patients
+
+
+def _votes(doctors: pa.Table, specialties: pd.Index, claimed: np.ndarray) -> SpecialtyVotes:
+    return SpecialtyVotes(specialties, doctors["on_file"].to_numpy(), claimed)
+
+
+def _journeys(
+    events: pa.Table,
+    patients: pd.DataFrame,
+    services: pd.DataFrame,
+    doctors: pa.Table,
+    specialties: pd.Index,
+    team: pa.Table,
+    source: str,
+) -> Journeys:
+    """`patients` is a run of patient numbers, and `events` and `team` are theirs."""
+    first = patients.patient.iloc[0] if len(patients) else 0
+    columns = {name: events[name].to_numpy() for name in events.column_names}
+    sizes = np.bincount(columns.pop("patient") - first, minlength=len(patients))
+    claimed = columns.pop("specialty", None)
+    parts: dict[str, Any] = {
+        "patients": patients,
+        "services": services,
+        "doctors": doctors.select(["doctor_id", "specialty"]).to_pandas(),
+        "offsets": offsets_of(sizes),
+        "window_minutes": SOURCES[source].window_minutes,
+        "votes": _votes(doctors, specialties, claimed) if len(specialties) else None,
+        **{name: microseconds(c) if c.dtype.kind == "M" else c for name, c in columns.items()},
+    }
+    if not SOURCES[source].doctors_are_specialties:
+        return Journeys(**parts)
+    entries = team.to_pandas()
+    entries = entries.assign(patient=entries.patient - first, time=microseconds(entries.time))
+    return TeamJourneys(**parts, care_team=entries).with_care_team(entries)
