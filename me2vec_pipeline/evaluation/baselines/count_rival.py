@@ -1,0 +1,152 @@
+"""The count rival: what a good analyst builds in an afternoon, without any embedding.
+
+It counts codes, their ICD prefixes, the codes of the last 90 days and specialties, adds the amount
+of care, and averages a tuned logistic regression and early-stopped LightGBM.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+
+from me2vec_pipeline.embedding.graphs.sparse import (
+    Sparse,
+    column_sizes,
+    count_pairs,
+    normalize_rows,
+    with_data,
+)
+from me2vec_pipeline.embedding.journeys import MINUTE, Journeys, microseconds
+from me2vec_pipeline.prediction.linear import Design, folds_by_person, tune_logistic
+
+_RECENT = 90 * 24 * 60 * MINUTE
+_PREFIX_LENGTHS = (2, 3, 4)
+_LEAST_SAMPLES = 3
+_GRID = (0.1, 0.3, 1, 3, 10, 30)
+_LARGE = 8_000  # labels, above which one held-out third is enough to tune on
+
+
+def tuned_logistic(
+    train: Design | Sparse | np.ndarray,
+    labels: np.ndarray,
+    test: Design | Sparse | np.ndarray,
+    person: np.ndarray,
+    seed: int = 0,
+    weights: np.ndarray | None = None,
+) -> np.ndarray:
+    """The log odds of the test rows. `person` groups the training rows while the penalty is tuned.
+    Plain vectors are first centred and scaled to a mean length of 1, by the training rows."""
+    if isinstance(train, np.ndarray):
+        centre = train.mean(axis=0)
+        length = np.linalg.norm(train - centre, axis=1).mean() or 1.0
+        train, test = (train - centre) / length, (test - centre) / length
+    known, asked = (x if isinstance(x, Design) else Design.of(x) for x in (train, test))
+    folds = folds_by_person(labels, person, 3, seed)[: 1 if len(labels) > _LARGE else None]
+    return asked.scores(tune_logistic(known, labels, folds, _GRID, weights))
+
+
+@dataclass(frozen=True)
+class CountRival:
+    """Its features for some windows, made without labels. Any rows can then teach it."""
+
+    linear: Design
+    counts: sp.csr_matrix  # the one sparse type that LightGBM reads without a copy
+    person: np.ndarray
+
+    @classmethod
+    def of(
+        cls,
+        windows: Journeys,
+        prediction_time: np.ndarray | pd.Series,
+        age_years: np.ndarray | pd.Series | None = None,
+        sex: pd.Series | None = None,
+    ) -> Self:
+        """Give it age and sex where it stands beside a risk model, and not beside bare vectors."""
+        codes = windows.service_counts
+        blocks = [codes, *(codes @ _one_hot(prefix) for prefix in _prefixes(windows.services))]
+        recent = np.repeat(microseconds(prediction_time), windows.sizes) - windows.time < _RECENT
+        if not recent.all():
+            blocks.append(windows.keep_events(recent).service_counts)
+        blocks.append(windows.doctor_counts @ _one_hot(windows.doctors.specialty))
+        counts = sp.hstack(blocks, format="csr")
+        counts = counts[:, np.flatnonzero(column_sizes(counts) >= _LEAST_SAMPLES)]
+
+        columns = [np.log1p(windows.sizes), np.log1p(np.diff(codes.indptr))]
+        if age_years is not None:
+            columns.append(pd.Series(age_years).to_numpy(float, na_value=np.nan))
+        if sex is not None:
+            columns.append(sex.astype("str").str.lower().isin(["m", "male"]).to_numpy(float))
+        dense = pd.DataFrame(np.column_stack(columns)).dropna(axis=1, how="all")
+        dense = dense.fillna(dense.mean()).to_numpy(np.float32)
+
+        idf = np.log((1 + len(windows)) / (1 + column_sizes(counts))) + 1
+        tf_idf = normalize_rows(with_data(counts, (1 + np.log(counts.data)) * idf[counts.indices]))
+        scaled = (dense - dense.mean(axis=0)) / np.maximum(2 * dense.std(axis=0), 1e-3)
+        for_trees = sp.csr_matrix(sp.hstack([counts, Sparse(dense)], format="csr"))
+        return cls(Design(tf_idf, scaled), for_trees, windows.person)
+
+    def log_odds(
+        self,
+        train: np.ndarray,
+        labels: np.ndarray,
+        test: np.ndarray,
+        seed: int = 0,
+        weights: np.ndarray | None = None,
+    ) -> np.ndarray:
+        """For the `test` rows, when taught by the `train` rows with their labels and weights."""
+        linear = tuned_logistic(
+            self.linear[train], labels, self.linear[test], self.person[train], seed, weights
+        )
+        return (linear + self._boosted(train, labels, test, seed, weights)) / 2
+
+    def _boosted(
+        self,
+        train: np.ndarray,
+        labels: np.ndarray,
+        test: np.ndarray,
+        seed: int,
+        weights: np.ndarray | None,
+    ) -> np.ndarray:
+        import lightgbm
+
+        large = len(labels) > _LARGE
+        parameters = {
+            "objective": "binary",
+            "learning_rate": 0.05,
+            "num_leaves": 15 if large else 6,
+            "min_data_in_leaf": 20 if large else 10,
+            "feature_fraction": 0.3,
+            "lambda_l2": 10,
+            "max_bin": 31,
+            "num_threads": 1,
+            "force_row_wise": True,  # otherwise chosen by a timing, which varies
+            "seed": seed,
+            "verbose": -1,
+        }
+        data = lightgbm.Dataset(self.counts[train], labels, weight=weights, params=parameters)
+        taught, held = map(data.subset, folds_by_person(labels, self.person[train], 5, seed)[0])
+        stopping = lightgbm.early_stopping(40, verbose=False)
+        trial = lightgbm.train(parameters, taught, 1000, [held], callbacks=[stopping])
+        booster = lightgbm.train(parameters, data, max(30, int(1.1 * trial.best_iteration)))
+        return np.asarray(booster.predict(self.counts[test], raw_score=True, num_threads=1))
+
+
+def _prefixes(services: pd.DataFrame) -> list[pd.Series]:
+    """For each length, every longer ICD code's prefix."""
+    ids = services.service_id.astype("str")
+    system, code = (
+        ids.str.replace(":.*", "", regex=True),
+        ids.str.replace(r"^[^:]*:|\.", "", regex=True),
+    )
+    is_icd = system.str.fullmatch("ICD.*|DX|PX")
+    return [
+        (system + ":" + code.str[:n]).where(is_icd & (code.str.len() > n)) for n in _PREFIX_LENGTHS
+    ]
+
+
+def _one_hot(values: pd.Series) -> Sparse:
+    number, distinct = pd.factorize(values)
+    rows = np.flatnonzero(number >= 0)
+    return count_pairs(rows, number[rows], (len(values), len(distinct)))

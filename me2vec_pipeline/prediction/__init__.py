@@ -1,0 +1,1 @@
+"""Risk models, their calibration and reasons, and the ranked list."""
