@@ -21,6 +21,7 @@ SOURCE_TABLES = {
         {
             "patient_id": "VARCHAR",
             "time": "TIMESTAMP",
+            "service_date": "TIMESTAMP",  # the day of care, where `time` is a later discharge
             "code_system": "VARCHAR",
             "code": "VARCHAR",
             "code_version": "VARCHAR",  # the cell of an ICD version column, as written
@@ -70,10 +71,19 @@ RECORDS = {
             "value": "DOUBLE",  # what a test measured
             "inpatient": "BOOLEAN",  # whether it belongs to a hospital stay
             "doctor_id": "VARCHAR",
+            "specialty": "VARCHAR",  # what this row says of its doctor
             "encounter_id": "VARCHAR",
             "known_at": "TIMESTAMP",
+            "available_at": "TIMESTAMP",  # the first moment at which a prediction may use it
         },
-        optional=("source_service_id", "value", "inpatient", "doctor_id", "encounter_id"),
+        optional=(
+            "source_service_id",
+            "value",
+            "inpatient",
+            "doctor_id",
+            "specialty",
+            "encounter_id",
+        ),
         references={"patient_id": "patients", "service": "services"},
     ),
     # A patient is what gets a vector: a person in claims, a unit stay in eICU.
@@ -117,7 +127,8 @@ RECORDS = {
         },
         references={"patient_id": "patients"},
     ),
-    # Stays in a bed. `setting`: inpatient, icu or stepdown. `disposition`: died, icu or other.
+    # Stays in a bed. `setting`: inpatient, icu or stepdown. `disposition`: died, other, and for a
+    # hospital bill still_patient or transfer, or for a unit stay icu or left_hospital.
     "encounters": Table(
         {
             "patient_id": "VARCHAR",

@@ -21,6 +21,7 @@ TABLES = {
         "hospitaladmitoffset": _OFFSET,
         "hospitaldischargeyear": Field("integer", "value"),
         "hospitaldischargestatus": _TEXT,
+        "hospitaldischargeoffset": Field("integer"),
         "unitvisitnumber": Field("integer", "column"),
         "unitstaytype": _TEXT,
         "unitdischargeoffset": Field("integer", "column"),

@@ -7,11 +7,11 @@ from typing import Any
 
 from me2vec_pipeline.config import CodeColumns, Settings
 from me2vec_pipeline.errors import UserError
-from me2vec_pipeline.sources import SOURCES
 from me2vec_pipeline.sources.aliases import guess_codes, guess_columns
 from me2vec_pipeline.sources.layouts import Mapping, read_layout
 from me2vec_pipeline.sources.reading.discovery import find_tables
 from me2vec_pipeline.sources.reading.tables import InputTable
+from me2vec_pipeline.sources.records import source_module
 
 _OUTCOMES = """
 # An outcome to judge the vectors on. Without one, they are still built.
@@ -58,7 +58,7 @@ def _recognise(tables: list[InputTable], location: str) -> str:
     }
     for source, column in marks.items():
         try:
-            tables_read = SOURCES[source].select(
+            tables_read = source_module(source).select(
                 tables, Settings.model_validate({"source": source, "input": location})
             )
         except UserError:

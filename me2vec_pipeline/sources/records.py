@@ -1,11 +1,13 @@
 """Normalising any source into the `record_*` tables of the contract."""
 
+from importlib import import_module
+from types import ModuleType
 from typing import Any
 
 from me2vec_pipeline.config import Settings
 from me2vec_pipeline.errors import UserError
 from me2vec_pipeline.schema import RECORDS, SOURCE_TABLES
-from me2vec_pipeline.sources import SOURCES
+from me2vec_pipeline.source_types import SOURCES
 from me2vec_pipeline.sources.reading.discovery import find_tables
 from me2vec_pipeline.sources.reading.staging import Stager
 from me2vec_pipeline.sources.reading.tables import InputTable
@@ -16,10 +18,14 @@ MAX_SERVICES = 500_000
 _PASSED_THROUGH = ("care_team", "encounters", "enrolment")
 
 
+def source_module(source: str) -> ModuleType:
+    return import_module(f"me2vec_pipeline.sources.{SOURCES[source].module}")
+
+
 def input_tables(settings: Settings, location: str) -> list[InputTable]:
     """The tables at `location` that the source reads."""
     found = [t for t in find_tables(location) if str(t.path) != settings.labels.file]
-    return SOURCES[settings.source].select(found, settings)
+    return source_module(settings.source).select(found, settings)
 
 
 def keeps_time(settings: Settings) -> bool:
@@ -42,7 +48,7 @@ def load_records(
         db, {f"no_{name}": SOURCE_TABLES[f"source_{name}"] for name in ("events", "codes")}
     )
     stager = Stager(db, settings.reading, keeps_time(settings))
-    SOURCES[settings.source].load(stager, tables, settings)
+    source_module(settings.source).load(stager, tables, settings)
 
     run_script(db, "sources/spellings")
     counts = "SELECT exclusion, sum(events)::BIGINT AS events FROM spellings GROUP BY 1 ORDER BY 1"
@@ -60,7 +66,7 @@ def load_records(
             f"{MAX_EVENTS:,} and {MAX_SERVICES:,}. Check that the code column holds codes."
         )
     run_script(db, "sources/services")
-    run_script(db, "sources/records")
+    run_script(db, "sources/records", has_dates=SOURCES[settings.source].has_dates)
     return stager.quality
 
 

@@ -10,3 +10,9 @@ CREATE MACRO read_sex(label) AS CASE
     WHEN lower(label) IN ('m', 'male') THEN 'male'
     ELSE lower(label)
 END;
+
+-- Midnight stands for a date without a time of day, which may be as late as that day's end.
+CREATE MACRO latest_moment(moment) AS CASE
+    WHEN epoch_us(moment) % 86400000000 = 0 THEN make_timestamp(epoch_us(moment) + 86399999999)
+    ELSE moment
+END;

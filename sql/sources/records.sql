@@ -8,8 +8,12 @@ SELECT
     value,
     inpatient,
     doctor_id,
+    CASE WHEN doctor_id IS NOT NULL THEN known_specialty(specialty) END AS specialty,
     encounter_id,
-    coalesce(known_at, time) AS known_at
+    coalesce(known_at, time) AS known_at,
+    -- Without dates, `known_at` names a snapshot and no moment, and midnight is a time like any other.
+    CASE WHEN getvariable('has_dates') THEN latest_moment(greatest(time, known_at)) ELSE time END
+        AS available_at
 FROM coded_events;
 
 CREATE VIEW record_care_team AS FROM source_care_team;

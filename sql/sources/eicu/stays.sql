@@ -35,6 +35,10 @@ SELECT
         WHEN lower(unitdischargestatus) = 'expired' OR lower(unitdischargelocation) = 'death'
             THEN 'died'
         WHEN unitdischargelocation ILIKE 'icu' OR unitdischargelocation ILIKE 'other icu%' THEN 'icu'
+        WHEN hospitaldischargeoffset <= unitdischargeoffset OR lower(unitdischargelocation) IN (
+            'home', 'nursing home', 'skilled nursing facility', 'rehabilitation', 'other hospital',
+            'other external'
+        ) THEN 'left_hospital'
         WHEN unitdischargestatus IS NOT NULL THEN 'other'
     END AS disposition,
     CASE lower(hospitaldischargestatus) WHEN 'expired' THEN true WHEN 'alive' THEN false END
