@@ -1,0 +1,162 @@
+"""What is known of a service from its id: its description, ancestors, groups and crosswalk."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
+from itertools import islice, takewhile
+
+from me2vec_pipeline.terminology import icd
+from me2vec_pipeline.terminology.systems import (
+    DX,
+    HCPCS,
+    ICD9CM,
+    ICD9PROC,
+    ICD10CM,
+    NDC,
+    PX,
+    join_id,
+    split_id,
+)
+
+_CACHED = 200_000
+_PATH_SEPARATOR = re.compile(r"\||//")
+_ATC_LEVELS = (5, 4, 3, 1)
+_NDC_PRODUCT = 9  # digits: the labeller and the product, without the package
+_LINKING_WORDS = frozenset(
+    "a an and as at by due for from in involving of on or other the to with without specified "  # noqa: SIM905
+    "unspecified not stage".split()
+)
+_EXAMPLES = 3
+
+
+@lru_cache(maxsize=_CACHED)
+def describe(service_id: str) -> str | None:
+    """The description of an ICD code or of one of `groups`, or None.
+
+    The code sets describe billable codes only, so a category is named after the codes below it.
+    """
+    system, code = split_id(service_id)
+    if system == "CCS":
+        return icd.ccs()[1].get(code)
+    if system in ("BLOCK", "CHAPTER"):
+        return icd.ranges(f"{system.lower()}s").get(code)
+    if system not in icd.SYSTEMS or len(code) < _category_length(system, code):
+        return None
+    codes = icd.code_set(system)
+    if code in codes.descriptions:
+        return codes.descriptions[code]
+    below = {child: codes.descriptions[child] for child in codes.below(code)}
+    return _name_category(code, below) if below else None
+
+
+@lru_cache(maxsize=_CACHED)
+def ancestors(service_id: str) -> tuple[str, ...]:
+    """The ids above a service in its own system, nearest first: ICD10CM:E11, ICD10CM:E1, ICD10CM:E."""
+    system, code = split_id(service_id)
+    lengths: Iterable[int] = [found.start() for found in _PATH_SEPARATOR.finditer(code)][::-1]
+    if re.fullmatch(r"(?=.*\d)[0-9A-Za-z]{2,11}", code):
+        if system == NDC:
+            lengths = [_NDC_PRODUCT] if len(code) == 11 else []
+        elif system == "ATC":
+            lengths = _ATC_LEVELS
+        elif system in (DX, PX, HCPCS, "READ") or (system or "").startswith(("ICD", "OPCS")):
+            lengths = range(len(code) - 1, 0, -1)
+    return tuple(join_id(system, code[:length]) for length in lengths if 0 < length < len(code))
+
+
+@lru_cache(maxsize=_CACHED)
+def groups(service_id: str) -> tuple[str, ...]:
+    """The clinical groups of an ICD diagnosis, which both versions share, finest first.
+
+    For ICD9CM:4280 and ICD10CM:I509 alike: CCSR:CIR019, CCS:108, BLOCK:I30-I5A, CHAPTER:I00-I99.
+    A group of the other version is reached through the crosswalk, and a category takes the group
+    of most of the codes below it.
+    """
+    system, code = split_id(service_id)
+    if system not in (ICD9CM, ICD10CM):
+        return ()
+    own = _billable(system, code)
+    mapped_to = icd.equivalents(system)[0]
+    other = mapped_to.get(code) or [match for child in own for match in mapped_to.get(child, ())]
+    nine, ten = (own, other) if system == ICD9CM else (other, own)
+    categories = [code[:3]] if system == ICD10CM and own else [child[:3] for child in ten]
+    found = {
+        "CCSR": map(icd.ccsr().get, ten),
+        "CCS": map(icd.ccs()[0].get, nine),
+        "BLOCK": (_range_of(category, "blocks") for category in categories),
+        "CHAPTER": (_range_of(category, "chapters") for category in categories),
+    }
+    votes = {kind: Counter(filter(None, members)) for kind, members in found.items()}
+    return tuple(f"{kind}:{count.most_common(1)[0][0]}" for kind, count in votes.items() if count)
+
+
+@lru_cache(maxsize=_CACHED)
+def crosswalk(service_id: str) -> Mapping[str, float]:
+    """The billable codes of the other version that match an ICD diagnosis, best first, with shares
+    that sum to 1. A category or a shortened code stands for all the codes below it."""
+    system, code = split_id(service_id)
+    if system not in (ICD9CM, ICD10CM):
+        return {}
+    mapped_to, mapped_from = icd.equivalents(system)
+    votes: defaultdict[str, float] = defaultdict(float)
+    for child in [code] if code in mapped_to else _billable(system, code):
+        for matches, weight in ((mapped_to.get(child, ()), 2), (mapped_from.get(child, ()), 1)):
+            for match in matches:
+                votes[match] += weight / len(matches)
+    other, total = ICD10CM if system == ICD9CM else ICD9CM, sum(votes.values())
+    best_first = sorted(votes, key=lambda match: -votes[match])
+    return {join_id(other, match): votes[match] / total for match in best_first}
+
+
+def with_dot(system: str | None, code: str) -> str:
+    """An ICD code as it is printed: I50.9, E880.1, 38.93."""
+    if system not in (ICD9CM, ICD10CM, ICD9PROC) or not code.isalnum():
+        return code
+    at = _category_length(system, code)
+    return f"{code[:at]}.{code[at:]}" if len(code) > at else code
+
+
+def _category_length(system: str, code: str) -> int:
+    return 2 if system == ICD9PROC else 4 if system == ICD9CM and code.startswith("E") else 3
+
+
+def _billable(system: str, code: str) -> list[str]:
+    """The codes at or below `code`. One that is newer than the code set takes its siblings'."""
+    codes = icd.code_set(system)
+    for length in range(len(code), _category_length(system, code) - 1, -1):
+        if below := codes.below(code[:length]):
+            return below
+    return []
+
+
+@lru_cache(maxsize=8192)
+def _range_of(category: str, level: str) -> str | None:
+    """The narrowest range that holds a category. C4A and its like sort after the digits."""
+    holding = [name for name in icd.ranges(level) if name[:3] <= category <= name[-3:]]
+    nearby = holding or [name for name in icd.ranges(level) if name[:2] == category[:2]]
+    return max(nearby, key=lambda name: (name[:3], -int(name[-2:], 36)), default=None)
+
+
+def _name_category(code: str, below: dict[str, str]) -> str:
+    """The name of its unspecified form, the words that its codes begin with, or else examples."""
+    for ending in ("9", "90", "9XA", "909", "90XA", "99"):  # by convention, the unspecified form
+        if (text := below.get(code + ending)) and (name := _without_unspecified(text)):
+            return name
+    columns = zip(*(text.replace(",", "").split() for text in below.values()), strict=False)
+    words = [column[0] for column in takewhile(lambda column: len(set(column)) == 1, columns)]
+    loose = takewhile(lambda word: word.lower() in _LINKING_WORDS, reversed(words))
+    if opening := " ".join(words[: len(words) - len(list(loose))]):
+        return opening
+    shortest_last = sorted(below, key=lambda child: -len(below[child]))
+    examples = {child[: len(code) + 1]: below[child] for child in shortest_last}
+    names = dict.fromkeys(examples[branch].partition(",")[0].lower() for branch in sorted(examples))
+    return "Includes " + "; ".join(islice(names, _EXAMPLES))
+
+
+def _without_unspecified(text: str) -> str | None:
+    """Heart failure, from "Heart failure, unspecified" or "Unspecified heart failure"."""
+    pattern = r"(?i)unspecified (?!site|part)([^,]+).*|(.+?)(?:, site| of|,) unspecified.*"
+    found = re.fullmatch(pattern, text)
+    name = found and (found[1] or found[2])
+    return name[0].upper() + name[1:] if name else None
