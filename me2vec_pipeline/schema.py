@@ -54,6 +54,7 @@ SOURCE_TABLES = {
         {
             "code_system": "VARCHAR",
             "code": "VARCHAR",
+            "code_version": "VARCHAR",
             "description": "VARCHAR",
             "parent_codes": "VARCHAR[]",
         }

@@ -6,6 +6,7 @@ from me2vec_pipeline.config import Settings
 from me2vec_pipeline.schema import RECORDS
 from me2vec_pipeline.sources import records
 from me2vec_pipeline.sources.reading.tables import InputTable
+from me2vec_pipeline.sources.span import known_span
 from me2vec_pipeline.storage import contract, sql
 from me2vec_pipeline.storage.store import Summary
 
@@ -21,15 +22,13 @@ def normalise(folder: Path, settings: Settings, tables: list[InputTable]) -> Sum
         quality = records.load_records(db, tables, settings)
         sql.write_tables(db, folder, RECORDS, "record_")
     with sql.step_database(folder, settings.reading.memory_limit_gb, record=folder) as db:
-        first, last = db.sql(
-            "SELECT min(known_at)::DATE, max(known_at)::DATE FROM record_events"
-        ).fetchall()[0]
+        span = known_span(db)
         return {
             "counts": sql.count_rows(
                 db, "record_", ("events", "patients", "services", "encounters")
             ),
-            "first_known": first,
-            "last_known": last,
+            "first_known": span.first,
+            "last_known": span.last,
             "quality": quality,
             "contract": contract.check_records(db),
             "months": sql.run_script(db, "cohorts/changes").fetchall(),

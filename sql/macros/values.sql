@@ -16,3 +16,40 @@ CREATE MACRO latest_moment(moment) AS CASE
     WHEN epoch_us(moment) % 86400000000 = 0 THEN make_timestamp(epoch_us(moment) + 86399999999)
     ELSE moment
 END;
+
+-- Extracts fill a missing doctor with punctuation, a word, or a run of one digit.
+CREATE MACRO known_doctor(id) AS CASE
+    WHEN NOT regexp_full_match(
+        lower(id),
+        '[^\pL\pN]*|00+|9{5,}|9{9}\d|1{10}|8{10}|1234567890|-\d+|xx+|unk(nown|wn)?|not? ?(known|provider)'
+        || '|missing|none|null|n/?a|unspecified|(oth|res|ret|slf|vad|phs)000'
+    ) THEN id
+END;
+
+-- What tells one claim of a patient from the next. Null where the id is a placeholder.
+CREATE MACRO claim_key(id) AS CASE WHEN id NOT IN ('0', '-1') THEN hash(id) END;
+
+-- Without a system, five digits or a letter and four digits may be HCPCS, and do not count.
+CREATE MACRO is_diagnosis(service_id) AS regexp_full_match(
+    service_id, '(DX|ICD9CM|ICD10CM):.*|\d{3,4}|[A-Z]\d[0-9A-Z]{1,2}|[A-Z]\d[0-9A-Z]{4,5}'
+);
+
+-- Each line of a claim repeats its diagnoses, which count once, on the first line. `events` names
+-- a table whose `diagnosis_of` is the claim's key on diagnoses, and null on all else.
+CREATE MACRO count_diagnoses_once(events) AS TABLE
+FROM query_table(events)
+QUALIFY diagnosis_of IS NULL OR row_number() OVER (
+    PARTITION BY patient_id, diagnosis_of, service, source_service_id
+    ORDER BY time, known_at, doctor_id, specialty, value, inpatient, encounter_id
+) = 1;
+
+-- A discharge status, as a UB-04 code or in words.
+CREATE MACRO read_disposition(status) AS CASE
+    WHEN regexp_matches(lower(status), '^0?(20|4[012])\b|\b(died|dead|death|deceased|expired)\b')
+        THEN 'died'
+    WHEN regexp_matches(lower(status), '^0?3\d\b|\bstill\b') THEN 'still_patient'
+    WHEN regexp_matches(
+        lower(status), '^0*(2|5|43|66|82|85|88|94)\b|^acute hospital|short.term (general )?hosp'
+    ) THEN 'transfer'
+    WHEN status IS NOT NULL THEN 'other'
+END;
