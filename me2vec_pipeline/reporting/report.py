@@ -1,241 +1,211 @@
-"""The HTML report of a comparison, or of a plain run. Counts under 11 are masked."""
+"""The report of a run or a comparison: one offline page, in which small counts are masked."""
 
-from collections.abc import Mapping
-from itertools import groupby
 from typing import Any
 
-from me2vec_pipeline.reporting.page import figure, heading, page, paragraph, table
-from me2vec_pipeline.reporting.tables import MIN_SHOWN_COUNT, Row, check_rows, masked, with_interval
-from me2vec_pipeline.storage.results import Result
-
-Methods = Mapping[str, Mapping[str, Any]]
-_EFFORTS = {
-    "quick": "Effort: quick. Node classification has 5 repeats, the rivals train briefly, and the LSTM is "
-    "small (64 units, the last 100 events, 5 epochs or more on small data, 3 repeats). "
-    "compare.effort=paper gives the paper's.",
-    "paper": "Effort: paper. Node classification has 10 repeats, and the LSTM has 256 units, the last 400 "
-    "events, 20 epochs and 10 repeats.",
-}
-_READING = (
-    "Each cell has a value, its 95% interval from resampling people, and below it the paired difference "
-    "from ME2Vec (default); a star marks a difference whose interval excludes zero. Most rivals cannot "
-    "embed unseen people, so Tables 3 and 5 follow the paper's protocol: one label-free fit on every "
-    "sample's window, with folds for the classifier only. The stricter splits come after them."
+from me2vec_pipeline.config import flatten, resolve
+from me2vec_pipeline.config.secrets import redact
+from me2vec_pipeline.reporting import comparison, maps
+from me2vec_pipeline.reporting.backtests import backtest_blocks, calibration_blocks
+from me2vec_pipeline.reporting.charts import COLOURS, Axis, DotChart, Estimate, Line, LineChart
+from me2vec_pipeline.reporting.masking import flows, masked_counts, masked_rows
+from me2vec_pipeline.reporting.page import (
+    Block,
+    Folded,
+    Heading,
+    Picture,
+    Searchable,
+    Section,
+    Table,
+    page,
 )
-_RANKING = {"AUROC": "auroc", "PR-AUC": "pr_auc"}
+from me2vec_pipeline.reporting.presentation import notes, tables
+from me2vec_pipeline.reporting.scores import BACKTEST, Score, scores
+from me2vec_pipeline.reporting.tables import MIN_SHOWN_COUNT
+from me2vec_pipeline.reporting.trends import trends
+from me2vec_pipeline.reporting.wording import capital, counted, listing, metric_title, task_title
+from me2vec_pipeline.storage.results import Result, all_results
+
+_MOST_SETTINGS, _LONGEST_VALUE = 6, 30
 
 
 def report_page(result: Result) -> str:
+    """A comparison's report also covers the run of the same data and settings, if there is one."""
     manifest = result.manifest
-    parts = [paragraph("The data is synthetic: no figure here describes real patients.")] * (
-        manifest["source"] == "synthetic"
-    )
-    if "methods" in manifest:
-        parts += [
-            paragraph(_EFFORTS[manifest["settings"]["compare"]["effort"]]),
-            paragraph(_READING),
-        ]
-        parts += [
-            heading("ME2Vec against its best rival"),
-            table(check_rows(manifest["findings"], "best rival")),
-        ]
-        drawn = result.step("figures")
-        images = [
-            (drawn.folder / f"{name}.svg", caption)
-            for name, caption in drawn.summary["captions"].items()
-        ]
-    else:
-        parts += [
-            paragraph("This page covers one run. `me2vec compare` adds the paper's experiments.")
-        ]
-        parts += [heading("Checks"), table(check_rows(result.checks))] * bool(result.checks)
-        steps = (result.step(f"{level}_embeddings") for level in ("service", "doctor"))
-        images = [
-            (image, image.stem.capitalize())
-            for step in steps
-            for image in step.folder.glob("*.png")
-        ]
-    parts += _data(result)
-    if "methods" in manifest:
-        parts += _experiments(manifest["methods"])
-    parts += [
-        heading("Figures"),
-        paragraph(
-            f"Only services and doctors seen with {MIN_SHOWN_COUNT} people or more are drawn."
-        ),
+    compared = "methods" in manifest
+    run = _run_beside(result) if compared else result
+    found = scores(run.checks) if run else []
+    backtests = [score for score in found if score.check == BACKTEST]
+    checks = [score for score in found if score.check != BACKTEST]
+    standings = comparison.standings(manifest["methods"]) if compared else []
+    points = [score.sentence for score in backtests]
+    points += [one.sentence for one in standings] or [
+        score.sentence for score in checks if score.status != "not applicable"
     ]
-    return page(
-        f"ME2Vec on {manifest['dataset']}, as of {manifest['as_of']}",
-        [*parts, *(figure(*image) for image in images)],
-    )
+    sections = [
+        Section("The backtest of the ranked list", backtest_blocks(backtests)),
+        Section("Calibration", calibration_blocks(backtests)),
+        Section("The learning curve", _learning_curves(checks)),
+        Section("The data's quality", _data(result, run)),
+        Section("The checks", _checks(checks)),
+        Section("The comparison of methods", comparison.blocks(manifest) if compared else []),
+        Section("From snapshot to snapshot", list(trends(run).values()) if run else []),
+        Section("Maps", _maps(result, run)),
+        Section("Settings", [Folded("All settings of this result", [_settings(manifest)])]),
+    ]
+    title = f"ME2Vec on {manifest['dataset']}, as of {manifest['as_of']}"
+    return page(title, _lead(result, bool(points)), points, sections)
 
 
-def _data(result: Result) -> list[str]:
-    cohort, samples = result.step("cohort").summary, result.step("samples").summary
-    parts = [
-        heading("Tables 1 and 2: the data"),
-        table([{name: masked(count) for name, count in cohort["counts"].items()}]),
+def _run_beside(compared: Result) -> Result | None:
+    def basis(result: Result) -> tuple[Any, ...]:
+        manifest = result.manifest
+        return manifest["steps"]["samples"], manifest["settings"] | {"compare": None}
+
+    runs = all_results(compared.home, dataset=compared.manifest["dataset"])
+    return next((run for run in runs if basis(run) == basis(compared)), None)
+
+
+def _lead(result: Result, scored: bool) -> list[str]:
+    manifest, settings = result.manifest, result.manifest["settings"]
+    counts = masked_counts(result.step("cohort").summary["counts"])
+    sizes = [
+        counted(counts[f"{noun}s"], noun) for noun in ("patient", "doctor", "service", "event")
     ]
-    systems = [
-        {
-            "code system": s["code_system"],
-            "services": masked(s["services"]),
-            "events": masked(s["events"]),
-        }
-        for s in cohort["code_systems"]
-    ]
-    parts += [table(systems), heading("Cohort flow")]
-    parts += [
-        paragraph(
-            "A flow with a masked count is rounded to tens, so that subtraction cannot recover it."
+    studied = f"The cohort has {listing(sizes)}."
+    if manifest["source"] == "synthetic":
+        studied += " The data is synthetic, so no figure here describes real patients."
+    for task, rows in flows(result.step("samples").summary["attrition"]).items():
+        *_, samples, cases = (row["remaining"] for row in rows)
+        studied += (
+            f" The task '{task_title(task)}' has {counted(samples, 'sample')}, "
+            f"with {counted(cases, 'case')}."
         )
+    changed = [
+        name if len(value) > _LONGEST_VALUE else f"{name}={value}"
+        for name, value in _changed(settings).items()
     ]
-    for task, steps in groupby(
-        cohort["attrition"] + samples["attrition"], lambda step: step["task"]
-    ):
-        parts += [heading(task, 3), table(flow(list(steps)))]
-    return parts
+    if len(changed) > _MOST_SETTINGS:
+        changed[_MOST_SETTINGS - 1 :] = [f"{len(changed) - _MOST_SETTINGS + 1} more"]
+    used = f"The settings are those of the {settings['preset']} preset"
+    used += f", except {listing(changed)}." if changed else "."
+    if settings["evaluation"]["shuffle_labels"]:
+        used += " This is a negative control: the labels were shuffled, so scores should be chance."
+    if not scored:
+        return [studied, f"{used} The checks were not run."]
+    return [studied, f"{used} These are the findings, with 95% intervals in brackets."]
 
 
-def flow(steps: list[dict[str, Any]]) -> list[Row]:
-    """Positives are given at the end only: their steps would be small counts of their own."""
-    last = steps[-1]
-    outcome = (
-        [last["positives"], last["remaining"] - last["positives"]] if "positives" in last else []
-    )
-    hides = any(
-        0 < count < MIN_SHOWN_COUNT
-        for count in [*outcome, *(s[n] for s in steps for n in ("dropped", "remaining"))]
-    )
-
-    def shown(count: int) -> str:
-        return (
-            f"about {round(count, -1):,}" if hides and count >= MIN_SHOWN_COUNT else masked(count)
-        )
-
-    rows = [
-        {
-            "step": s["reason"],
-            "dropped": shown(s["dropped"]) if s["dropped"] else "",
-            "remaining": shown(s["remaining"]),
-        }
-        for s in steps
-    ]
-    return [
-        *rows,
-        *({"step": "with the outcome", "remaining": shown(count)} for count in outcome[:1]),
-    ]
-
-
-def _experiments(methods: Methods) -> list[str]:
-    def names(prefix: str) -> list[str]:
-        """What follows `prefix` in the metrics' names, up to the next slash."""
-        rests = (
-            m.removeprefix(prefix)
-            for method in methods.values()
-            for m in method["metrics"]
-            if m.startswith(prefix)
-        )
-        return list(dict.fromkeys(rest.split("/")[0] for rest in rests if "/" in rest))
-
-    parts = [heading("Table 3: node classification"), *_lacking(methods, "node_classification")]
-    for task in names("node_classification/"):
-        for title, metric in {
-            "micro-F1": "micro_f1",
-            "macro-F1": "macro_f1",
-            "AUROC": "auroc",
-        }.items():
-            prefix = f"node_classification/{task}/"
-            columns = {
-                f"{share.removeprefix('share_')}% for training": f"{prefix}{share}/{metric}"
-                for share in names(prefix)
-            }
-            parts += [heading(f"{task}: {title}", 3), _scores(methods, columns)]
-
-    links = {
-        "concatenation AUROC (the paper's)": "concatenation_auroc",
-        "interaction AUROC": "auroc",
-        "recall at 10": "recall_at_10",
+def _changed(settings: dict[str, Any]) -> dict[str, Any]:
+    """An older result may hold settings that are gone, which have no default to differ from."""
+    base = resolve({name: settings[name] for name in ("source", "input", "preset")})
+    defaults = flatten(base.model_dump(mode="json"))
+    return {
+        name: _setting(value)
+        for name, value in flatten(settings).items()
+        if defaults.get(name, value) != value
     }
-    parts += [heading("Table 4: link prediction"), *_lacking(methods, "link_prediction")]
-    parts += [
-        paragraph(
-            "Every method is refitted without the hidden edges. A linear model on concatenated vectors sees only "
-            "popularity; the other two columns use each method's own match, with popularity added."
-        )
-    ]
-    parts += [
-        _scores(methods, {title: f"link_prediction/{metric}" for title, metric in links.items()})
-    ]
 
-    columns = _RANKING | {"Brier score": "brier", "calibration error": "calibration_error"}
-    parts += [heading("Table 5: readmission"), *_lacking(methods, "readmission")]
-    parts += [
-        _scores(methods, {title: f"readmission/{metric}" for title, metric in columns.items()})
-    ]
-    if groups := names("readmission/"):
-        parts += [heading("AUROC by sex and age, for the groups that are large enough", 3)]
-        parts += [
-            _scores(
-                methods, {group.replace("_", " "): f"readmission/{group}/auroc" for group in groups}
-            )
-        ]
 
-    parts += [
-        heading("Tables 6 and 7: the LSTM, by its input layer's start"),
-        *_lacking(methods, "sequence"),
-    ]
-    for task in names("sequence/"):
-        parts += [
-            heading(task, 3),
-            _scores(methods, {title: f"sequence/{task}/{m}" for title, m in _RANKING.items()}),
-        ]
+def _setting(value: Any) -> str:
+    return redact(",".join(map(str, value)) if isinstance(value, list) else str(value))
 
-    parts += [
-        heading("Stricter splits: vectors fitted without the scored people"),
-        *_lacking(methods, "unseen"),
-    ]
-    splits = {"people": "other people", "sites": "held-out sites", "period": "a later period"}
-    for task in names("unseen/"):
-        parts += [
-            heading(f"{task}: AUROC", 3),
-            _scores(
-                methods, {title: f"unseen/{task}/{split}/auroc" for split, title in splits.items()}
+
+def _settings(manifest: dict[str, Any]) -> Table:
+    values = flatten(manifest["settings"])
+    return Table("", [{"setting": n, "value": _setting(value)} for n, value in values.items()])
+
+
+def _learning_curves(found: list[Score]) -> list[Block]:
+    charts: list[Block] = []
+    for score in found:
+        if len(curve := score.finding.get("learning_curve") or []) < 2:
+            continue
+        places = range(len(curve))  # the numbers of labels grow by a factor
+        lines = [
+            Line(
+                "ME2Vec, with its 95% interval",
+                places,
+                [point["auroc"] for point in curve],
+                intervals=[(point["auroc_low"], point["auroc_high"]) for point in curve],
             ),
+            Line(score.baseline_name, places, [p["baseline_auroc"] for p in curve], COLOURS[1]),
         ]
-    return parts
-
-
-def _lacking(methods: Methods, experiment: str) -> list[str]:
-    """Why methods are missing from an experiment's table."""
-    missing: dict[str, list[str]] = {}
-    for method in methods.values():
-        if (outcome := method["experiments"].get(experiment)) and outcome["status"] != "done":
-            missing.setdefault(f"{outcome['status']}: {outcome['reason']}", []).append(
-                method["title"]
+        labels = [(n, f"{point['labels']:,}") for n, point in enumerate(curve)]
+        charts.append(
+            LineChart(
+                capital(score.title),
+                Axis.labelled("labelled samples to learn from", labels, 6),
+                Axis.spanning("AUROC", (y for line in lines for y in line.extent)),
+                lines,
             )
-    return [
-        paragraph(f"{why.capitalize()} ({'; '.join(titles)}).") for why, titles in missing.items()
-    ]
-
-
-def _scores(methods: Methods, columns: Mapping[str, str]) -> str:
-    def score(name: str, found: Mapping[str, float], metric: str) -> str:
-        difference = f"{metric}_difference"
-        if name == "me2vec" or difference not in found:
-            return with_interval(found, metric)
-        star = " *" if found[f"{difference}_low"] > 0 or found[f"{difference}_high"] < 0 else ""
-        return f"{with_interval(found, metric)}\n{with_interval(found, difference, '+')}{star}"
-
-    rows = [
-        {"method": method["title"]} | cells
-        for name, method in methods.items()
-        if (
-            cells := {
-                title: score(name, method["metrics"], m)
-                for title, m in columns.items()
-                if m in method["metrics"]
-            }
         )
+    said = (
+        "Each point is a classifier that was taught with that many labels and scored on other "
+        "people. Where the line still rises at its end, more labels would help."
+    )
+    return [said, *charts] if charts else []
+
+
+def _data(result: Result, run: Result | None) -> list[Block]:
+    records, cohort, samples = (result.step(n).summary for n in ("records", "cohort", "samples"))
+    quality = [
+        {"table": entry["table"], "finding": entry["finding"], "rows": entry["rows"] or None}
+        for entry in records["quality"] + samples["quality"]
     ]
-    return table(rows) if rows else ""
+    blocks: list[Block] = [
+        f"Counts under {MIN_SHOWN_COUNT} are masked. In a table with a masked count the others are "
+        "rounded to tens, so that subtraction cannot recover it.",
+        *(note for summary in (records, cohort, samples) for note in notes(summary)),
+        Table("What was read, and what was left out", masked_rows(quality)),
+        Table("The cohort's codes", tables(cohort)["code_systems"]),
+    ]
+    if run:
+        blocks += notes(run.step("doctor_embeddings").summary)
+    for task, rows in flows(cohort["attrition"] + samples["attrition"]).items():
+        title = "Patients" if task == "cohort" else f"Samples of the task '{task_title(task)}'"
+        blocks.append(Table(f"{title}, step by step", rows))
+    return blocks
+
+
+def _checks(found: list[Score]) -> list[Block]:
+    blocks: list[Block] = []
+    for score in found:
+        blocks += [Heading(capital(score.title)), score.outcome]
+        rows = [
+            Estimate(name, *(score.metrics[metric + end] for end in ("", "_low", "_high")), kind)
+            for name, metric, kind in (
+                ("ME2Vec", score.metric, "ours"),
+                (capital(score.baseline_name), f"baseline_{score.metric}", "baseline"),
+            )
+            if f"{metric}_low" in score.metrics
+        ]
+        if rows:
+            rows.sort(key=lambda row: -row.value)
+            blocks.append(DotChart(f"{capital(score.title)}: {metric_title(score.metric)}", rows))
+    details = [Table(capital(s.title), s.metric_rows()) for s in found if s.metrics]
+    return [*blocks, Folded("Every metric of the checks", details)] if details else blocks
+
+
+def _maps(result: Result, run: Result | None) -> list[Block]:
+    drawn = result.step("figures") if "figures" in result.manifest["steps"] else None
+    folders = {
+        level: run.step(f"{level}_embeddings").folder for level in ("service", "doctor") if run
+    }
+    if drawn and "fits" in drawn.summary and not run:
+        folders = dict.fromkeys(("service", "doctor"), drawn.folder / "0")
+    blocks: list[Block | None] = []
+    if folders:
+        services = maps.service_map(folders["service"], maps.neighbour_plane)
+        blocks.append(services and Searchable(services))
+        blocks.append(maps.doctor_map(folders["doctor"], maps.neighbour_plane))
+    if run:
+        blocks.append(maps.patient_map(run.step("patient_embeddings").folder))
+    if drawn and "fits" in drawn.summary:
+        blocks += comparison.isolation_maps(drawn)
+    elif drawn and not run:  # version 0.1 drew its maps during the comparison
+        blocks += [
+            Picture(caption.partition(", ")[2], (drawn.folder / f"{name}.svg").read_bytes())
+            for name, caption in drawn.summary["captions"].items()
+            if name.startswith(("services", "doctors"))
+        ]
+    return [block for block in blocks if block]

@@ -1,48 +1,150 @@
-"""What a finished run prints."""
+"""What a finished run prints. It stays on the user's own screen, so its counts are exact."""
 
 import shlex
+from collections.abc import Mapping
 from pathlib import Path
 
-from me2vec_pipeline.reporting.tables import as_text, check_rows
+from me2vec_pipeline.reporting.backtests import design, expectation, top_rows
+from me2vec_pipeline.reporting.presentation import notes
+from me2vec_pipeline.reporting.registration import model_name, risk_tasks, why_not_registered
+from me2vec_pipeline.reporting.scores import BACKTEST, DRIFT, scores
+from me2vec_pipeline.reporting.standings import standings
+from me2vec_pipeline.reporting.tables import as_text, printable
+from me2vec_pipeline.reporting.wording import counted, listing
 from me2vec_pipeline.sources.records import left_out
 from me2vec_pipeline.storage.results import Result
 
+_MOST_NAMED = 6
 
-def run_summary(result: Result, mlflow_url: str | None, home: Path | None) -> str:
-    lines = [_title(result), *_left_out(result)]
-    if note := result.step("doctor_embeddings").summary["note"]:
-        lines.append(note)
-    if result.checks:
-        lines += ["", as_text(check_rows(result.checks))]
-    return "\n".join(
-        [*lines, "", _where(home, mlflow_url, "export --out vectors", "writes the vectors")]
+
+def run_summary(
+    result: Result,
+    mlflow_url: str | None,
+    home: Path | None,
+    registered: Mapping[str, str] | None = None,
+) -> str:
+    """`registered` has each model's address by its name, and is None if MLflow was away."""
+    return _paragraphs(
+        _data(result),
+        _studies(result),
+        _checks(result),
+        _registration(result, registered),
+        [
+            f"`{_command('export --out vectors', home)}` writes the vectors.",
+            *_where(home, mlflow_url),
+        ],
+        *_backtests(result),
+        _ranked_list(result, home),
     )
 
 
 def comparison_summary(result: Result, mlflow_url: str | None, home: Path | None) -> str:
-    scores = as_text(check_rows(result.manifest["findings"], "best rival"))
-    where = _where(home, mlflow_url, "report --out report.html", "writes every table and figure")
-    return "\n".join([_title(result), *_left_out(result), "", scores, "", where])
+    ranked = standings(result.manifest["methods"])
+    table = as_text([standing.row() for standing in ranked]).splitlines()
+    warned = [
+        f"{score.name}: {score.verdict}"
+        for score in scores(result.manifest["findings"])
+        if score.status != "passed"
+    ]
+    return _paragraphs(_data(result), _studies(result), table, warned, _where(home, mlflow_url))
 
 
-def _title(result: Result) -> str:
-    counts, manifest = result.step("cohort").summary["counts"], result.manifest
+def _paragraphs(*paragraphs: list[str]) -> str:
+    return "\n" + "\n\n".join("\n".join(map(printable, lines)) for lines in paragraphs if lines)
+
+
+def _data(result: Result) -> list[str]:
+    manifest = result.manifest
+    records, cohort, samples = (result.step(n).summary for n in ("records", "cohort", "samples"))
     sizes = ", ".join(
-        f"{counts[name]:,} {name}" for name in ("patients", "doctors", "services", "events")
+        counted(cohort["counts"][f"{noun}s"], noun)
+        for noun in ("patient", "doctor", "service", "event")
     )
-    synthetic = " The data is synthetic." if manifest["source"] == "synthetic" else ""
-    return f"\n{manifest['dataset']} as of {manifest['as_of']}: {sizes}.{synthetic}"
+    synthetic = " The data is synthetic." * (manifest["source"] == "synthetic")
+    lines = [f"{manifest['dataset']} as of {manifest['as_of']}: {sizes}.{synthetic}"]
+    quality = records["quality"] + samples["quality"]
+    if read := [entry for entry in quality if entry["finding"] == "read"]:
+        names = [entry["table"] for entry in read]
+        if len(names) > _MOST_NAMED:
+            names[_MOST_NAMED - 1 :] = [f"{len(names) - _MOST_NAMED + 1:,} other tables"]
+        rows = counted(sum(entry["rows"] for entry in read), "row")
+        lines.append(f"Read {rows} from {listing(names)}.")
+    lines += left_out(quality)
+    if dropped := _dropped(cohort["attrition"]):
+        lines.append(f"Patients left out of the cohort: {dropped}.")
+    steps = [name for name in manifest["steps"] if "/" not in name and name != "samples"]
+    return lines + [note for name in steps for note in notes(result.step(name).summary)]
 
 
-def _left_out(result: Result) -> list[str]:
-    return left_out(
-        [entry for step in ("records", "samples") for entry in result.step(step).summary["quality"]]
-    )
+def _studies(result: Result) -> list[str]:
+    summary, lines = result.step("samples").summary, []
+    for task in dict.fromkeys(step["task"] for step in summary["attrition"]):
+        steps = [step for step in summary["attrition"] if step["task"] == task]
+        cases, total = steps[-1]["positives"], steps[-1]["remaining"]
+        lines.append(f"{task}: {counted(cases, 'case')} and {counted(total - cases, 'control')}.")
+        lines += [
+            f"  {step['dropped']:>9,} dropped: {step['reason']}"
+            for step in steps
+            if step["dropped"]
+        ]
+    return lines + notes(summary)
 
 
-def _where(home: Path | None, mlflow_url: str | None, command: str, does: str) -> str:
-    option = f" --home {shlex.quote(str(home))}" if home else ""
-    mlflow = f"; this run is at {mlflow_url}" if mlflow_url else ""
-    return (
-        f"`me2vec {command}{option}` {does}.\n`me2vec ui{option}` opens Dagster and MLflow{mlflow}"
-    )
+def _dropped(steps: list[dict]) -> str:
+    return "; ".join(f"{step['dropped']:,} ({step['reason']})" for step in steps if step["dropped"])
+
+
+def _checks(result: Result) -> list[str]:
+    found = [
+        score
+        for score in scores(result.checks)
+        if score.check != BACKTEST and (score.check not in DRIFT or score.status == "warning")
+    ]
+    table = as_text([score.row() for score in found if score.value is not None])
+    unscored = [f"{score.name}: {score.verdict}" for score in found if score.value is None]
+    return table.splitlines() + unscored
+
+
+def _registration(result: Result, registered: Mapping[str, str] | None) -> list[str]:
+    manifest, lines = result.manifest, []
+    for task in (None, *risk_tasks(result)):
+        model = f"The risk model for {task}" if task else "The embedding"
+        if reason := why_not_registered(result.checks, manifest["settings"], task):
+            lines.append(f"{model} is not registered in MLflow, because {reason}.")
+        elif address := (registered or {}).get(model_name(manifest["dataset"], task)):
+            lines.append(f"{model} is registered in MLflow as {address}.")
+        else:
+            lines.append(f"{model} will be registered once MLflow has taken this run.")
+    return lines
+
+
+def _backtests(result: Result) -> list[list[str]]:
+    paragraphs = []
+    for score in scores(result.checks):
+        if score.check != BACKTEST or score.status == "not applicable":
+            continue
+        lines = [f"{score.name}: {score.outcome}"]
+        if score.value is not None:
+            lines += [design(score), expectation(score, mask=False)]
+            lines += as_text(top_rows(score, mask=False)).splitlines()
+        paragraphs.append(lines)
+    return paragraphs
+
+
+def _ranked_list(result: Result, home: Path | None) -> list[str]:
+    if not (tasks := risk_tasks(result)):
+        return []
+    command = _command("score --out list.csv", home)
+    return [f"`{command}` writes the ranked list for {listing(tasks)}, for review by clinicians."]
+
+
+def _where(home: Path | None, mlflow_url: str | None) -> list[str]:
+    mlflow = f"; this run is at {mlflow_url}" if mlflow_url else "."
+    return [
+        f"`{_command('report --out report.html', home)}` writes the report.",
+        f"`{_command('ui', home)}` opens Dagster and MLflow{mlflow}",
+    ]
+
+
+def _command(words: str, home: Path | None) -> str:
+    return f"me2vec {words}" + (f" --home {shlex.quote(str(home))}" if home else "")

@@ -1,8 +1,12 @@
 """Tables for people: as plain text for terminals and as Markdown for Dagster and MLflow."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
+
+from tabulate import tabulate
+
+from me2vec_pipeline.config.secrets import redact
 
 Row = Mapping[str, Any]
 MIN_SHOWN_COUNT = 11  # the usual cell-size rule for sharing health statistics
@@ -11,20 +15,56 @@ MIN_SHOWN_COUNT = 11  # the usual cell-size rule for sharing health statistics
 def cell(value: Any) -> str:
     if value is None or value != value:  # missing, or NaN
         return ""
+    if isinstance(value, bool):
+        return "yes" if value else "no"
     if isinstance(value, float):
         return f"{value:.3f}"
-    return f"{value:,}" if isinstance(value, int) else str(value)
+    return f"{value:,}" if isinstance(value, int) else redact(str(value))
 
 
-def masked(count: int | None) -> str:
-    return f"<{MIN_SHOWN_COUNT}" if count and count < MIN_SHOWN_COUNT else cell(count)
+def signed(value: float | None) -> str:
+    return "" if value is None else f"{value:+.3f}"
+
+
+def interval(metrics: Mapping[str, float], name: str, sign: str = "") -> str:
+    low, high = metrics.get(f"{name}_low"), metrics.get(f"{name}_high")
+    return "" if low is None or high is None else f"{low:{sign}.3f} to {high:{sign}.3f}"
 
 
 def with_interval(metrics: Mapping[str, float], name: str, sign: str = "") -> str:
+    """A metric to three places, with its interval if it has one."""
     if name not in metrics:
         return ""
-    value, low, high = (format(metrics[name + end], f"{sign}.3f") for end in ("", "_low", "_high"))
-    return f"{value} ({low} to {high})"
+    ends = interval(metrics, name, sign)
+    return f"{metrics[name]:{sign}.3f}" + f" ({ends})" * bool(ends)
+
+
+def columns(rows: Sequence[Row]) -> list[str]:
+    return list(dict.fromkeys(column for row in rows for column in row))
+
+
+def printable(text: str) -> str:
+    """Control characters in a user's text could drive the terminal."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text)
+
+
+def markdown_text(text: str) -> str:
+    return re.sub(r"([\\`*_\[\]<>|!&~#:@])", r"\\\1", " ".join(redact(text).split()))
+
+
+def as_text(rows: Sequence[Row]) -> str:
+    return _table(rows, printable, "plain")
+
+
+def as_markdown(rows: Sequence[Row]) -> str:
+    return _table(rows, markdown_text, "github") if rows else "None."
+
+
+def _table(rows: Sequence[Row], escape: Callable[[str], str], style: str) -> str:
+    names = columns(rows)
+    cells = [[escape(cell(row.get(name))) for name in names] for row in rows]
+    # Read as numbers, the codes 250.0 and 250.00 would look alike.
+    return tabulate(cells, [escape(name) for name in names], style, disable_numparse=True)
 
 
 def check_rows(checks: Mapping[str, Mapping[str, Any]], rival: str = "baseline") -> list[Row]:
@@ -45,24 +85,3 @@ def verdict(finding: Row) -> str:
     if finding["status"] == "passed":
         return finding["message"]
     return f"{finding['status'].replace('warning', 'WARNING')}: {finding['message']}"
-
-
-def as_text(rows: Sequence[Row]) -> str:
-    # Control characters in a user's text could drive the terminal.
-    lines = _lines(rows, lambda text: re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text))
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
-
-
-def as_markdown(rows: Sequence[Row]) -> str:
-    if not rows:
-        return "None."
-    header, *body = _lines(
-        rows, lambda text: re.sub(r"([\\`*_\[\]<>|!&~#:@])", r"\\\1", " ".join(text.split()))
-    )
-    return "\n".join(f"| {' | '.join(line)} |" for line in [header, ["---"] * len(header), *body])
-
-
-def _lines(rows: Iterable[Row], escape: Any) -> list[list[str]]:
-    columns = list(dict.fromkeys(column for row in rows for column in row))
-    return [columns, *([escape(cell(row.get(column))) for column in columns] for row in rows)]

@@ -1,34 +1,207 @@
-"""What is logged, and the outbox where it waits."""
+"""What one Dagster run logs to MLflow. It holds aggregates only, with small counts masked."""
 
+import json
 import time
-import uuid
 from dataclasses import asdict, dataclass, field
-from typing import Any
+from typing import Any, Self
 
-from me2vec_pipeline.storage.home import Home, write_json
+from me2vec_pipeline.config import Settings, flatten, resolve
+from me2vec_pipeline.errors import UserError, describe
+from me2vec_pipeline.reporting import presentation
+from me2vec_pipeline.reporting.charts import as_svg
+from me2vec_pipeline.reporting.masking import masked_counts, shareable
+from me2vec_pipeline.reporting.registration import (
+    judges,
+    model_name,
+    risk_tasks,
+    why_not_registered,
+)
+from me2vec_pipeline.reporting.scores import DRIFT, Score, scores
+from me2vec_pipeline.reporting.tables import as_markdown, markdown_text
+from me2vec_pipeline.reporting.wording import words
+from me2vec_pipeline.storage.home import Home
+from me2vec_pipeline.storage.results import Result
+from me2vec_pipeline.storage.store import Output, Summary, digest
+from me2vec_pipeline.tracking.links import ui_url
+
+HEADLINE = "_headline"  # MLflow sorts metrics by name, and this comes before any letter
+CHANGED, FAILURE, NOTE = "changed_settings", "failure", "mlflow.note.content"
+_INHERITED = ("dagster.run_id", "dagster.url", "dataset", "partition", "as_of")
+
+
+@dataclass
+class ModelRecord:
+    """The embedding, or with `task` a risk model."""
+
+    name: str
+    key: str  # the same for the same model, in any run
+    folder: str
+    about: str
+    register: bool
+    metrics: dict[str, float] = field(default_factory=dict)
+    task: str | None = None
 
 
 @dataclass
 class Record:
-    """One MLflow run. Records of one `identity` add to the same run. Aggregates only."""
+    """Records of one `identity` add up to one MLflow run, whichever processes post them."""
 
     identity: str
     experiment: str
-    name: str
+    name: str = ""  # without one, the run is named by what sets it apart
     started: float = field(default_factory=time.time)
+    ended: float | None = None
     status: str = "FINISHED"
     params: dict[str, Any] = field(default_factory=dict)
     tags: dict[str, str] = field(default_factory=dict)
     metrics: dict[str, float] = field(default_factory=dict)
     curves: dict[str, list[float]] = field(default_factory=dict)
     texts: dict[str, str] = field(default_factory=dict)  # artifact name -> content
-    files: list[str] = field(default_factory=list)
-    model: str | None = None  # a saved model's folder
-    register: bool = False
-    children: list[dict[str, Any]] = field(default_factory=list)
+    models: list[ModelRecord] = field(default_factory=list)
+    children: list["Record"] = field(default_factory=list)
+    files: list[str] = field(default_factory=list)  # TRANSITION
+
+    @classmethod
+    def of_run(
+        cls,
+        home: Home,
+        run_id: str,
+        dataset: str,
+        partition: str,
+        settings: Settings,
+        started: float | None = None,
+    ) -> Self:
+        params = flatten(settings.model_dump(mode="json"))
+        base = resolve({name: params[name] for name in ("source", "input", "preset")})
+        defaults = flatten(base.model_dump(mode="json")) | {"preset": "default"}
+        changed = {name: value for name, value in params.items() if value != defaults.get(name)}
+        tags = {
+            "dagster.run_id": run_id,
+            "dagster.url": f"{ui_url(home, 'dagster')}/runs/{run_id}",
+            "dataset": dataset,
+            "partition": partition,
+            CHANGED: ", ".join(changed),
+        }
+        return cls(
+            run_id, f"me2vec/{dataset}", "", started or time.time(), params=params, tags=tags
+        )
+
+    def add_step(self, name: str, output: Output) -> None:
+        summary = output.summary
+        counts = masked_counts(summary.get("counts", {}))
+        self.tags |= {f"{name}.{what}": str(count) for what, count in counts.items()}
+        if name == "cohort":
+            self.tags["as_of"] = summary["as_of"]
+            self.tags["data_fingerprint"] = digest(summary["content"])
+        for title, rows in presentation.tables(summary).items():
+            self.texts[f"{name}_{title}.md"] = as_markdown(rows)
+        for title, chart in presentation.pictures(name, output).items():
+            self.texts[f"{title}.svg"] = as_svg(chart)
+        if losses := summary.get("losses"):
+            self.curves[f"loss/{name}"] = losses
+
+    def add_check(self, name: str, summary: Summary) -> None:
+        self.metrics |= shareable(summary["metrics"]) | _headlines(scores({name: summary}))
+        self.tags[f"check.{name}"] = summary["status"]
+
+    def add_result(self, result: Result) -> None:
+        manifest, checks = result.manifest, result.checks
+        for name, summary in checks.items():
+            self.add_check(name, summary)
+        self.tags |= {"as_of": manifest["as_of"], "job": "run" if checks else "no checks"}
+        self.tags[NOTE] = _verdicts(scores(checks)) or "The checks were not run."
+        data = markdown_text(f"{manifest['dataset']} as of {manifest['as_of']}")
+        for task in (None, *risk_tasks(result)):
+            output, judged = result.step("risk_models" if task else "model"), judges(checks, task)
+            what = f"The risk of {markdown_text(task)}" if task else "Patient vectors"
+            self.models.append(
+                ModelRecord(
+                    model_name(manifest["dataset"], task),
+                    digest(output.key, task),
+                    str(output.folder / ("risk" if task else "model")),
+                    f"{what}, fitted on {data}.\n\n{_verdicts(judged)}".strip(),
+                    not why_not_registered(checks, manifest["settings"], task),
+                    _headlines(judged),
+                    task,
+                )
+            )
+
+    def add_comparison(self, result: Result) -> None:
+        """The parent has ME2Vec's verdicts. Each child has one method's own scores and time."""
+        from me2vec_pipeline.reporting.report import report_page
+        from me2vec_pipeline.reporting.standings import standings
+
+        manifest = result.manifest
+        for name, summary in manifest["findings"].items():
+            self.add_check(name, summary)
+        self.tags |= {"as_of": manifest["as_of"], "job": "comparison"}
+        ranked = standings(manifest["methods"])
+        self.tags[NOTE] = "\n".join(f"- {markdown_text(one.sentence)}" for one in ranked)
+        self.texts["report.html"] = report_page(result)
+        for name, method in manifest["methods"].items():
+            settings = method["settings"]
+            if not name.startswith("me2vec"):
+                settings = {"dimensions": settings["dimensions"]}
+            # Intervals would treble the rows of the compare view. The report has them.
+            metrics = {
+                metric: value
+                for metric, value in shareable(method["metrics"]).items()
+                if not metric.endswith(("_low", "_high", "_difference"))
+            }
+            metrics |= {
+                f"{HEADLINE}/{one.name}/auroc": metrics[one.metric]
+                for one in ranked
+                if one.metric in metrics
+            }
+            inherited = {tag: self.tags[tag] for tag in _INHERITED if tag in self.tags}
+            self.children.append(
+                Record(
+                    digest(self.identity, name),
+                    self.experiment,
+                    name,
+                    self.started,
+                    self.started + method["seconds"],
+                    params={"method": name} | settings,
+                    tags=inherited | {"method": method["title"]},
+                    metrics=metrics | {"seconds": method["seconds"]},
+                )
+            )
+
+    def fail(self, step: str, cause: BaseException | str) -> None:
+        """Only our own messages are known to hold no patient's values."""
+        if isinstance(cause, UserError | OSError):
+            cause = describe(cause)
+        elif isinstance(cause, BaseException):
+            cause = f"It ended in a {type(cause).__name__}. The Dagster run has the details."
+        self.status = "FAILED"
+        self.tags[FAILURE] = f"The step '{words(step)}' failed. {cause}"
+
+    @classmethod
+    def from_json(cls, text: str) -> Self:
+        values = json.loads(text)
+        folder, register = values.pop("model", None), values.pop("register", False)
+        if folder:  # as version 0.1 wrote it
+            name, key = values["experiment"].replace("/", "-"), folder.split("/")[-2]
+            values["models"] = [
+                asdict(ModelRecord(name, key, folder, "Patient vectors.", register))
+            ]
+        values["models"] = [ModelRecord(**model) for model in values.get("models", ())]
+        values["children"] = [cls.from_json(json.dumps(child)) for child in values["children"]]
+        values.pop("files", None)
+        return cls(**values)
 
 
-def post(home: Home, record: Record) -> None:
-    write_json(
-        home.folder("outbox") / f"{time.time_ns()}-{uuid.uuid4().hex[:8]}.json", asdict(record)
+def _headlines(found: list[Score]) -> dict[str, float]:
+    return {
+        f"{HEADLINE}/{score.name}/{name}": round(score.metrics[name], 4)
+        for score in found
+        if score.check not in DRIFT
+        for name in (score.metric, f"baseline_{score.metric}")
+        if name in score.metrics
+    }
+
+
+def _verdicts(found: list[Score]) -> str:
+    return "\n".join(
+        f"- {markdown_text(score.sentence)}" for score in found if score.status != "not applicable"
     )

@@ -1,67 +1,80 @@
-"""The saved model as an MLflow pyfunc, and its registered versions."""
+"""A run's models: in the experiment's Models tab, and in the registry if their checks passed."""
 
 import tempfile
-import warnings
 from pathlib import Path
 from typing import Any
 
-from me2vec_pipeline.tracking.record import Record
+from me2vec_pipeline.storage.home import Home
+from me2vec_pipeline.tracking.pyfunc import save_pyfunc, usage
+from me2vec_pipeline.tracking.record import NOTE, ModelRecord, Record
 
-# The last one is what later runs search for, so it is set once the others are.
-_MODEL_TAGS = ("me2vec.model_uri", "me2vec.model_run", "me2vec.registered_as", "me2vec.model")
+_KEY, _ADDRESS = "me2vec.model", "me2vec.registered_as"
 
 
-def log_model(client: Any, run: Any, record: Record, folder: Path) -> None:
-    """Log a saved model as a pyfunc and register it, each unless that was done for this very model."""
-    key, name, run_id = folder.parent.name, record.experiment.replace("/", "-"), run.info.run_id
-    earlier = client.search_runs(
-        [run.info.experiment_id], f"tags.`me2vec.model` = '{key}'", max_results=1
-    )
-    tags = {
-        tag: value
-        for found in earlier
-        for tag, value in found.data.tags.items()
-        if tag in _MODEL_TAGS
-    }
-    if not tags:
-        with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings(action="ignore"):
-            save_pyfunc(folder, Path(scratch, "model"))
-            client.log_artifacts(run_id, str(Path(scratch, "model")), "model")
-        tags = {
-            "me2vec.model_uri": f"{run.info.artifact_uri}/model",
-            "me2vec.model_run": run_id,
-            "me2vec.model": key,
-        }
-    if record.register and "me2vec.registered_as" not in tags:
+def log_models(client: Any, home: Home, run: Any, record: Record) -> dict[str, str]:
+    """Each model is logged and registered once, however many runs arrive at it."""
+    from mlflow.entities import LoggedModelOutput, Metric
+
+    registered = {}
+    for model in record.models:
+        # A record may have waited in the outbox while its home was moved.
+        folder = home.root / "store" / model.folder.rpartition("/store/")[2]
+        if not folder.exists():  # pruned meanwhile
+            continue
+        logged = _logged(client, run, model, folder)
+        outputs = client.get_run(run.info.run_id).outputs.model_outputs
+        if logged.model_id not in [output.model_id for output in outputs]:
+            client.log_outputs(run.info.run_id, [LoggedModelOutput(logged.model_id, 0)])
+        scores = [
+            Metric(metric, value, int(record.started * 1000), 0, model_id=logged.model_id)
+            for metric, value in model.metrics.items()
+        ]
+        client.log_batch(run.info.run_id, scores, synchronous=True)
+        if model.register:
+            tag = _ADDRESS + f".risk.{model.task}" * bool(model.task)
+            registered[model.name] = _registered(client, run, model, logged, tag)
+            client.set_tag(run.info.run_id, tag, registered[model.name])
+    return registered
+
+
+def _logged(client: Any, run: Any, model: ModelRecord, folder: Path) -> Any:
+    experiment = run.info.experiment_id
+    for found in client.search_logged_models([experiment], f"tags.`{_KEY}` = '{model.key}'"):
+        if found.status == "READY":
+            return found
+        client.delete_logged_model(found.model_id)  # left by a killed run
+    logged = client.create_logged_model(experiment, model.name, run.info.run_id, {_KEY: model.key})
+    with tempfile.TemporaryDirectory() as scratch:
+        saved = save_pyfunc(folder, Path(scratch), model.task)
+        client.log_model_artifacts(logged.model_id, str(saved))
+    description = f"{model.about}\n\n{usage(logged.model_uri, model.task)}"
+    client.set_logged_model_tags(logged.model_id, {NOTE: description})
+    return client.finalize_logged_model(logged.model_id, "READY")
+
+
+def _registered(client: Any, run: Any, model: ModelRecord, logged: Any, tag: str) -> str:
+    """The registry is asked each time, since versions can be deleted and their numbers reused."""
+    name = model.name
+    versions = client.search_model_versions(f"name = '{name}' AND tags.`{_KEY}` = '{model.key}'")
+    if not versions:
         if not client.search_registered_models(f"name = '{name}'"):
-            client.create_registered_model(name)
-        version = client.create_model_version(
-            name, tags["me2vec.model_uri"], tags["me2vec.model_run"]
-        )
-        tags["me2vec.registered_as"] = f"models:/{name}/{version.version}"
-    for tag in _MODEL_TAGS:
-        if tag in tags:
-            client.set_tag(run_id, tag, tags[tag])
-
-
-def save_pyfunc(folder: Path, out: Path) -> None:
-    from mlflow import pyfunc
-    from mlflow.models import ModelSignature
-    from mlflow.types import ColSpec, Schema
-    from mlflow.types.schema import AnyType, Array
-
-    optional = ("code_system", "description", "doctor_id", "specialty")
-    inputs: list[Any] = [ColSpec(AnyType(), name) for name in ("patient_id", "date", "code")]
-    inputs += [ColSpec(AnyType(), name, required=False) for name in optional]
-    outputs: list[Any] = [
-        ColSpec("string", "patient_id"),
-        ColSpec(Array("float"), "embedding", required=False),
-    ]
-    pyfunc.save_model(
-        str(out),
-        loader_module="me2vec_pipeline.serving",
-        data_path=str(folder),
-        signature=ModelSignature(Schema(inputs), Schema(outputs)),
-        # This package is on no index, so naming it here could install a stranger's.
-        pip_requirements=[],
-    )
+            client.create_registered_model(
+                name, description=usage(f"models:/{name}/latest", model.task)
+            )
+        versions = [
+            client.create_model_version(
+                name,
+                logged.artifact_location,
+                logged.source_run_id,
+                {_KEY: model.key},
+                model_id=logged.model_id,
+            )
+        ]
+    version = versions[0]
+    address = f"models:/{name}/{version.version}"
+    if not version.description:  # it is new, so whoever claims its address means a deleted model
+        for claimant in client.search_runs([run.info.experiment_id], f"tags.`{tag}` = '{address}'"):
+            client.delete_tag(claimant.info.run_id, tag)
+        description = f"{model.about}\n\n{usage(address, model.task)}"
+        client.update_model_version(name, version.version, description)
+    return address

@@ -1,0 +1,163 @@
+"""The report's section on a comparison: sorted charts, curves, and the full tables."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from me2vec_pipeline.reporting.charts import (
+    COLOURS,
+    NEUTRAL,
+    Axis,
+    Line,
+    LineChart,
+)
+from me2vec_pipeline.reporting.page import Block, Folded, Heading, Table
+from me2vec_pipeline.reporting.standings import OURS, Methods, Standing, ranked_by, standings
+from me2vec_pipeline.reporting.tables import interval, signed
+from me2vec_pipeline.reporting.wording import capital, listing, metric_title, sentence, task_title
+from me2vec_pipeline.storage.store import Output
+
+_FEWEST_COLOURED = 4
+_READING = (
+    "Every method is scored on the same samples and splits, and the lines are 95% intervals from "
+    "resampling people. A method is called better or worse than ME2Vec where the interval of their "
+    "paired difference excludes zero, which it can do although the two lines overlap."
+)
+_QUICK = (
+    "This comparison is a quick one, with fewer repeats, brief training of the rivals and a small "
+    "LSTM. The setting compare.effort=paper gives the paper's sizes."
+)
+# Each experiment's title, and how it was done.
+_EXPERIMENTS = {
+    "node_classification": (
+        "Predicting outcomes",
+        "The paper calls this node classification (its Table 3). Most rivals cannot embed new "
+        "people, so each method is fitted once, without labels, on every sample's window. A "
+        "classifier then learns from a share of the people; the chart shows a share of 80%.",
+    ),
+    "link_prediction": (
+        "Predicting a patient's doctors",
+        "The paper calls this link prediction (its Table 4). Some of the patients' doctors are "
+        "hidden, and every method is fitted without them.",
+    ),
+    "readmission": (
+        "Predicting readmission",
+        "This is the paper's Table 5. Each method is fitted once, without labels, and its "
+        "classifier is scored by cross-validation.",
+    ),
+    "unseen": (
+        "Scoring people whom the vectors never saw",
+        "This is stricter than the paper: the vectors too are fitted without the scored people. "
+        "The tables add held-out sites and a later period, where the data has them.",
+    ),
+    "sequence": (
+        "Starting an LSTM",
+        "These are the paper's Tables 6 and 7. Each method's service vectors start the input "
+        "layer of the same LSTM.",
+    ),
+}
+_PARTS = {"people": "other people", "sites": "held-out sites", "period": "a later period"}
+_STANDS = {"ours": "", "ahead": "better", "level": "level", "behind": "worse"}
+_CURVES = {
+    "roc": ("ROC curves", "false positive rate", "true positive rate"),
+    "precision_recall": ("precision and recall", "recall", "precision"),
+    "calibration": ("calibration", "predicted risk", "observed rate"),
+}
+
+
+def blocks(manifest: Mapping[str, Any]) -> list[Block]:
+    """The report's section on the comparison."""
+    methods, ranked = manifest["methods"], standings(manifest["methods"])
+    shown: list[Block] = [_READING]
+    if manifest["settings"]["compare"]["effort"] == "quick":
+        shown.append(_QUICK)
+    for experiment, (title, how) in _EXPERIMENTS.items():
+        shown += [Heading(title), how, *_lacking(methods, experiment)]
+        for standing in ranked:
+            if standing.check == experiment:
+                shown += [f"{standing.sentence} {standing.tally}", standing.chart]
+                shown += readmission_curves(standing) if experiment == "readmission" else []
+        tables = [
+            _table(Standing(experiment, None, metric, ranked_by(methods, metric)))
+            for metric in methods[OURS]["metrics"]
+            if metric.startswith(f"{experiment}/")
+            and f"{metric}_difference" in methods[OURS]["metrics"]
+        ]
+        shown += [Folded(f"{title}: the full tables", tables)] if tables else []
+    return shown
+
+
+def _lacking(methods: Methods, experiment: str) -> list[str]:
+    """Why methods are missing from an experiment."""
+    missing: dict[str, list[str]] = {}
+    for method in methods.values():
+        if (outcome := method["experiments"].get(experiment)) and outcome["status"] != "done":
+            missing.setdefault(outcome["reason"], []).append(method["title"])
+    return [
+        sentence(f"{listing(titles)} could not be scored: {reason}")
+        for reason, titles in missing.items()
+    ]
+
+
+def _table(standing: Standing) -> Table:
+    metric = standing.metric
+    _, *parts, last = metric.split("/")
+    about = [
+        f"taught on {part.removeprefix('share_')}% of the people"
+        if part.startswith("share_")
+        else _PARTS.get(part, task_title(part))
+        for part in parts
+    ]
+    rows = [
+        {
+            "method": method["title"],
+            "score": method["metrics"][metric],
+            "95% interval": interval(method["metrics"], metric),
+            "minus ME2Vec's": signed(method["metrics"][f"{metric}_difference"]),
+            "its 95% interval": interval(method["metrics"], f"{metric}_difference", "+"),
+            "beside ME2Vec": _STANDS[standing.kind(name)],
+        }
+        for name, method in standing.methods.items()
+    ]
+    return Table(capital(", ".join([metric_title(last), *about])), rows)
+
+
+def isolation_maps(fitted: Output) -> list[Block]:
+    """The paper's Fig. 3, for each variant of ME2Vec."""
+    from me2vec_pipeline.reporting.maps import service_map
+
+    shown: list[Block] = []
+    for number, fit in enumerate(fitted.summary["fits"]):
+        if chart := service_map(fitted.folder / str(number)):
+            caption = chart.caption
+            if fit["spatial_isolation"] is not None:
+                caption += (
+                    " The paper finds that rare services lie far from the centre. Here the rank "
+                    f"correlation of rarity with that distance is {fit['spatial_isolation']:.2f}."
+                )
+            shown.append(replace(chart, title=f"Services, by {fit['method']}", caption=caption))
+    return [Folded("The paper's map of the services, by principal components", shown)] * bool(shown)
+
+
+def readmission_curves(standing: Standing) -> list[LineChart]:
+    """Every method is drawn. Colours go first to those that score above ME2Vec."""
+    order = list(standing.methods)
+    others = [name for name in order if name != OURS]
+    coloured = [OURS, *others[: max(order.index(OURS), _FEWEST_COLOURED)]]
+    colours = dict(zip(coloured, COLOURS, strict=False))
+    charts = []
+    for curve, (title, x, y) in _CURVES.items():
+        lines = [
+            Line(method["title"], *drawn, colours.get(name, NEUTRAL), dots=False)
+            for name in (OURS, *others)
+            for method in [standing.methods[name]]
+            if (drawn := method["experiments"]["readmission"].get("curves", {}).get(curve))
+        ]
+        if not lines:
+            continue
+        xs, ys = [0.0, *(v for n in lines for v in n.xs)], [0.0, *(v for n in lines for v in n.ys)]
+        if diagonal := curve != "precision_recall":
+            xs = ys = xs + ys
+        axes = Axis.spanning(x, xs), Axis.spanning(y, ys)
+        charts.append(LineChart(f"Readmission: {title}", *axes, lines, diagonal))
+    return charts

@@ -1,0 +1,167 @@
+"""Maps of services, doctors and patients. None shows a patient, or anything seen with few people."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from safetensors import safe_open
+
+from me2vec_pipeline.reporting.charts import COLOURS, NEUTRAL, Cell, Label, Map, Point
+from me2vec_pipeline.reporting.tables import MIN_SHOWN_COUNT, printable
+from me2vec_pipeline.reporting.wording import listing
+
+MOST_POINTS = 1500
+_MOST_PATIENTS = 20_000
+_NEIGHBOURS = 3
+_LETTER, _LINE = 7.2, 17  # a label's size in pixels, generously
+# For each kind of page: the plane's least width and height in pixels, and the most labels.
+_PAGES = {"wide": (700, 460, 24), "narrow": (290, 420, 8)}
+
+Layout = Callable[[np.ndarray], np.ndarray]
+
+
+def principal_plane(vectors: np.ndarray) -> np.ndarray:
+    centred = vectors - vectors.mean(axis=0)
+    plane = centred @ np.linalg.eigh(centred.T @ centred)[1][:, :-3:-1]
+    return np.pad(plane, ((0, 0), (0, 2 - plane.shape[1])))
+
+
+def neighbour_plane(vectors: np.ndarray) -> np.ndarray:
+    """t-SNE keeps neighbours together, but takes seconds, so no run waits for it."""
+    from sklearn.manifold import TSNE
+
+    start = principal_plane(vectors)
+    if len(vectors) < 10 or not start.std():
+        return start
+    perplexity = min(30, (len(vectors) - 1) / 3)
+    tsne = TSNE(perplexity=perplexity, init=start / start.std() * 1e-4, max_iter=500)
+    return tsne.fit_transform(vectors)
+
+
+_LAYOUTS = {principal_plane: "their first two principal components", neighbour_plane: "t-SNE"}
+
+
+def service_names(services: pd.DataFrame) -> list[str]:
+    described = zip(services.code, services.description.fillna(services.code), strict=True)
+    return [printable(code if text == code else f"{code} {text}") for code, text in described]
+
+
+def service_map(folder: Path, layout: Layout = principal_plane) -> Map | None:
+    """From the folder of the service step."""
+    services, vectors = _commonest(folder, "services", "services")
+    if services.empty:
+        return None
+    names, people = service_names(services), services.people.to_numpy()
+    colours, legend = _colours(services.code_system)
+    similarity = vectors @ vectors.T
+    np.fill_diagonal(similarity, -np.inf)
+    nearest = []
+    for _ in range(min(_NEIGHBOURS, len(names) - 1)):
+        nearest.append(similarity.argmax(axis=1))
+        similarity[np.arange(len(names)), nearest[-1]] = -np.inf
+    points = [
+        Point(
+            *place,
+            names[row],
+            colours[row],
+            round(2 + 5 * float(people[row] / people[0]) ** 0.5, 1),
+            f"Seen with {people[row]:,} people."
+            + f" Nearest: {listing([names[rows[row]] for rows in nearest])}." * bool(nearest),
+        )
+        for row, place in enumerate(_percentages(layout(vectors)))
+    ]
+    caption = (
+        f"The {len(points):,} commonest services that were seen with at least {MIN_SHOWN_COUNT} "
+        f"people, laid out by {_LAYOUTS[layout]}. A larger dot is a commoner service."
+    )
+    labels = {page: _labels(points, *room) for page, room in _PAGES.items()}
+    return Map("Services", caption, legend, points, labels=labels)
+
+
+def doctor_map(folder: Path, layout: Layout = principal_plane) -> Map | None:
+    """From the folder of the doctor step. A dot is named by its specialty alone."""
+    doctors, vectors = _commonest(folder, "doctors", "vectors")
+    if doctors.empty:
+        return None
+    specialties = doctors.specialty.fillna("not known").map(printable)
+    colours, legend = _colours(specialties)
+    places = _percentages(layout(vectors))
+    points = [
+        Point(*place, name, colour, 4)
+        for place, name, colour in zip(places, specialties, colours, strict=True)
+    ]
+    caption = (
+        f"Doctors who saw at least {MIN_SHOWN_COUNT} people, laid out by {_LAYOUTS[layout]}. "
+        "Where the records name only specialties, a dot is a specialty."
+    )
+    return Map("Doctors, by specialty", caption, legend, points)
+
+
+def patient_map(folder: Path) -> Map | None:
+    """From the folder of the patient step: how many patients lie in each cell of a grid."""
+    with safe_open(min(folder.glob("patients*.safetensors")), "numpy") as file:
+        stored = file.get_slice("vectors")
+        count = min(stored.get_shape()[0], _MOST_PATIENTS)
+        vectors = stored[:count] if count else np.zeros((0, 1))
+    vectors = vectors[np.isfinite(vectors).all(axis=1) & vectors.any(axis=1)]
+    if len(vectors) < MIN_SHOWN_COUNT:
+        return None
+    plane = principal_plane(vectors)
+    side = int(np.clip((len(plane) / (2 * MIN_SHOWN_COUNT)) ** 0.5, 2, 30))
+    counts = np.histogram2d(*plane.T, side, np.quantile(plane, [0.005, 0.995], axis=0).T)[0]
+    cells = [
+        Cell(
+            *(round(100 * float(n) / side, 2) for n in (x, y, 1)),
+            # Ten shades, so that a cell's count cannot be read back.
+            float(np.ceil(10 * counts[x, y] / counts.max())) / 10,
+        )
+        for x, y in np.argwhere(counts >= MIN_SHOWN_COUNT)
+    ]
+    caption = (
+        "Where patients lie along the first two principal components of their vectors. A darker "
+        f"cell holds more of them, and a cell with fewer than {MIN_SHOWN_COUNT} is left blank."
+    )
+    return Map("Patients", caption, cells=cells) if cells else None
+
+
+def _commonest(folder: Path, level: str, array: str) -> tuple[pd.DataFrame, np.ndarray]:
+    """The rows that may be shown, and their vectors at unit length."""
+    table = pd.read_parquet(folder / f"{level}.parquet")
+    table = table[table.people >= MIN_SHOWN_COUNT].nlargest(MOST_POINTS, "people")
+    if table.empty:
+        return table, np.zeros((0, 2))
+    with safe_open(folder / f"{level}.safetensors", "numpy") as file:
+        vectors = file.get_tensor(array)[table.index]
+    return table, vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
+
+
+def _colours(groups: pd.Series) -> tuple[list[str], list[tuple[str, str]]]:
+    """Each row's colour, and the legend. The smaller groups share grey."""
+    colour = dict(zip(groups.value_counts().index, COLOURS, strict=False))
+    legend = [(printable(group), shade) for group, shade in colour.items()]
+    legend += [("other", NEUTRAL)] * (groups.nunique() > len(colour))
+    return [colour.get(group, NEUTRAL) for group in groups], legend
+
+
+def _percentages(plane: np.ndarray) -> list[tuple[float, float]]:
+    span = np.ptp(plane, axis=0)
+    scaled = np.where(span > 0, (plane - plane.min(axis=0)) / np.maximum(span, 1e-30), 0.5)
+    return [(round(x, 1), round(y, 1)) for x, y in (2 + 96 * scaled).tolist()]
+
+
+def _labels(points: Sequence[Point], width: int, height: int, most: int) -> list[Label]:
+    """The commonest names that do not overlap. Each runs from its dot towards the middle."""
+    letters = min(32, int((width / 2 - 8) / _LETTER))
+    taken: list[tuple[float, float, float]] = []
+    labels = []
+    for point in points:
+        text = point.name if len(point.name) <= letters else f"{point.name[: letters - 1]}…"
+        x, y, length = point.x * width / 100, point.y * height / 100, len(text) * _LETTER + 8
+        left, right = (x, x + length) if point.x < 50 else (x - length, x)
+        if all(right < a or b < left or abs(y - other) > 1.5 * _LINE for a, b, other in taken):
+            taken.append((left, right, y))
+            labels.append(Label(point.x, point.y, text))
+        if len(labels) == most:
+            break
+    return labels

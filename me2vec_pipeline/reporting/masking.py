@@ -1,0 +1,64 @@
+"""The cell-size rule, for everything that may be shared: the report, Dagster and MLflow."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from me2vec_pipeline.reporting.tables import MIN_SHOWN_COUNT, Row
+
+MASK = f"<{MIN_SHOWN_COUNT}"
+# Whole numbers that say nothing of how many people there are.
+_NOT_OF_PEOPLE = ("bytes", "dimensions", "features", "files", "models", "shards", "specialties")
+
+
+def is_small(value: Any, name: str = "") -> bool:
+    """Every whole number in a summary is taken for a count. Zero describes nobody."""
+    return type(value) is int and 0 < value < MIN_SHOWN_COUNT and name not in _NOT_OF_PEOPLE
+
+
+def masked_counts(counts: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: MASK if is_small(count, name) else count for name, count in counts.items()}
+
+
+def shareable(metrics: Mapping[str, float]) -> dict[str, float]:
+    """A metric must be a number, so a small count is left out."""
+    return {name: value for name, value in metrics.items() if not is_small(value)}
+
+
+def masked_rows(rows: Sequence[Row], hidden: Sequence[int] = ()) -> list[Row]:
+    """A table from which no small count can be worked out.
+
+    A row with a small count loses its rates. If there is one in the table, or among the `hidden`
+    counts that its cells imply, the other counts are rounded, so that subtraction tells nothing.
+    """
+    small = [any(is_small(value, name) for name, value in row.items()) for row in rows]
+    rounds = any(small) or any(map(is_small, hidden))
+
+    def shown(name: str, value: Any, beside_small: bool) -> Any:
+        if is_small(value, name):
+            return MASK
+        if type(value) is int and value and rounds and name not in _NOT_OF_PEOPLE:
+            return f"about {round(value, -1):,}"
+        return None if isinstance(value, float) and beside_small else value
+
+    return [
+        {name: shown(name, value, has_small) for name, value in row.items()}
+        for row, has_small in zip(rows, small, strict=True)
+    ]
+
+
+def flow(steps: Sequence[Row]) -> list[Row]:
+    """One task's attrition. Cases are given at the end only: their steps would be small counts."""
+    rows: list[Row] = [
+        {"step": step["reason"], "dropped": step["dropped"] or None, "remaining": step["remaining"]}
+        for step in steps
+    ]
+    if (cases := steps[-1].get("positives")) is None:
+        return masked_rows(rows)
+    controls = steps[-1]["remaining"] - cases
+    outcome = {"step": "of these, with the outcome", "remaining": cases}
+    return masked_rows(rows, [cases, controls]) + masked_rows([outcome], [controls])
+
+
+def flows(attrition: Sequence[Row]) -> dict[str, list[Row]]:
+    tasks = dict.fromkeys(step["task"] for step in attrition)
+    return {task: flow([step for step in attrition if step["task"] == task]) for task in tasks}

@@ -1,0 +1,139 @@
+"""What Dagster and MLflow show of a step or a check: numbers, text, tables and pictures, masked."""
+
+import base64
+from collections.abc import Mapping
+from typing import Any
+
+from me2vec_pipeline.reporting.backtests import group_rows, top_rows
+from me2vec_pipeline.reporting.charts import LineChart, Map, as_svg
+from me2vec_pipeline.reporting.masking import flows, masked_counts, masked_rows
+from me2vec_pipeline.reporting.scores import BACKTEST, Checks, scores
+from me2vec_pipeline.reporting.tables import Row, as_markdown, markdown_text, with_interval
+from me2vec_pipeline.reporting.trends import trends
+from me2vec_pipeline.reporting.wording import capital, check_title, words
+from me2vec_pipeline.storage.results import Result
+from me2vec_pipeline.storage.store import Output, Summary
+
+_FACTS = ("first_known", "last_known", "anchor", "seconds")
+
+
+class Markdown(str):
+    """Text that is to be rendered, and in which users' own text is already escaped."""
+
+
+Metadata = dict[str, int | float | str | Markdown]
+
+
+def step(name: str, output: Output) -> Metadata:
+    summary = output.summary
+    shown: Metadata = masked_counts(summary.get("counts", {}))
+    if said := notes(summary):
+        shown["note"] = " ".join(said)
+    shown |= {title: Markdown(as_markdown(rows)) for title, rows in tables(summary).items()}
+    shown |= {f"map_of_{title}": _image(chart) for title, chart in pictures(name, output).items()}
+    if losses := summary.get("losses"):
+        shown["final_loss"] = round(losses[-1], 4)
+    return shown | {fact: summary[fact] for fact in _FACTS if summary.get(fact)}
+
+
+def notes(summary: Summary) -> list[str]:
+    return list(filter(None, [summary.get("note"), *summary.get("notes", ())]))
+
+
+def tables(summary: Mapping[str, Any]) -> dict[str, list[Row]]:
+    """Every list of records in a summary, masked."""
+    found = {
+        name: masked_rows([{words(key): value for key, value in row.items()} for row in rows])
+        for name, rows in summary.items()
+        if rows and isinstance(rows, list) and isinstance(rows[0], dict)
+    }
+    if "attrition" in found:
+        by_task = flows(summary["attrition"])
+        found["attrition"] = [{"task": task, **row} for task in by_task for row in by_task[task]]
+    return found
+
+
+def pictures(name: str, output: Output) -> dict[str, Map]:
+    if name not in ("service_embeddings", "doctor_embeddings", "patient_embeddings"):
+        return {}
+    from me2vec_pipeline.reporting import maps  # pandas
+
+    level = name.removesuffix("_embeddings")
+    chart = getattr(maps, f"{level}_map")(output.folder)
+    return {f"{level}s": chart} if chart else {}
+
+
+def headline(summary: Summary) -> str:
+    """For each task its score, its baseline and its verdict."""
+    found = scores({"": summary})
+    return " ".join(f"{score.task}: " * (len(found) > 1) + score.outcome for score in found)
+
+
+def check(name: str, summary: Summary) -> Metadata:
+    """The figures that decide come first. All the others are in one table, behind them."""
+    found = scores({name: summary})
+    shown: Metadata = {}
+    for score in found:
+        prefix = f"{score.task}/" * (score.task != name)
+        if score.value is not None:
+            shown[prefix + score.metric] = round(score.value, 3)
+        if score.baseline is not None:
+            shown[f"{prefix}baseline_{score.metric}"] = round(score.baseline, 3)
+        shown[f"{prefix}verdict"] = score.verdict
+        if name == BACKTEST and score.value is not None:
+            shown[f"{prefix}highest_risks"] = Markdown(as_markdown(top_rows(score)))
+            shown[f"{prefix}by_sex_and_age"] = Markdown(as_markdown(group_rows(score, "groups")))
+    shown["status"] = summary["status"]
+    if scored := [score for score in found if score.metrics]:
+        shown["summary"] = Markdown(checks_table({name: summary}))
+        rows = [{"task": score.task, **row} for score in scored for row in score.metric_rows()]
+        shown["all_metrics"] = Markdown(as_markdown(rows))
+    return shown
+
+
+def checks_table(checks: Checks, rival: str = "baseline") -> str:
+    return as_markdown([score.row(rival) for score in scores(checks)])
+
+
+def contract(summary: Summary) -> Metadata:
+    rules = [
+        {"rule": rule, "rows that break it": rows} for rule, rows in summary["contract"].items()
+    ]
+    return {"rules": Markdown(as_markdown(masked_rows(rules)))}
+
+
+def result(published: Result) -> Metadata:
+    shown: Metadata = {"as_of": published.manifest["as_of"]}
+    if checks := published.checks:
+        shown["checks"] = Markdown(checks_table(checks))
+    if charts := trends(published):
+        shown["by_snapshot"] = Markdown("\n\n".join(map(_image, charts.values())))
+    return shown
+
+
+def experiment(name: str, methods: Mapping[str, Mapping[str, Any]]) -> Metadata:
+    """For each AUROC of an experiment, the methods from the best down."""
+    named = dict.fromkeys(
+        metric
+        for method in methods.values()
+        for metric in method["metrics"]
+        if metric.startswith(f"{name}/") and metric.endswith("/auroc")
+    )
+    parts = [f"## {capital(check_title(name))}"]
+    for metric in named:
+        entered = [method for method in methods.values() if metric in method["metrics"]]
+        rows = [
+            {
+                "method": method["title"],
+                "AUROC (95% CI)": with_interval(method["metrics"], metric),
+                "minus ME2Vec's": with_interval(method["metrics"], f"{metric}_difference", "+"),
+            }
+            for method in sorted(entered, key=lambda method: -method["metrics"][metric])
+        ]
+        parts += [f"### {markdown_text(metric)}", as_markdown(rows)]
+    return {"scores": Markdown("\n\n".join(parts) if named else "Nothing could be scored.")}
+
+
+def _image(chart: LineChart | Map) -> Markdown:
+    encoded = base64.b64encode(as_svg(chart).encode()).decode()
+    return Markdown(f"![{markdown_text(chart.title)}](data:image/svg+xml;base64,{encoded})")

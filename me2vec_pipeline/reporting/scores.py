@@ -1,0 +1,110 @@
+"""A check's findings, as every view gives them: the score, the baseline and the verdict."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from me2vec_pipeline.reporting.masking import shareable
+from me2vec_pipeline.reporting.tables import Row, cell, interval, signed, with_interval
+from me2vec_pipeline.reporting.wording import check_title, metric_title, sentence
+
+Checks = Mapping[str, Mapping[str, Any]]
+BACKTEST, DRIFT = "backtest", ("drift", "risk_drift")
+
+
+@dataclass(frozen=True)
+class Score:
+    check: str
+    finding: Mapping[str, Any]
+
+    @property
+    def task(self) -> str:
+        return self.finding["task"]
+
+    @property
+    def status(self) -> str:
+        return self.finding["status"]
+
+    @property
+    def metric(self) -> str:
+        return self.finding["headline"]
+
+    @property
+    def metrics(self) -> Mapping[str, float]:
+        return self.finding["metrics"]
+
+    @property
+    def value(self) -> float | None:
+        """None where nothing was scored."""
+        return self.metrics.get(self.metric)
+
+    @property
+    def baseline(self) -> float | None:
+        return self.metrics.get(f"baseline_{self.metric}")
+
+    @property
+    def baseline_name(self) -> str:
+        return self.finding.get("baseline") or "the baseline"
+
+    @property
+    def name(self) -> str:
+        """The start of its metrics' names."""
+        return self.check if self.task == self.check else f"{self.check}/{self.task}"
+
+    @property
+    def title(self) -> str:
+        return check_title(self.check, self.task)
+
+    @property
+    def verdict(self) -> str:
+        if self.status == "passed":
+            return self.finding["message"]
+        return f"{self.status.replace('warning', 'WARNING')}: {self.finding['message']}"
+
+    @property
+    def figures(self) -> str:
+        """For instance: AUROC 0.652 (0.607 to 0.700), against 0.626 for TF-IDF."""
+        ours = f"{metric_title(self.metric)} {with_interval(self.metrics, self.metric)}"
+        if self.baseline is None:
+            return ours
+        return f"{ours}, against {cell(self.baseline)} for {self.baseline_name}"
+
+    @property
+    def outcome(self) -> str:
+        return sentence(self.verdict if self.value is None else f"{self.figures}: {self.verdict}")
+
+    @property
+    def sentence(self) -> str:
+        return f"{sentence(self.title)} {self.outcome}"
+
+    def row(self, rival: str = "baseline") -> Row:
+        """With both intervals that a verdict uses: against chance, and against the baseline."""
+        return {
+            "check": self.name,
+            "metric": metric_title(self.metric),
+            "ME2Vec (95% CI)": with_interval(self.metrics, self.metric),
+            rival: self.baseline,
+            "difference (95% CI)": with_interval(self.metrics, f"{self.metric}_difference", "+"),
+            "verdict": self.verdict,
+        }
+
+    def metric_rows(self) -> list[Row]:
+        """Each metric beside the baseline's."""
+        metrics = shareable(self.metrics)
+        return [
+            {
+                "metric": metric_title(name),
+                "ME2Vec": value,
+                "95% interval": interval(metrics, name),
+                "baseline": metrics.get(f"baseline_{name}"),
+                "difference": signed(metrics.get(f"{name}_difference")),
+                "its 95% interval": interval(metrics, f"{name}_difference", "+"),
+            }
+            for name, value in metrics.items()
+            if not name.endswith(("_low", "_high", "_difference"))
+            and not (name.startswith("baseline_") and name.removeprefix("baseline_") in metrics)
+        ]
+
+
+def scores(checks: Checks) -> list[Score]:
+    return [Score(name, finding) for name, check in checks.items() for finding in check["findings"]]

@@ -1,0 +1,143 @@
+"""Where ME2Vec wins, ties and loses in a comparison, and against whom."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from me2vec_pipeline.reporting.charts import (
+    DotChart,
+    Estimate,
+)
+from me2vec_pipeline.reporting.tables import Row, cell, with_interval
+from me2vec_pipeline.reporting.wording import (
+    capital,
+    check_title,
+    listing,
+)
+
+Methods = Mapping[str, Mapping[str, Any]]
+OURS = "me2vec"
+# The metric that stands for each experiment and task: check, then task where it has several.
+_HEADLINE = re.compile(
+    r"(link_prediction|readmission)/auroc"
+    r"|(node_classification)/([^/]+)/share_80/auroc"
+    r"|(unseen)/([^/]+)/people/auroc"
+    r"|(sequence)/([^/]+)/auroc"
+)
+_MOST_NAMED = 3
+_LOWER_IS_BETTER = ("brier", "calibration_error")
+
+
+@dataclass(frozen=True)
+class Standing:
+    """All the methods that were scored on one metric, from the best down."""
+
+    check: str
+    task: str | None
+    metric: str
+    methods: Methods
+
+    @property
+    def name(self) -> str:
+        return f"{self.check}/{self.task}" if self.task else self.check
+
+    @property
+    def title(self) -> str:
+        return capital(check_title(self.check, self.task))
+
+    @property
+    def rivals(self) -> list[str]:
+        """ME2Vec's other settings are drawn, but are no rivals."""
+        return [name for name in self.methods if not name.startswith(OURS)]
+
+    def kind(self, name: str) -> str:
+        """By the paired interval of the method's difference from ME2Vec."""
+        found = self.methods[name]["metrics"]
+        if name == OURS:
+            return "ours"
+        low, high = (found[f"{self.metric}_difference_{end}"] for end in ("low", "high"))
+        if low <= 0 <= high:
+            return "level"
+        return "ahead" if (low > 0) == _rises(self.metric) else "behind"
+
+    @property
+    def outcome(self) -> str:
+        kinds = set(map(self.kind, self.rivals))
+        if not kinds:
+            return "no rival"
+        return "loses" if "ahead" in kinds else "ties" if "level" in kinds else "wins"
+
+    @property
+    def sentence(self) -> str:
+        """The outcome, against the best of the rivals that decide it."""
+        ours = self.methods[OURS]["metrics"]
+        score = f"an AUROC of {with_interval(ours, self.metric)}"
+        chance = " That score could be chance." * (ours[f"{self.metric}_low"] <= 0.5)
+        if not self.rivals:
+            return f"{self.title}: ME2Vec has {score}, and no rival was scored.{chance}"
+        kind = {"loses": "ahead", "ties": "level", "wins": "behind"}[self.outcome]
+        rival = self.methods[next(name for name in self.rivals if self.kind(name) == kind)]
+        return (
+            f"{self.title}: ME2Vec {self.outcome}, with {score} against "
+            f"{cell(rival['metrics'][self.metric])} for {rival['title']}.{chance}"
+        )
+
+    @property
+    def tally(self) -> str:
+        verbs = {"ahead": "loses to", "level": "ties with", "behind": "beats"}
+        clauses = [
+            f"{verb} {self._named(names)}"
+            for kind, verb in verbs.items()
+            if (names := [name for name in self.rivals if self.kind(name) == kind])
+        ]
+        return " ".join(f"It {clause}." for clause in clauses)
+
+    def row(self) -> Row:
+        best = self.methods[self.rivals[0]] if self.rivals else {"title": "", "metrics": {}}
+        return {
+            "experiment": self.name,
+            "ME2Vec's AUROC (95% CI)": with_interval(self.methods[OURS]["metrics"], self.metric),
+            "best rival": best["title"],
+            "its AUROC": best["metrics"].get(self.metric),
+            "minus ours (95% CI)": with_interval(best["metrics"], f"{self.metric}_difference", "+"),
+            "ME2Vec": self.outcome,
+        }
+
+    @property
+    def chart(self) -> DotChart:
+        rows = [
+            Estimate(
+                method["title"],
+                *(method["metrics"][self.metric + end] for end in ("", "_low", "_high")),
+                kind=self.kind(name),
+            )
+            for name, method in self.methods.items()
+        ]
+        return DotChart(f"{self.title}: AUROC", rows)
+
+    def _named(self, names: Sequence[str]) -> str:
+        shown = names if len(names) <= _MOST_NAMED + 1 else names[:_MOST_NAMED]
+        titles = [self.methods[name]["title"] for name in shown]
+        return listing(titles + [f"{len(names) - len(shown)} others"] * (shown != names))
+
+
+def standings(methods: Methods) -> list[Standing]:
+    found = []
+    for metric in methods[OURS]["metrics"]:
+        if match := _HEADLINE.fullmatch(metric):
+            check, *task = filter(None, match.groups())
+            found.append(
+                Standing(check, next(iter(task), None), metric, ranked_by(methods, metric))
+            )
+    return found
+
+
+def ranked_by(methods: Methods, metric: str) -> Methods:
+    entered = [name for name in methods if metric in methods[name]["metrics"]]
+    entered.sort(key=lambda name: methods[name]["metrics"][metric], reverse=_rises(metric))
+    return {name: methods[name] for name in entered}
+
+
+def _rises(metric: str) -> bool:
+    return not metric.endswith(_LOWER_IS_BETTER)

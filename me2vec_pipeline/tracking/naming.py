@@ -1,0 +1,39 @@
+"""A run's name: its date, then the settings that set it apart."""
+
+from collections.abc import Collection, Mapping
+from pathlib import PurePath
+
+_MOST_SETTINGS, _LONGEST_VALUE = 3, 24
+# These say how to read the input or when to run, and are seldom what an experiment varies.
+_BACKGROUND = ("input", "source", "columns", "codes", "tables", "reading", "period")
+
+
+def run_name(
+    params: Mapping[str, str],
+    changed: Collection[str],
+    first: Mapping[str, str],
+    day: str,
+    job: str,
+) -> str:
+    """`changed` names the settings that differ from their defaults, and `first` has the params of
+    the experiment's first run. What that run shares does not set this one apart, so it goes last.
+    """
+    new = [name for name in (*changed, "input") if params.get(name) != first.get(name)]
+    shared = [name for name in changed if name.split(".")[0] not in _BACKGROUND]
+    named = list(dict.fromkeys([*new, *shared]))
+    parts = [job] * (job != "run")
+    parts += [f"{name}={_short(name, params[name])}" for name in named[:_MOST_SETTINGS]]
+    parts += [f"+{len(named) - _MOST_SETTINGS} more"] * (len(named) > _MOST_SETTINGS)
+    return f"{day} {', '.join(parts) or 'defaults'}"
+
+
+def unused(name: str, taken: Collection[str]) -> str:
+    numbered = (f"{name} #{number}" for number in range(2, len(taken) + 2))
+    return next(free for free in (name, *numbered) if free not in taken)
+
+
+def _short(name: str, value: str) -> str:
+    if name in ("input", "labels.file"):
+        value = PurePath(value).name
+    value = value.replace("'", "")
+    return value if len(value) <= _LONGEST_VALUE else f"{value[: _LONGEST_VALUE - 1]}…"

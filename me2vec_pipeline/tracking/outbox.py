@@ -1,0 +1,73 @@
+"""The outbox, where records wait in the home until MLflow has taken them."""
+
+import logging
+import time
+import uuid
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from me2vec_pipeline.config.secrets import redact
+from me2vec_pipeline.storage.home import Home, write_json
+from me2vec_pipeline.tracking import client, runs
+from me2vec_pipeline.tracking.links import run_url
+from me2vec_pipeline.tracking.record import Record
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Sent:
+    run_id: str
+    url: str
+    registered: dict[str, str]  # each model's name -> its models:/ address
+    tags: dict[str, str]
+
+    def __getitem__(self, name: str) -> Any:  # TRANSITION
+        return getattr(self, name)
+
+
+def start_courier(home: Home) -> None:  # TRANSITION
+    pass
+
+
+def post(home: Home, record: Record) -> None:
+    path = home.folder("outbox") / f"{time.time_ns()}-{uuid.uuid4().hex[:8]}.json"
+    write_json(path, _redacted(asdict(record) | {"ended": record.ended or time.time()}))
+
+
+def _redacted(value: Any) -> Any:
+    if isinstance(value, dict):
+        # The texts are our own tables and pages, whose inputs were redacted before escaping.
+        return {key: item if key == "texts" else _redacted(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_redacted(item) for item in value]
+    return redact(value) if isinstance(value, str) else value
+
+
+def deliver(home: Home) -> dict[str, Sent]:
+    """Send the outbox, oldest first. Returns what was sent, by the records' identities."""
+    sent: dict[str, Sent] = {}
+    if not any(home.root.glob("outbox/*.json")):
+        return sent
+    with client.store_lock(home):
+        for path in sorted(home.root.glob("outbox/*.json")):
+            try:
+                record = Record.from_json(path.read_text(encoding="utf-8"))
+            except ValueError:
+                log.warning("The damaged record %s cannot be sent to MLflow.", path.name)
+                path.unlink()
+                continue
+            try:
+                run, registered = runs.send(client.connect(home), home, record)
+            except Exception as error:  # MLflow passes on whatever its store or transport raises
+                log.warning(
+                    "MLflow did not take the run (%s). It waits in the home for the next run.",
+                    type(error).__name__,
+                )
+                continue
+            if earlier := sent.get(record.identity):
+                registered = earlier.registered | registered
+            url = run_url(home, run.info.experiment_id, run.info.run_id)
+            sent[record.identity] = Sent(run.info.run_id, url, registered, record.tags)
+            path.unlink()
+    return sent

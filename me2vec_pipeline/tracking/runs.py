@@ -1,0 +1,88 @@
+"""Writing a record into an MLflow run. Safe to repeat: a second attempt completes the first's."""
+
+from typing import Any
+
+from me2vec_pipeline.reporting.tables import markdown_text
+from me2vec_pipeline.storage.home import Home
+from me2vec_pipeline.storage.store import digest
+from me2vec_pipeline.tracking.client import artifact_folder, is_served
+from me2vec_pipeline.tracking.naming import run_name, unused
+from me2vec_pipeline.tracking.record import CHANGED, FAILURE, NOTE, Record
+from me2vec_pipeline.tracking.registry import log_models
+
+_IDENTITY, _NAME, _KIND = "me2vec.record", "me2vec.name", "mlflow.experimentKind"
+_LONGEST_VALUE, _MOST_CURVE_POINTS = 5000, 200
+
+
+def send(client: Any, home: Home, record: Record) -> tuple[Any, dict[str, str]]:
+    """Returns the run, and the address of each registered model by its name."""
+    from mlflow.entities import Metric, Param, RunTag
+
+    experiment, started = _experiment(client, home, record.experiment), int(record.started * 1000)
+    found = client.search_runs([experiment], f"tags.`{_IDENTITY}` = '{record.identity}'")
+    run = (
+        found[0] if found else client.create_run(experiment, started, {_IDENTITY: record.identity})
+    )
+    run_id, tags = run.info.run_id, run.data.tags | record.tags
+
+    metrics = [Metric(name, value, started, 0) for name, value in record.metrics.items()]
+    for name, values in record.curves.items():
+        steps = range(0, len(values), 1 + len(values) // _MOST_CURVE_POINTS)
+        metrics += [Metric(name, values[step], started, step) for step in steps]
+    params = {name: str(value)[:_LONGEST_VALUE] for name, value in record.params.items()}
+    tags |= _description(tags)
+    tags |= {"mlflow.runName": record.name} if record.name else _name(client, run, params, tags)
+    client.log_batch(
+        run_id,
+        metrics,
+        [Param(*param) for param in params.items()],
+        [RunTag(name, value[:_LONGEST_VALUE]) for name, value in tags.items() if value],
+        synchronous=True,
+    )
+    for name, text in record.texts.items():
+        client.log_text(run_id, text, name)
+    registered = log_models(client, home, run, record)
+    for child in record.children:
+        child.tags["mlflow.parentRunId"] = run_id
+        send(client, home, child)
+    status = "FAILED" if run.info.status == "FAILED" else record.status
+    client.set_terminated(run_id, status, int(record.ended * 1000) if record.ended else None)
+    return run, registered
+
+
+def _experiment(client: Any, home: Home, name: str) -> str:
+    if not (found := client.get_experiment_by_name(name)):
+        # Without a server to choose it, MLflow would put artifacts in the working directory.
+        location = None if is_served(home) else artifact_folder(home).as_uri()
+        found = client.get_experiment(client.create_experiment(name, location))
+    if found.lifecycle_stage == "deleted":
+        client.restore_experiment(found.experiment_id)
+    if _KIND not in found.tags:
+        client.set_experiment_tag(found.experiment_id, _KIND, "custom_model_development")
+    return found.experiment_id
+
+
+def _description(tags: dict[str, str]) -> dict[str, str]:
+    """What MLflow shows at the top of a run: why it failed, or its verdicts, and the way back."""
+    text = markdown_text(tags[FAILURE]) if FAILURE in tags else tags.get(NOTE, "")
+    if "dagster.url" in tags and tags["dagster.url"] not in text:
+        text += f"\n\n[This run in Dagster]({tags['dagster.url']})"
+    return {NOTE: text.strip()}
+
+
+def _name(client: Any, run: Any, params: dict[str, str], tags: dict[str, str]) -> dict[str, str]:
+    experiment = [run.info.experiment_id]
+    (first,) = client.search_runs(experiment, order_by=["start_time ASC"], max_results=1)
+    name = run_name(
+        params,
+        [name for name in tags.get(CHANGED, "").split(", ") if name],
+        first.data.params or params,
+        tags.get("as_of") or tags.get("partition", ""),
+        tags.get("job", "run"),
+    )
+    # The tag holds the name before it is numbered, as a hash, which needs no quoting in a filter.
+    if tags.get(_NAME) == digest(name):
+        return {}
+    namesakes = client.search_runs(experiment, f"tags.`{_NAME}` = '{digest(name)}'")
+    taken = {other.info.run_name for other in namesakes}
+    return {_NAME: digest(name), "mlflow.runName": unused(name, taken)}
