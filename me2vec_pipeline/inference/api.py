@@ -219,7 +219,10 @@ class ME2Vec(BaseEstimator):
         }
         settings = new_data.settings_for(model, values) if model else resolve(values)
         with sql.connect() as db:
-            quality, windows = new_data.load_cohort(db, [Frame("events", events)], settings), None
+            quality, windows = (
+                new_data.load_cohort(db, [Frame("events", events)], settings, model),
+                None,
+            )
             tables = {
                 name: db.sql(f"FROM cohort_{name}").to_arrow_table() for name in COHORT_TABLES
             }

@@ -36,7 +36,7 @@ def embed_files(model: Model, settings: Settings, samples: str | None, out: Path
         tempfile.TemporaryDirectory(dir=draft) as scratch,
     ):
         with sql.connect(settings.reading.memory_limit_gb, Path(scratch)) as db:
-            quality, windows = new_data.load_cohort(db, tables, settings), None
+            quality, windows = new_data.load_cohort(db, tables, settings, model), None
             sql.write_tables(db, Path(scratch), COHORT_TABLES, "cohort_")
             if samples:
                 windows, window_quality = new_data.load_windows(db, find_tables(samples), settings)

@@ -16,21 +16,32 @@ from me2vec_pipeline.sources import records
 from me2vec_pipeline.sources.reading.staging import Stager
 from me2vec_pipeline.sources.reading.tables import InputTable
 from me2vec_pipeline.storage import sql
+from me2vec_pipeline.storage.migrations import Format1Naming
+from me2vec_pipeline.terminology.naming import CURRENT, Naming
 
 _LEAST_COVERAGE = 0.5  # of the model's on its own training events
 _COVERAGE_OF_COMMON_CODES = 0.1
+_OWN_RULES = ("own_codes_only", "format_1_events")  # the others are cohort settings
 
 
 def settings_for(model: Model, values: dict) -> Settings:
     """Every patient with an event is embedded, whatever floors the training cohort had."""
-    rules = {name: rule for name, rule in model.event_rules.items() if name != "own_codes_only"}
+    rules = {name: rule for name, rule in model.event_rules.items() if name not in _OWN_RULES}
     floors = {"min_events": 1, "min_code_count": 1, "require_specialty": False}
     return resolve(merge(values, {"cohort": rules | floors}))
 
 
-def load_cohort(db: sql.Database, tables: list[InputTable], settings: Settings) -> list[dict]:
+def naming_for(model: Model | None) -> Naming:
+    if model and model.event_rules.get("format_1_events"):
+        return Format1Naming(model.services.services)
+    return CURRENT
+
+
+def load_cohort(
+    db: sql.Database, tables: list[InputTable], settings: Settings, model: Model | None
+) -> list[dict]:
     """Create the `cohort_*` tables of all that `tables` hold. Returns the account of their rows."""
-    quality = records.load_records(db, tables, settings)
+    quality = records.load_records(db, tables, settings, naming_for(model))
     last_day = "SELECT max(last_known_at)::DATE FROM spellings WHERE exclusion IS NULL"
     cohort.open_snapshot(db, sql.scalar(db, last_day))
     cohort.build_cohort(db, settings)

@@ -8,10 +8,12 @@ from me2vec_pipeline.config import Settings
 from me2vec_pipeline.errors import UserError
 from me2vec_pipeline.schema import RECORDS, SOURCE_TABLES
 from me2vec_pipeline.source_types import SOURCES
+from me2vec_pipeline.sources.coding import name_spellings, settle_services
 from me2vec_pipeline.sources.reading.discovery import find_tables
 from me2vec_pipeline.sources.reading.staging import Stager
 from me2vec_pipeline.sources.reading.tables import InputTable
 from me2vec_pipeline.storage.sql import Database, create_empty, rows, run_script, scalar
+from me2vec_pipeline.terminology.naming import CURRENT, Naming
 
 MAX_EVENTS = 500_000_000
 MAX_SERVICES = 500_000
@@ -35,7 +37,7 @@ def keeps_time(settings: Settings) -> bool:
 
 
 def load_records(
-    db: Database, tables: list[InputTable], settings: Settings
+    db: Database, tables: list[InputTable], settings: Settings, naming: Naming = CURRENT
 ) -> list[dict[str, Any]]:
     """Create the `record_*` tables, and return the account of every input row."""
     if (size := sum(table.estimated_rows() for table in tables)) > MAX_EVENTS:
@@ -50,7 +52,7 @@ def load_records(
     stager = Stager(db, settings.reading, keeps_time(settings))
     source_module(settings.source).load(stager, tables, settings)
 
-    run_script(db, "sources/spellings")
+    name_spellings(db, naming)
     counts = "SELECT exclusion, sum(events)::BIGINT AS events FROM spellings GROUP BY 1 ORDER BY 1"
     for count in rows(db, counts):
         stager.note("events", count["exclusion"] or "kept", count["events"])
@@ -65,7 +67,7 @@ def load_records(
             f"The input has {events:,} events and {services:,} distinct codes; the limits are "
             f"{MAX_EVENTS:,} and {MAX_SERVICES:,}. Check that the code column holds codes."
         )
-    run_script(db, "sources/services")
+    settle_services(db, settings.min_people, naming)
     run_script(db, "sources/records", has_dates=SOURCES[settings.source].has_dates)
     return stager.quality
 

@@ -20,7 +20,7 @@ from me2vec_pipeline.embedding.services.stage import ServiceStage
 from me2vec_pipeline.errors import UserError
 from me2vec_pipeline.storage.store import sha256
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "model.json"
 Arrays = dict[str, np.ndarray]
 
@@ -129,6 +129,8 @@ def load_model(folder: Path) -> Model:
                 f"reads up to {FORMAT}. Upgrade to open it."
             )
         settings, rules = ModelSettings(**manifest["settings"]), manifest["event_rules"]
+        if manifest["format"] == 1:
+            rules |= {"format_1_events": True}
         for damaged, expected in manifest["sha256"].items():
             if sha256(folder / damaged) != expected:
                 raise ValueError

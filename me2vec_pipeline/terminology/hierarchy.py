@@ -133,9 +133,13 @@ def _billable(system: str, code: str) -> list[str]:
 @lru_cache(maxsize=8192)
 def _range_of(category: str, level: str) -> str | None:
     """The narrowest range that holds a category. C4A and its like sort after the digits."""
-    holding = [name for name in icd.ranges(level) if name[:3] <= category <= name[-3:]]
+    holding = [name for name in icd.ranges(level) if name[:3] <= category <= _last(name)]
     nearby = holding or [name for name in icd.ranges(level) if name[:2] == category[:2]]
-    return max(nearby, key=lambda name: (name[:3], -int(name[-2:], 36)), default=None)
+    return max(nearby, key=lambda name: (name[:3], -int(_last(name), 36)), default=None)
+
+
+def _last(span: str) -> str:
+    return span.rpartition("-")[2][:3]
 
 
 def _name_category(code: str, below: dict[str, str]) -> str:

@@ -1,50 +1,86 @@
--- The services, and the events that name one. A service's spelling and description are the first that were known,
--- so that later rows never change an earlier snapshot.
+-- The services, and the events that name one. A service is shown as it was first spelled, and its
+-- description has a history, so that later rows never change an earlier snapshot.
+CREATE TABLE numbered_services AS
+SELECT
+    (row_number() OVER (ORDER BY service_id) - 1)::INTEGER AS service,
+    service_id,
+    first(shown_system ORDER BY first_known_at, shown_code, shown_system) AS code_system,
+    first(shown_code ORDER BY first_known_at, shown_code, shown_system) AS code,
+    min(listed_description) AS listed_description,
+    min(standard_description) AS standard_description,
+    list_sort(list_distinct(flatten(list(parents)))) AS parents,
+    bool_or(has_text) AND min(listed_description) IS NULL AS needs_text
+FROM spellings
+WHERE exclusion IS NULL
+GROUP BY service_id;
+
+CREATE TABLE service_of_spelling AS
+SELECT spellings.*, service, needs_text
+FROM spellings
+INNER JOIN numbered_services USING (service_id)
+WHERE exclusion IS NULL;
+
+CREATE VIEW coded_events AS
+SELECT events.* EXCLUDE (era), spelling.service, spelling.source_service_id
+FROM spelled_events AS events
+INNER JOIN service_of_spelling AS spelling
+    ON events.code = spelling.code
+        AND events.era = spelling.era
+        AND events.code_system IS NOT DISTINCT FROM spelling.code_system
+        AND events.code_version IS NOT DISTINCT FROM spelling.code_version
+        AND events.source_code_system IS NOT DISTINCT FROM spelling.source_code_system
+        AND events.source_code IS NOT DISTINCT FROM spelling.source_code
+WHERE events.exclusion IS NULL;
+
+-- As a constant, this lets the scan below pass over the tables that have no text.
+SET VARIABLE systems_with_text = (
+    SELECT coalesce(list(DISTINCT coalesce(code_system, '')), [])
+    FROM service_of_spelling
+    WHERE needs_text
+);
+
+CREATE VIEW events_with_text AS
+SELECT service, coalesce(person_id, patient_id) AS person_id, description, known_at
+FROM (
+    SELECT service, patient_id, description, coalesce(known_at, time) AS known_at
+    FROM coded_events
+    WHERE len(getvariable('systems_with_text')) > 0
+        AND list_contains(getvariable('systems_with_text'), coalesce(code_system, ''))
+)
+SEMI JOIN (FROM numbered_services WHERE needs_text) USING (service)
+LEFT JOIN (SELECT patient_id, person_id FROM source_patients) USING (patient_id);
+
+-- A dictionary outranks the rows' own text, which outranks the ICD code sets.
 CREATE TABLE record_services AS
-WITH spelled AS (
-    SELECT
-        service_id,
-        first(code_system ORDER BY first_known_at, code, code_system) AS code_system,
-        first(code ORDER BY first_known_at, code, code_system) AS code,
-        first(description ORDER BY first_known_at, description)
-            FILTER (description IS NOT NULL) AS description,
-        min(first_known_at) FILTER (description IS NOT NULL) AS described_at
-    FROM spellings
-    WHERE exclusion IS NULL
-    GROUP BY service_id
+WITH history AS (
+    SELECT service, '-infinity'::TIMESTAMP AS since, NULL::VARCHAR AS description
+    FROM numbered_services
+    UNION ALL
+    SELECT service, since, description
+    FROM shared_descriptions(events_with_text, getvariable('people_to_describe'))
 ),
 
-dictionary AS (
+described AS (
     SELECT
-        service_key(code_system, code) AS service_id,
-        min(description) AS description
-    FROM source_codes
-    WHERE description IS NOT NULL
-    GROUP BY ALL
+        service,
+        list(
+            { 'since': since, 'text': coalesce(listed_description, description, standard_description) }
+            ORDER BY since
+        ) AS descriptions
+    FROM history
+    INNER JOIN numbered_services USING (service)
+    GROUP BY service
 )
 
 SELECT
-    (row_number() OVER (ORDER BY spelled.service_id) - 1)::INTEGER AS service,
-    spelled.service_id,
-    spelled.code_system,
-    spelled.code,
-    coalesce(dictionary.description, systemless.description, spelled.description) AS description,
-    CASE
-        WHEN coalesce(dictionary.description, systemless.description) IS NULL THEN described_at
-    END AS described_at,
-    NULL::VARCHAR[] AS parents
-FROM spelled
-LEFT JOIN dictionary USING (service_id)
-LEFT JOIN dictionary AS systemless ON systemless.service_id = service_key(NULL, spelled.code);
-
-CREATE TABLE service_of_spelling AS
-SELECT DISTINCT spellings.code_system, spellings.code, record_services.service
-FROM spellings
-INNER JOIN record_services USING (service_id);
-
-CREATE VIEW coded_events AS
-SELECT events.*, spelling.service, NULL::VARCHAR AS source_service_id
-FROM source_events AS events
-INNER JOIN service_of_spelling AS spelling
-    ON events.code = spelling.code AND events.code_system IS NOT DISTINCT FROM spelling.code_system
-WHERE events.exclusion IS NULL;
+    service,
+    service_id,
+    code_system,
+    code,
+    descriptions[-1].text AS description,
+    nullif(descriptions[-1].since, '-infinity') AS described_at,
+    descriptions,
+    nullif(parents, []) AS parents
+FROM numbered_services
+INNER JOIN described USING (service)
+ORDER BY service;
