@@ -12,9 +12,8 @@ from click.testing import CliRunner
 
 from me2vec_pipeline.cli import main
 from me2vec_pipeline.cohorts import cohort
+from me2vec_pipeline.cohorts.samples import build_samples
 from me2vec_pipeline.config import nest, resolve, resolve_model
-from me2vec_pipeline.embedding.journeys import Journeys
-from me2vec_pipeline.schema import COHORT_TABLES
 from me2vec_pipeline.sources import records
 from me2vec_pipeline.sources.reading.tables import Frame
 from me2vec_pipeline.storage import sql
@@ -82,9 +81,8 @@ def events_of(source, location, **values):
 def study(source, location, as_of=None, **values):
     """The journeys, samples and attrition of some input."""
     with loaded(source, location, as_of, **values) as (db, _, settings):
-        attrition, _ = cohort.build_samples(db, settings)
-        tables = {name: db.sql(f"FROM cohort_{name}").to_arrow_table() for name in COHORT_TABLES}
-        return Journeys.from_tables(tables, source), db.sql("FROM samples").df(), attrition
+        attrition = build_samples(db, settings)["attrition"]
+        return cohort.journeys_in(db, source), db.sql("FROM samples").df(), attrition
 
 
 def journeys_of(events):

@@ -1,23 +1,22 @@
-"""The cohort and its samples as of a date, from the `record_*` tables."""
+"""The cohort as of a date, from the `record_*` tables."""
 
 from datetime import date, datetime, time
+from itertools import compress
 from typing import Any
 
+from me2vec_pipeline.cohorts.stored import journeys_from_tables
 from me2vec_pipeline.config import Settings
-from me2vec_pipeline.errors import UserError
-from me2vec_pipeline.sources.reading.discovery import find_tables
-from me2vec_pipeline.sources.reading.staging import Field, Stager
-from me2vec_pipeline.sources.reading.tables import InputTable
-from me2vec_pipeline.storage.sql import Database, rows, run_script, scalar
+from me2vec_pipeline.embedding.journeys import Journeys
+from me2vec_pipeline.sources.span import known_span
+from me2vec_pipeline.storage.sql import Database, rows, run_script
 
 Attrition = list[dict[str, Any]]
-# Each field's accepted names; the second ones are those of a MEDS label table.
-_LABEL_COLUMNS = {"patient_id": ("patient_id", "subject_id"), "label": ("label", "boolean_value")}
+SMALL_TABLES = ("patients", "services", "doctors", "specialties", "care_team")
 
 
 def open_snapshot(db: Database, as_of: date | None) -> date:
     """Create the `known_*` views. Without a date they hold everything; returns the date used."""
-    as_of = as_of or scalar(db, "SELECT max(known_at)::DATE FROM record_events")
+    as_of = as_of or known_span(db).last
     run_script(db, "cohorts/snapshot", as_of=datetime.combine(as_of, time.max))
     return as_of
 
@@ -28,43 +27,31 @@ def build_cohort(db: Database, settings: Settings) -> Attrition:
     return rows(db, "FROM cohort_attrition")
 
 
-def build_samples(db: Database, settings: Settings) -> tuple[Attrition, list[dict[str, Any]]]:
-    """Create `samples`. Returns each task's attrition, and the account of the label file's rows."""
-    run_script(db, "labels/candidates")
-    run_script(db, "labels/observation", enrolment_gap_days=settings.study.enrolment_gap_days)
-    run_script(db, "labels/icu_readmission", rule=settings.readmission.rule)
-    run_script(db, "labels/icu_first_day")
-    run_script(db, "labels/hospital_readmission", **settings.readmission.model_dump())
-    if settings.study.case_codes:
-        run_script(db, "labels/case_control", **settings.study.model_dump())
-    stager = Stager(db, settings.reading)
-    if settings.labels.file:
-        stage_windows(stager, find_tables(settings.labels.file), labelled=True)
-        if scalar(
-            db,
-            "SELECT count(*) FROM user_windows WHERE read_label(label) IS NULL AND label IS NOT NULL",
-        ):
-            raise UserError(
-                f"{settings.labels.file}: labels must be 0 or 1, true or false, yes or no."
-            )
-        run_script(db, "labels/user_labels", **settings.labels.model_dump())
-    fewest, most = settings.cohort.sample_events or (1, 2**62)
-    run_script(db, "labels/samples", fewest_events=fewest, most_events=most)
-    return rows(db, "FROM sample_attrition"), stager.quality
+def event_columns(db: Database) -> str:
+    """The columns of `cohort_events` in the order of sorting, without those that say nothing."""
+    needed = {
+        "available_at": "FROM kept_nodes WHERE available_later > 0",
+        "value": "FROM kept_nodes WHERE with_value > 0",
+        "specialty": "FROM cohort_specialties",
+    }
+    found = db.sql(f"SELECT {', '.join(f'EXISTS ({q})' for q in needed.values())}").fetchall()[0]
+    return ", ".join(["patient", "time", "service", "doctor", *compress(needed, found)])
 
 
-def stage_windows(stager: Stager, tables: list[InputTable], labelled: bool) -> None:
-    """Show a user's samples as `user_windows`."""
-    header = tables[0].header({"patient_id", "subject_id", "prediction_time"})
-    column = {
-        name: next((n for n in names if n in header), name)
-        for name, names in _LABEL_COLUMNS.items()
-    }
-    fields = {
-        "patient_id": Field("id", "value", column["patient_id"]),
-        "prediction_time": Field("date", "value"),
-        "window_start": Field("date"),
-        "sample_id": Field("id"),
-        "label": Field("text", "column" if labelled else "nothing", column["label"]),
-    }
-    stager.stage("user_windows", tables, fields)
+def journeys_in(db: Database, source: str) -> Journeys:
+    """The whole cohort of `build_cohort` in memory."""
+    tables = {name: db.sql(f"FROM cohort_{name}").to_arrow_table() for name in SMALL_TABLES}
+    events = db.sql(f"SELECT {event_columns(db)} FROM unsorted_events ORDER BY ALL")
+    return journeys_from_tables(tables | {"events": events.to_arrow_table()}, source)
+
+
+def stage_windows(*arguments: Any, **keywords: Any) -> Any:  # TRANSITIONAL
+    from me2vec_pipeline.cohorts.label_table import stage_windows
+
+    return stage_windows(*arguments, **keywords)
+
+
+def build_samples(db: Database, settings: Settings) -> Any:  # TRANSITIONAL
+    from me2vec_pipeline.cohorts.samples import build_samples
+
+    return build_samples(db, settings)

@@ -4,13 +4,14 @@ import calendar
 from datetime import date
 
 from me2vec_pipeline.config import Settings
+from me2vec_pipeline.source_types import SOURCES
 
 _MONTHS = {"month": 1, "quarter": 3, "year": 12}
 
 
 def period_ends(settings: Settings, first: date, last: date) -> list[date]:
     """Those from `first` to `last`, inclusive."""
-    step = 12 if settings.source == "eicu" else _MONTHS[settings.period]
+    step = SOURCES[settings.source].period_months or _MONTHS[settings.period]
     ends = (
         date(year, month, calendar.monthrange(year, month)[1])
         for year in range(first.year, last.year + 1)

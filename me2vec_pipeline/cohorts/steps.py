@@ -3,12 +3,19 @@
 from datetime import date
 from pathlib import Path
 
-from me2vec_pipeline.cohorts.cohort import build_cohort, build_samples, open_snapshot
+from me2vec_pipeline.cohorts.cohort import build_cohort, open_snapshot
+from me2vec_pipeline.cohorts.samples import build_samples
+from me2vec_pipeline.cohorts.shards import snapshot_database, write_cohort
 from me2vec_pipeline.config import Settings
 from me2vec_pipeline.errors import NotEnoughData
-from me2vec_pipeline.schema import COHORT_TABLES
 from me2vec_pipeline.storage import contract, sql
 from me2vec_pipeline.storage.store import Output, Summary
+
+_COHORT_COUNTS = """
+    SELECT sum(events)::BIGINT AS events, count(*) AS patients,
+           (SELECT count(*) FROM service_numbers) AS services,
+           (SELECT count(*) FROM cohort_doctors) AS doctors, max(person) + 1 AS people
+    FROM cohort_patients"""
 
 
 def select_cohort(folder: Path, settings: Settings, as_of: date, records: Output) -> Summary:
@@ -16,41 +23,41 @@ def select_cohort(folder: Path, settings: Settings, as_of: date, records: Output
         open_snapshot(db, as_of)
         attrition = build_cohort(db, settings)
         if not attrition[-1]["remaining"]:
-            steps = "; ".join(f"{step['reason']}: {step['dropped']:,}" for step in attrition[1:])
+            reasons = "; ".join(step["reason"] for step in attrition[1:])
             raise NotEnoughData(
                 f"The cohort is empty as of {as_of}. "
                 + (
-                    f"Patients left out, by reason: {steps}."
-                    if steps
+                    f"Every patient was left out, for these reasons: {reasons}."
+                    if reasons
                     else "No patient is known by then."
                 )
             )
-        sql.write_tables(db, folder, COHORT_TABLES, "cohort_")
-    with sql.step_database(folder, settings.reading.memory_limit_gb, cohort=folder) as db:
-        counts = sql.count_rows(db, "cohort_", ("events", "patients", "services", "doctors"))
         return {
-            "counts": counts
-            | {"people": sql.scalar(db, "SELECT count(DISTINCT person_id) FROM cohort_patients")},
+            "counts": sql.rows(db, _COHORT_COUNTS)[0],
             "as_of": as_of,
             "source": settings.source,
+            "shards": write_cohort(db, folder),
             "attrition": attrition,
             "code_systems": sql.run_script(db, "cohorts/code_systems").df().to_dict("records"),
-            "content": sql.content_digest(db, (f"cohort_{name}" for name in COHORT_TABLES)),
+            "content": _fingerprint(db, folder),
         }
 
 
+def _fingerprint(db: sql.Database, folder: Path) -> list[str]:
+    """Of the stored cohort's rows, so that a model outlives changes to later records."""
+    tables = {path.stem: [str(path)] for path in sorted(folder.glob("*.parquet"))}
+    tables["events"] = [str(path) for path in folder.glob("events/*.parquet")]
+    for name, files in tables.items():
+        db.read_parquet(files, hive_partitioning=False).create_view(f"stored_{name}")
+    return sql.content_digest(db, (f"stored_{name}" for name in tables))
+
+
 def label_samples(folder: Path, settings: Settings, records: Output, cohort: Output) -> Summary:
-    with sql.step_database(
-        folder, settings.reading.memory_limit_gb, record=records.folder, cohort=cohort.folder
-    ) as db:
-        open_snapshot(db, date.fromisoformat(cohort.summary["as_of"]))
-        attrition, quality = build_samples(db, settings)
+    as_of = date.fromisoformat(cohort.summary["as_of"])
+    with snapshot_database(folder, settings, records.folder, cohort.folder, as_of) as db:
+        summary = build_samples(db, settings)
         sql.write_tables(db, folder, ["samples"])
-        return {
-            "counts": sql.count_rows(db, "", ["samples"]),
-            "tasks": sorted({step["task"] for step in attrition}),
-            "attrition": attrition,
-            "quality": quality,
+        return summary | {
             "contract": contract.check_samples(db),
             "content": sql.content_digest(db, ["samples"]),
         }

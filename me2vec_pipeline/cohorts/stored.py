@@ -26,14 +26,16 @@ from me2vec_pipeline.embedding.journeys import (
 from me2vec_pipeline.embedding.specialty_votes import SpecialtyVotes
 from me2vec_pipeline.embedding.team_journeys import TeamJourneys
 from me2vec_pipeline.errors import UserError
-from me2vec_pipeline.sources import SOURCES
+from me2vec_pipeline.source_types import SOURCES
 
 _PATIENT_COLUMNS = ["patient", "patient_id", "person_id", "person"]
+_MOST_SHARDS_KEPT = 4  # a cohort this small is read once, however many passes a fit makes
+_MOST_WINDOW_EVENTS = 8_000_000  # at once, where patients have many samples each
 
 
 @dataclass(frozen=True, eq=False)
 class StoredCohort:
-    """A `Population` on disk. It holds a row for each patient in memory, and no events."""
+    """A `Population` on disk. Its memory grows with the patients, and not with their events."""
 
     folder: Path
     source: str
@@ -77,14 +79,17 @@ class StoredCohort:
     @cached_property
     def sizes(self) -> np.ndarray:
         """Each patient's number of events."""
-        if self.ends is None and "events" in self._patient_columns:
+        if self.ends is None and not self._is_format_1:
             return self._table("patients", ["events"])["events"].to_numpy()
         return np.concatenate([shard.sizes for shard in self.shards()])
 
     def shard(self, number: int) -> Journeys:
-        if self.shard_count == 1:
-            return self._only_shard
-        return replace(self._cut_shard(number), doctors=self.doctors)
+        if number in self._kept:
+            return self._kept[number]
+        journeys = replace(self._cut_shard(number), doctors=self.doctors)
+        if self.shard_count <= _MOST_SHARDS_KEPT:
+            self._kept[number] = journeys
+        return journeys
 
     def shards(self) -> Iterator[Journeys]:
         return map(self.shard, range(self.shard_count))
@@ -101,7 +106,7 @@ class StoredCohort:
         shard = np.searchsorted(self._bounds, patients, side="right") - 1
         parts = [
             self.shard(number).take(patients[shard == number] - self._bounds[number])
-            for number in (np.unique(shard) if len(shard) else [0])
+            for number in (np.unique(shard).tolist() or [0])
         ]
         return replace(type(parts[0]).join(parts), doctors=self.doctors)
 
@@ -116,15 +121,18 @@ class StoredCohort:
         return replace(self, ends=first_predictions(samples, self.patients))
 
     def sample_windows(self, samples: pd.DataFrame) -> Iterator[tuple[np.ndarray, Journeys]]:
-        """For each shard with any of `samples`: their positions, and their windows."""
-        shard = np.searchsorted(self._bounds, samples.patient.to_numpy(), side="right") - 1
+        """A part of `samples` at a time: their positions, and their windows."""
+        patient = samples.patient.to_numpy()
+        shard = np.searchsorted(self._bounds, patient, side="right") - 1
         for number in np.unique(shard[shard >= 0]):
-            rows = np.flatnonzero(shard == number)
-            yield rows, self.shard(number).sample_windows(samples.iloc[rows])[1]
+            rows, journeys = np.flatnonzero(shard == number), self.shard(number)
+            part = np.cumsum(journeys.sizes[patient[rows] - self._bounds[number]])
+            for some in np.split(rows, 1 + np.flatnonzero(np.diff(part // _MOST_WINDOW_EVENTS))):
+                yield some, journeys.sample_windows(samples.iloc[some])[1]
 
     @cached_property
-    def _only_shard(self) -> Journeys:
-        return self._cut_shard(0)
+    def _kept(self) -> dict[int, Journeys]:
+        return {}
 
     def _cut_shard(self, number: int) -> Journeys:
         first, stop = self._bounds[number : number + 2]
@@ -144,20 +152,20 @@ class StoredCohort:
 
     @cached_property
     def _files(self) -> list[Path]:
-        if "shard" not in self._patient_columns:
+        if self._is_format_1:
             return [self.folder / "events.parquet"]
         return [shard_path(self.folder, number) for number in range(len(self._bounds) - 1)]
 
     @cached_property
     def _bounds(self) -> np.ndarray:
         """Shard k holds the patients `_bounds[k]:_bounds[k + 1]`."""
-        if "shard" not in self._patient_columns:
+        if self._is_format_1:
             return np.array([0, len(self.patients)])
         return offsets_of(np.bincount(self._table("patients", ["shard"])["shard"].to_numpy()))
 
     @cached_property
-    def _patient_columns(self) -> list[str]:
-        return pq.read_schema(self.folder / "patients.parquet").names
+    def _is_format_1(self) -> bool:
+        return (self.folder / "events.parquet").exists()
 
     @cached_property
     def _doctors(self) -> pa.Table:
@@ -165,7 +173,7 @@ class StoredCohort:
 
     @cached_property
     def _specialties(self) -> pd.Index:
-        if "on_file" not in self._doctors.column_names:
+        if self._is_format_1:
             return pd.Index([], dtype="str")
         return pd.Index(self._table("specialties").to_pandas().specialty)
 

@@ -25,7 +25,7 @@ PAPER_MODEL: dict[str, Any] = {
 
 PAPER_DATA_RULES: dict[str, Any] = {
     "readmission": {"rule": "not_last_visit"},
-    "study": {"cases_need_risk_code": False},
+    "study": {"cases_need_risk_code": False, "match_on": []},
     "evaluation": {"protocol": "single_fit"},
 }
 

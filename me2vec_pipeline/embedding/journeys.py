@@ -286,7 +286,7 @@ def microseconds(moments: np.ndarray | pd.Series) -> np.ndarray:
 def is_known(available_at: np.ndarray, end: np.ndarray) -> np.ndarray:
     """A window that ends at midnight stands for a date, and holds that day's date-only events.
 
-    `in_window` in sql/labels/windows.sql is the same rule for counting events in SQL.
+    sql/labels/samples.sql counts the events of a window by the same rule.
     """
     return (available_at <= end) | ((available_at - (DAY - 1) == end) & (end % DAY == 0))
 

@@ -226,7 +226,11 @@ def _claims(
         service = catalogue.draw(condition[visit], kind, chance)
         lines.append((visit, service, np.where(unattributed, -1, doctor[visit])))
     visit, service, line_doctor = (np.concatenate(column) for column in zip(*lines, strict=True))
-    order = np.argsort(visit, kind="stable")
+    order, sizes = np.argsort(visit, kind="stable"), [len(line[0]) for line in lines]
+    # A claim states a diagnosis once.
+    is_diagnosis = np.repeat([kind == DIAGNOSIS for _, kind, _ in kinds_of_line], sizes)
+    repeated = pd.Index(visit.astype(np.int64) << 32 | service).duplicated()
+    order = order[~(is_diagnosis & repeated)[order]]
     visit = visit[order]
     return pd.DataFrame(
         {

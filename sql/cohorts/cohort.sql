@@ -1,13 +1,16 @@
--- The patients and events that vectors are built from, numbered from 0 in the order of their ids.
--- By default everyone with an event is in: a floor on a whole stay's events would select on what
--- happens after a prediction time. The paper's rules apply in this order: repeats, patients with
--- few events, rare codes.
+-- The patients and events that vectors are built from. By default everyone with an event is in: a
+-- floor on a whole stay's events would select on what happens after a prediction time. The paper's
+-- rules apply in this order: repeats, patients with few events, rare codes.
 CREATE VIEW events_without_repeats AS
 FROM known_events WHERE NOT getvariable('drop_repeats')
 UNION ALL
 SELECT * EXCLUDE (previous)
 FROM (
-    SELECT *, lag(service) OVER (PARTITION BY patient_id ORDER BY time, service, doctor_id) AS previous
+    SELECT
+        *,
+        lag(service) OVER (
+            PARTITION BY patient_id ORDER BY time, service, doctor_id, available_at, value, specialty
+        ) AS previous
     FROM known_events
     WHERE getvariable('drop_repeats')
 )
@@ -16,50 +19,91 @@ WHERE service IS DISTINCT FROM previous;
 CREATE TABLE patient_sizes AS
 SELECT patient_id, count(*) AS events FROM events_without_repeats GROUP BY patient_id;
 
--- Needed only where there is a floor.
+-- Each pass over the events that only a floor needs is behind a constant that skips it otherwise.
+CREATE MACRO drops_rare_codes() AS getvariable('min_code_count') > 1;
+
 CREATE TABLE common_services AS
 SELECT service
 FROM events_without_repeats
 SEMI JOIN (FROM patient_sizes WHERE events >= getvariable('min_events')) USING (patient_id)
-WHERE getvariable('min_code_count') > 1
+WHERE drops_rare_codes()
 GROUP BY service
 HAVING count(*) >= getvariable('min_code_count');
 
+CREATE VIEW common_events AS
+FROM events_without_repeats WHERE NOT drops_rare_codes() OR service IN (FROM common_services);
+
+CREATE VIEW kept_sizes AS
+FROM patient_sizes WHERE NOT drops_rare_codes()
+UNION ALL
+SELECT patient_id, count(*) FROM common_events WHERE drops_rare_codes() GROUP BY patient_id;
+
 CREATE TABLE judged_patients AS
 SELECT
-    patients.*,
+    patient_id,
+    person_id,
+    birth_date,
+    sex,
+    kept.events,
     CASE
         WHEN sizes.events IS NULL THEN '1 no events'
         WHEN sizes.events < getvariable('min_events')
             THEN '2 fewer than ' || getvariable('min_events') || ' events'
-        WHEN getvariable('min_code_count') > 1 AND patient_id NOT IN (
-            SELECT patient_id FROM known_events SEMI JOIN common_services USING (service)
-            WHERE getvariable('min_code_count') > 1
-        ) THEN '3 rare codes only'
+        WHEN kept.events IS NULL THEN '3 rare codes only'
         WHEN getvariable('require_specialty')
             AND patient_id NOT IN (SELECT patient_id FROM known_care_team)
             THEN '4 no recorded specialty'
     END AS exclusion
-FROM known_patients AS patients
-LEFT JOIN patient_sizes AS sizes USING (patient_id);
+FROM known_patients
+LEFT JOIN patient_sizes AS sizes USING (patient_id)
+LEFT JOIN kept_sizes AS kept USING (patient_id);
 
+-- Patients are numbered person by person, so that a shard of whole people is a run of numbers.
 CREATE TABLE cohort_patients AS
+WITH kept AS (FROM judged_patients WHERE exclusion IS NULL),
+
+whole AS (
+    SELECT sum(events) / ceil(sum(events) / getvariable('shard_events')) AS events_a_shard FROM kept
+),
+
+numbered AS (
+    SELECT
+        kept.*,
+        row_number() OVER (ORDER BY person_id, patient_id) - 1 AS patient,
+        dense_rank() OVER (ORDER BY person_id) - 1 AS person,
+        ceil(sum(events) OVER (ORDER BY person_id) / events_a_shard - 1e-9) AS part
+    FROM kept, whole
+)
+
 SELECT
-    (row_number() OVER (ORDER BY patient_id) - 1)::INTEGER AS patient,
+    patient::INTEGER AS patient,
     patient_id,
-    person_id
-FROM judged_patients
-WHERE exclusion IS NULL
+    person_id,
+    person::INTEGER AS person,
+    (dense_rank() OVER (ORDER BY part) - 1)::INTEGER AS shard,
+    events,
+    birth_date,
+    sex
+FROM numbered
 ORDER BY patient;
 
 CREATE VIEW kept_events AS
-SELECT patient, service, doctor_id, time
-FROM events_without_repeats
-INNER JOIN cohort_patients USING (patient_id)
-WHERE getvariable('min_code_count') = 1 OR service IN (FROM common_services);
+SELECT patient, shard, service, doctor_id, specialty, time, available_at, value
+FROM common_events
+INNER JOIN cohort_patients USING (patient_id);
 
+-- One pass gives a row for each service, and one for each doctor and specialty on their claims.
 CREATE TABLE kept_nodes AS
-SELECT service, doctor_id FROM kept_events GROUP BY GROUPING SETS (service, doctor_id);
+SELECT
+    service,
+    doctor_id,
+    specialty,
+    count(*) AS events,
+    count(doctor_id) AS with_doctor,
+    count(value) AS with_value,
+    count(*) FILTER (available_at > time) AS available_later
+FROM kept_events
+GROUP BY GROUPING SETS ((service), (doctor_id, specialty));
 
 CREATE TABLE service_numbers AS
 SELECT service, (row_number() OVER (ORDER BY service) - 1)::INTEGER AS number
@@ -67,28 +111,79 @@ FROM kept_nodes
 WHERE service IS NOT NULL;
 
 CREATE VIEW cohort_services AS
-SELECT number AS service, service_id, code_system, code, description
+SELECT number AS service, service_id, code_system, code, description, parents
 FROM known_services
 INNER JOIN service_numbers USING (service)
 ORDER BY number;
 
+-- A doctor's specialty is the provider file's, or else the one most often on their claims.
+-- Spellings that differ in letter case only are one specialty.
+CREATE TABLE specialty_votes AS
+WITH on_file AS (SELECT doctor_id, specialty, mentions FROM record_doctors WHERE known_at IS NULL),
+
+stated AS (
+    SELECT *, true AS is_on_file FROM on_file
+    UNION ALL
+    SELECT doctor_id, specialty, events, false
+    FROM kept_nodes
+    ANTI JOIN on_file USING (doctor_id)
+    WHERE specialty IS NOT NULL
+)
+
+SELECT
+    *,
+    (dense_rank() OVER (ORDER BY lower(specialty)) - 1)::INTEGER AS number,
+    min(specialty) OVER (PARTITION BY lower(specialty)) AS spelling
+FROM stated;
+
+-- Empty unless claims have a say, since only then can cutting the journeys change a specialty.
+CREATE VIEW cohort_specialties AS
+SELECT spelling AS specialty
+FROM specialty_votes
+WHERE EXISTS (FROM specialty_votes WHERE NOT is_on_file)
+GROUP BY number, spelling
+ORDER BY number;
+
 CREATE TABLE cohort_doctors AS
-SELECT (row_number() OVER (ORDER BY doctor_id) - 1)::INTEGER AS doctor, doctor_id, specialty
-FROM (
+WITH active AS (
     SELECT doctor_id FROM kept_nodes WHERE doctor_id IS NOT NULL
     UNION
     SELECT doctor_id FROM known_care_team SEMI JOIN cohort_patients USING (patient_id)
+),
+
+elected AS (
+    SELECT doctor_id, number, spelling, is_on_file
+    FROM specialty_votes
+    GROUP BY doctor_id, number, spelling, is_on_file
+    QUALIFY row_number() OVER (PARTITION BY doctor_id ORDER BY sum(mentions) DESC, number) = 1
 )
-LEFT JOIN known_specialties USING (doctor_id)
+
+SELECT
+    (row_number() OVER (ORDER BY doctor_id) - 1)::INTEGER AS doctor,
+    doctor_id,
+    spelling AS specialty,
+    CASE WHEN is_on_file THEN number ELSE -1 END AS on_file
+FROM active
+LEFT JOIN elected USING (doctor_id)
 ORDER BY doctor;
 
--- -1 stands for no doctor.
-CREATE VIEW cohort_events AS
-SELECT patient, number AS service, coalesce(doctor, -1) AS doctor, time
+-- -1 stands for no doctor, or no vote.
+CREATE VIEW unsorted_events AS
+SELECT
+    shard,
+    patient,
+    time,
+    services.number AS service,
+    coalesce(doctor, -1) AS doctor,
+    available_at,
+    try_cast(value AS FLOAT) AS value,
+    coalesce(votes.number, -1) AS specialty
 FROM kept_events
-INNER JOIN service_numbers USING (service)
-LEFT JOIN cohort_doctors USING (doctor_id)
-ORDER BY patient, time, service, doctor;
+INNER JOIN service_numbers AS services USING (service)
+LEFT JOIN (SELECT doctor, doctor_id FROM cohort_doctors) USING (doctor_id)
+LEFT JOIN (FROM specialty_votes WHERE NOT is_on_file) AS votes USING (doctor_id, specialty);
+
+CREATE VIEW cohort_events AS SELECT * EXCLUDE (shard) FROM unsorted_events ORDER BY ALL;
 
 -- `leads` marks the entries that decide a stay's specialty where it has any.
 CREATE VIEW cohort_care_team AS

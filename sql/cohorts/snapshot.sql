@@ -25,22 +25,3 @@ CREATE VIEW known_enrolment AS
 SELECT * REPLACE (least(end_time, as_of()) AS end_time)
 FROM record_enrolment
 WHERE start_time <= as_of();
-
--- A doctor's specialty is the provider file's, or else the one most often on their claims.
--- Spellings that differ in letter case only are one specialty.
-CREATE VIEW known_specialties AS
-WITH votes AS (
-    SELECT
-        doctor_id,
-        lower(specialty) AS folded,
-        min(min(specialty)) OVER (PARTITION BY lower(specialty)) AS spelling,
-        bool_or(known_at IS NULL) AS on_file,
-        sum(mentions) AS mentions
-    FROM record_doctors
-    WHERE coalesce(known_at <= as_of(), true)
-    GROUP BY doctor_id, lower(specialty)
-)
-
-SELECT doctor_id, first(spelling ORDER BY on_file DESC, mentions DESC, folded) AS specialty
-FROM votes
-GROUP BY doctor_id;

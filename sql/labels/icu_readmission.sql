@@ -3,7 +3,7 @@
 -- which includes time in a step-down unit. Stays are ordered by time, since visit numbers disagree.
 -- Rule 'not_last_visit', the paper's authors': the stay's visit number is not its hospital stay's
 -- highest. That mostly counts moves to a step-down unit or straight to another ICU.
-INSERT INTO candidates
+CREATE OR REPLACE TABLE icu_candidates AS
 WITH stays AS (
     SELECT
         *,
@@ -19,7 +19,6 @@ WITH stays AS (
 SELECT
     'readmission' AS task,
     patient_id,
-    NULL AS window_start,
     end_time AS prediction_time,
     CASE getvariable('rule')
         WHEN 'not_last_visit' THEN has_later_visit
@@ -32,6 +31,11 @@ SELECT
         WHEN setting = 'stepdown' THEN '2 a step-down stay, not an ICU stay'
         WHEN disposition = 'died' THEN '3 died in the unit'
         WHEN disposition = 'icu' OR next_icu_start <= end_time THEN '4 moved straight to another ICU'
+        WHEN label = 1 THEN NULL
         WHEN disposition IS NULL THEN '5 discharge status not recorded'
-    END AS exclusion
+        WHEN disposition = 'left_hospital' THEN '6 left the hospital from the unit'
+        -- A death on the ward is no good outcome, and ends the chance of a return.
+        WHEN died_in_hospital THEN '7 died in hospital without returning'
+    END AS exclusion,
+    exclusion IS NULL AND label = 0 AND died_in_hospital IS NULL AS is_open
 FROM stays;

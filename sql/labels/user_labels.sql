@@ -1,20 +1,19 @@
--- The user's own label table. If it bears a built-in task's name, it replaces that task.
-DELETE FROM candidates WHERE task = getvariable('task');
-
-INSERT INTO candidates
+-- The user's own label table. Rows of one patient and time must agree, and count once.
+CREATE TABLE judged_labels AS
 SELECT
-    getvariable('task'),
-    patient_id,
-    coalesce(window_start, prediction_time - to_days(getvariable('lookback_days')::INTEGER)),
-    prediction_time,
-    read_label(label),
+    * EXCLUDE (window_start),
+    coalesce(window_start, prediction_time - to_days(getvariable('lookback_days')::INTEGER))
+        AS window_start,
     CASE
         WHEN label IS NULL THEN '1 no label'
         WHEN prediction_time > as_of() THEN '2 predicted after the as-of date'
-        WHEN min(read_label(label)) OVER same_moment != max(read_label(label)) OVER same_moment
-            THEN '3 conflicting labels'
-        WHEN row_number() OVER (same_moment ORDER BY label NULLS LAST, window_start) > 1
-            THEN '4 repeated row'
-    END
+        WHEN window_start > window_end THEN '3 the window starts after the prediction time'
+        WHEN min(label) OVER same_moment != max(label) OVER same_moment THEN '4 conflicting labels'
+        WHEN row_number() OVER (same_moment ORDER BY label NULLS LAST, window_start, input_row) > 1
+            THEN '5 repeated row'
+    END AS exclusion
 FROM user_windows
 WINDOW same_moment AS (PARTITION BY patient_id, prediction_time);
+
+INSERT INTO candidates BY NAME
+SELECT getvariable('task') AS task, * EXCLUDE (input_row, sample_id) FROM judged_labels;

@@ -1,13 +1,10 @@
 -- Windows to embed with a saved model, in the order of the user's file. -1: no such patient.
-WITH numbered AS (SELECT *, row_number() OVER () AS position FROM user_windows)
-
 SELECT
-    coalesce(sample_id, position::VARCHAR) AS sample_id,
-    patient_id,
-    window_start,
-    prediction_time,
-    read_label(label) AS label,
-    coalesce(patient, -1) AS patient
-FROM numbered
+    coalesce(sample_id, (row_number() OVER (ORDER BY input_row))::VARCHAR) AS sample_id,
+    user_windows.* EXCLUDE (sample_id, input_row),
+    coalesce(patient, -1) AS patient,
+    date_sub('year', birth_date, prediction_time) AS age_years,
+    sex
+FROM user_windows
 LEFT JOIN cohort_patients USING (patient_id)
-ORDER BY position;
+ORDER BY input_row;

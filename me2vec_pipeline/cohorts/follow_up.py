@@ -1,0 +1,32 @@
+"""When each patient was observed, and until when outcomes are complete."""
+
+from me2vec_pipeline.config import Settings
+from me2vec_pipeline.storage.sql import Database, run_script, scalar
+
+
+def observe(db: Database, settings: Settings) -> None:
+    """Create `observation`, unless it is there."""
+    run_script(
+        db,
+        "labels/observation",
+        enrolment_gap_days=settings.study.enrolment_gap_days,
+        has_enrolment=scalar(db, "SELECT EXISTS (FROM record_enrolment)"),
+    )
+
+
+def run_out_days(db: Database, settings: Settings, of_admissions: bool = False) -> int:
+    """How long after an event, or an admission, its claim has all but surely arrived."""
+    if settings.cohort.run_out_days is not None:
+        return settings.cohort.run_out_days
+    run_script(db, "labels/run_out")
+    days = scalar(db, "FROM run_out(admission_delays)") if of_admissions else None
+    # A few admissions say little of the slowest ones, so the other claims have a say too.
+    return 0 if days == 0 else max(days or 0, scalar(db, "FROM run_out(event_delays)"))
+
+
+def run_out_note(task: str, days: int) -> list[str]:
+    note = (
+        f"Claims take up to {days} days to arrive, so the task '{task}' has no samples whose "
+        f"follow-up ends in the last {days} days before the snapshot's date."
+    )
+    return [note] if days else []

@@ -1,0 +1,96 @@
+"""A user's own table of samples, with or without labels."""
+
+import re
+
+from me2vec_pipeline.cohorts import follow_up
+from me2vec_pipeline.cohorts.code_lists import show_listed_events
+from me2vec_pipeline.cohorts.findings import Findings
+from me2vec_pipeline.config import Settings
+from me2vec_pipeline.errors import UserError
+from me2vec_pipeline.sources.reading.discovery import find_tables
+from me2vec_pipeline.sources.reading.staging import Field, Stager
+from me2vec_pipeline.sources.reading.tables import InputTable
+from me2vec_pipeline.storage.sql import Database, run_script, scalar
+
+FURTHER = "column_"  # the prefix of a table's further columns in `samples`
+# Each field's accepted names; the later ones are those of a MEDS label table.
+_NAMES = {
+    "patient_id": ("patient_id", "subject_id"),
+    "label": ("label", "boolean_value", "integer_value"),
+}
+# Columns that say where a row belongs or restate its outcome, and so may predict nothing.
+_NOT_A_PREDICTOR = re.compile(
+    r"|(.*_)?id|label|(boolean|integer|float|categorical)_value|prediction_time|window_(start|end)"
+    r"|task|split|fold|(sample_)?weight|embedding|known_events|index(_level_\d+)?|unnamed.*"
+)
+
+
+def add_candidates(db: Database, settings: Settings, findings: Findings) -> None:
+    assert settings.labels.file
+    stager = Stager(db, settings.reading)
+    further = stage_windows(stager, find_tables(settings.labels.file), labelled=True)
+    for column in further:
+        db.execute(f'ALTER TABLE candidates ADD COLUMN "{FURTHER}{column}" VARCHAR')
+    run_script(db, "labels/user_labels", **settings.labels.model_dump())
+    findings.quality += stager.quality
+    if further:
+        findings.notes.append(
+            "The risk model also uses these columns of the label table, which must hold only what "
+            f"was known at the prediction time: {', '.join(further)}."
+        )
+    if not scalar(
+        db, "SELECT count(*) FROM user_windows SEMI JOIN record_patients USING (patient_id)"
+    ):
+        findings.notes.append(
+            "No patient id of the label table occurs in the records. Check that both use the same "
+            "kind of id, with the same leading zeros."
+        )
+    findings.notes += _show_excluded(db, settings)
+
+
+def show_at_risk(db: Database, settings: Settings) -> None:
+    follow_up.observe(db, settings)
+    _show_excluded(db, settings)
+    run_script(db, "labels/label_table_at_risk", lookback_days=settings.labels.lookback_days)
+
+
+def stage_windows(stager: Stager, tables: list[InputTable], labelled: bool) -> list[str]:
+    """Show a user's samples as `user_windows`. Returns the names of their further columns."""
+    header = tables[0].header({"patient_id", "subject_id", "prediction_time"})
+    column = {name: next((n for n in names if n in header), name) for name, names in _NAMES.items()}
+    predictors = [name for name in header if not _NOT_A_PREDICTOR.fullmatch(name)]
+    further = dict(zip(_identifiers(predictors), predictors, strict=True))
+    fields = {
+        "patient_id": Field("id", "value", column["patient_id"]),
+        "prediction_time": Field("date", "value"),
+        "window_start": Field("date"),
+        "sample_id": Field("id"),
+        "label": Field("text", "column" if labelled else "nothing", column["label"]),
+    } | {FURTHER + name: Field("text", column=given) for name, given in further.items()}
+    stager.stage("user_rows", tables, fields)
+    if labelled and scalar(
+        stager.db,
+        "SELECT count(*) FROM user_rows WHERE read_label(label) IS NULL AND label NOTNULL",
+    ):
+        raise UserError(f"{tables[0].label}: labels must be 0 or 1, true or false, yes or no.")
+    stager.db.execute(
+        """CREATE TABLE user_windows AS
+           SELECT * REPLACE (read_label(label) AS label), row_number() OVER () AS input_row,
+                  prediction_time AS window_end FROM user_rows"""
+    )
+    return list(further)
+
+
+def _identifiers(names: list[str]) -> list[str]:
+    """Distinct names that are safe in SQL, whatever the header held."""
+    safe: list[str] = []
+    for name in names:
+        word = re.sub(r"\W", "_", name)
+        while word in safe:
+            word += "_"
+        safe.append(word)
+    return safe
+
+
+def _show_excluded(db: Database, settings: Settings) -> list[str]:
+    return show_listed_events(db, "labels", {"exclusion_codes": settings.labels.exclusion_codes})

@@ -1,0 +1,60 @@
+"""Every task's samples, and the account of who was left out."""
+
+from typing import Any
+
+from me2vec_pipeline.cohorts.findings import Findings
+from me2vec_pipeline.cohorts.tasks import Task, tasks_of
+from me2vec_pipeline.config import Settings
+from me2vec_pipeline.storage.sql import Database, rows, run_script
+
+
+def build_samples(db: Database, settings: Settings) -> dict[str, Any]:
+    """Create `samples`, and return a summary that holds aggregates only."""
+    run_script(db, "labels/candidates")
+    tasks, findings = tasks_of(db, settings), Findings()
+    for task in tasks:
+        task.add_candidates(db, settings, findings)
+    fewest, most = settings.cohort.sample_events or (1, 2**62)
+    run_script(db, "labels/samples", fewest_events=fewest, most_events=most)
+    attrition = rows(db, "FROM sample_attrition")
+    outcomes = []
+    for task in tasks:
+        steps = [step for step in attrition if step["task"] == task.name]
+        outcomes.append(_outcome(task, steps))
+        findings.notes += _why_one_class(outcomes[-1], steps)
+    return {
+        "counts": {"samples": sum(o["cases"] + o["controls"] for o in outcomes)},
+        "tasks": sorted(task.name for task in tasks),
+        "outcomes": outcomes,
+        "attrition": attrition,
+        "quality": findings.quality,
+        "notes": findings.notes,
+    }
+
+
+def _outcome(task: Task, steps: list[dict[str, Any]]) -> dict[str, Any]:
+    kept, cases = (steps[-1]["remaining"], steps[-1]["positives"]) if steps else (0, 0)
+    return {
+        "task": task.name,
+        "outcome": task.outcome,
+        "cases": cases,
+        "controls": kept - cases,
+        "dropped": sum(step["dropped"] for step in steps),
+    }
+
+
+def _why_one_class(outcome: dict[str, Any], steps: list[dict[str, Any]]) -> list[str]:
+    """A sentence on a task that lacks cases or controls, with the rule that dropped the most."""
+    if outcome["cases"] and outcome["controls"]:
+        return []
+    if not steps:
+        return [f"The task '{outcome['task']}' has no samples: there was nobody to consider."]
+    lacking = "controls" if outcome["cases"] else "cases"
+    left = [
+        s["positives"] if lacking == "cases" else s["remaining"] - s["positives"] for s in steps
+    ]
+    cause = f"the records known by the snapshot's date hold no {lacking}"
+    if left[0]:
+        worst = max(range(1, len(steps)), key=lambda k: left[k - 1] - left[k])
+        cause = f"all were left out, most often for this reason: {steps[worst]['reason']}"
+    return [f"The task '{outcome['task']}' has no {lacking}, because {cause}."]
