@@ -7,7 +7,12 @@ import pytest
 import scipy.sparse as sp
 
 from me2vec_pipeline.embedding.graphs import skipgram, walks
-from me2vec_pipeline.embedding.graphs.cooccurrence import cooccurrence, positive_pmi
+from me2vec_pipeline.embedding.graphs.cooccurrence import (
+    association,
+    cooccurrence,
+    pmi,
+    strongest_edges,
+)
 from me2vec_pipeline.embedding.graphs.factorize import factorize
 from me2vec_pipeline.embedding.graphs.sparse import unit_rows
 from me2vec_pipeline.embedding.services.stage import fit_services
@@ -27,17 +32,22 @@ def test_the_graph_counts_each_pair_once_a_window(seed):
     assert {(codes[i], codes[j]): count for (i, j), count in graph.items()} == expected
 
 
-def test_pmi_is_the_graphs():
+def test_edge_scores_are_those_of_the_whole_graph_with_windows_repeated_by_weight():
     windows = sp.random_array((200, 30), density=0.15, rng=0, format="csr")
-    graph = cooccurrence(windows).toarray()
+    weights = np.random.default_rng(0).integers(1, 4, 200)
+    graph = cooccurrence(windows[np.repeat(np.arange(200), weights)]).toarray()
     degree = graph.sum(axis=1)
-    expected = np.log(
-        (graph + 1) / (np.outer(degree, degree**0.75 / (degree**0.75).sum()) + 1)
-    ).clip(0)
-    np.testing.assert_allclose(positive_pmi(windows, 1, 30).toarray(), expected, atol=1e-5)
-    strongest = np.sort(positive_pmi(windows, 1, 3).toarray())
-    np.testing.assert_allclose(strongest[:, -3:], np.sort(expected)[:, -3:], atol=1e-5)
-    assert not strongest[:, :-3].any()
+
+    def lift(power):
+        expected = np.outer(degree, degree**power / (degree**power).sum())
+        return np.log((graph + 1) / (expected + 1)).clip(0)
+
+    wanted = [(pmi, 30), (association, 30), (pmi, 3)]
+    whole, associated, pruned = (g.toarray() for g in strongest_edges(windows, weights, 1, wanted))
+    np.testing.assert_allclose(whole, lift(0.75), atol=1e-5)
+    np.testing.assert_allclose(associated, graph**0.5 * lift(1), atol=1e-5)
+    np.testing.assert_allclose(np.sort(pruned)[:, -3:], np.sort(whole)[:, -3:], atol=1e-5)
+    assert not np.sort(pruned)[:, :-3].any()
 
 
 @pytest.mark.parametrize(("p", "q"), [(4, 1), (0.25, 3), (2, 0.5)])
@@ -116,19 +126,20 @@ def test_an_unseen_code_is_placed_by_its_parent_or_its_words():
     events = communities()
     group = events.code.str[1].astype(int)
     events["code"] = np.array(["I50.", "J44.", "E11."])[group] + events.code.str[3:]
+    events["code_system"] = "ICD10CM"
     events["description"] = np.array(["heart failure", "lung disease", "diabetes"])[group]
     stage = fit_services(journeys_of(events), model_settings())
     new = pd.DataFrame(
         {
-            "service_id": ["J4499", "Z999", "Q000"],
-            "code_system": None,
+            "service_id": ["ICD10CM:J4499", "ICD10CM:Z999", "ICD10CM:Q000"],
+            "code_system": "ICD10CM",
             "description": [None, "gestational diabetes", None],
         }
     )
     placed = stage.place(new)
     nearest = (unit_rows(placed.vectors[:2]) @ unit_rows(stage.vectors).T).argmax(axis=1)
     assert list(stage.services.code[nearest].str[:3]) == ["J44", "E11"]
-    assert placed.rarity[2] == 0 and not placed.vectors[2].any()
+    assert placed.idf[2] == 0 and not placed.vectors[2].any()
 
 
 def test_codes_of_too_few_people_are_refused():

@@ -27,6 +27,11 @@ class ServiceSettings(Section):
     """The weight of the words of a service's description."""
     hierarchy_weight: float = Field(default=0.5, ge=0)
     """The weight of a service's parent codes."""
+    crosswalk: bool = True
+    """Whether an ICD-9 diagnosis and its ICD-10 matches are taken for one another."""
+    lookup_steps: int = Field(default=20, ge=0)
+    """Steps that move the exported vectors until each service's nearest neighbours are the ones it
+    goes with most. At 0, the vectors that doctors and patients are built from are exported."""
     p: float = Field(default=4.0, gt=0)
     """Walks: node2vec's return parameter."""
     q: float = Field(default=1.0, gt=0)
@@ -41,3 +46,8 @@ class ServiceSettings(Section):
     """Walks: negative samples for each pair."""
     passes: int = Field(default=150, gt=0)
     """Walks: passes over all pairs."""
+
+    @property
+    def blends(self) -> bool:
+        """Whether anything beside the graph goes into a vector."""
+        return bool(self.identity_weight or self.word_weight or self.hierarchy_weight)

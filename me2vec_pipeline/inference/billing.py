@@ -13,6 +13,7 @@ from me2vec_pipeline.embedding.doctors.specialty import best_temperature
 from me2vec_pipeline.embedding.doctors.specialty_training import fit_classifier
 from me2vec_pipeline.embedding.graphs.sparse import Sparse, count_pairs
 from me2vec_pipeline.embedding.graphs.threads import side_by_side
+from me2vec_pipeline.embedding.services.counts import ServiceCounts
 from me2vec_pipeline.embedding.services.stage import PlacedServices, fit_service_counts
 from me2vec_pipeline.errors import NotEnoughData
 from me2vec_pipeline.sources.reading.staging import Field, Stager
@@ -32,6 +33,7 @@ FIELDS = {
 # No model is saved and no patient is behind a row, so a code needs only a second doctor.
 SETTINGS = {
     "min_people": 2,
+    "services": {"lookup_steps": 0},
     "doctors": {"count_values": True, "batch_size": 512, "max_steps": 700, "epochs": 80},
 }
 NETWORKS = 4
@@ -72,9 +74,9 @@ def infer_specialties(
     known, blank = np.flatnonzero(labels >= 0), np.flatnonzero(labels < 0)
     probabilities = np.zeros((len(blank), len(names)))
     if len(blank):
-        placed = fit_service_counts(
-            counts, np.arange(len(doctors)), None, services, settings
-        ).place(services)
+        placed = fit_service_counts(ServiceCounts.of_table(services, counts), settings).place(
+            services
+        )
         probabilities = _vote(counts[known], labels[known], counts[blank], placed, settings)
     chosen = (probabilities / np.bincount(labels[known]) ** _RARE_LEANING).argmax(axis=1)
     return pd.DataFrame(

@@ -39,10 +39,16 @@ def read_arrays(path: Path) -> tuple[Arrays, dict[str, Any]]:
 def save_services(stage: ServiceStage, folder: Path) -> None:
     stage.services.to_parquet(folder / "services.parquet", index=False)
     stage.tokens.to_parquet(folder / "tokens.parquet", index=False)
+    if stage.features is not None:
+        stage.features.to_parquet(folder / "features.parquet", index=False)
+    arrays = {"services": stage.vectors, "tokens": stage.token_vectors}
+    if stage.lookup_vectors is not stage.vectors:
+        arrays["lookup"] = stage.lookup_vectors
     write_arrays(
         folder / "services.safetensors",
-        {"services": stage.vectors, "tokens": stage.token_vectors},
+        arrays,
         coverage=stage.coverage,
+        uses_crosswalk=stage.uses_crosswalk,
     )
 
 
@@ -51,7 +57,17 @@ def load_services(folder: Path) -> ServiceStage:
     services, tokens = (
         pd.read_parquet(folder / f"{name}.parquet") for name in ("services", "tokens")
     )
-    return ServiceStage(services, arrays["services"], tokens, arrays["tokens"], notes["coverage"])
+    features = folder / "features.parquet"  # format 1 has none
+    return ServiceStage(
+        services,
+        arrays["services"],
+        arrays.get("lookup", arrays["services"]),
+        tokens.rename(columns={"rarity": "idf"}),
+        arrays["tokens"],
+        pd.read_parquet(features) if features.exists() else None,
+        notes.get("uses_crosswalk", False),
+        notes["coverage"],
+    )
 
 
 def save_doctors(stage: DoctorStage, folder: Path) -> None:
@@ -61,7 +77,7 @@ def save_doctors(stage: DoctorStage, folder: Path) -> None:
         {"vectors": stage.vectors} | (stage.classifier.weights if stage.classifier else {}),
         specialties=stage.specialties,
         referral_dimensions=stage.referral_dimensions,
-        by_stay=stage.by_stay,
+        doctors_are_specialties=stage.doctors_are_specialties,
         classifier=stage.classifier and [stage.classifier.typical, stage.classifier.temperature],
     )
 
@@ -69,6 +85,9 @@ def save_doctors(stage: DoctorStage, folder: Path) -> None:
 def load_doctors(folder: Path) -> DoctorStage:
     arrays, notes = read_arrays(folder / "doctors.safetensors")
     vectors, fitted = arrays.pop("vectors"), notes.pop("classifier")
+    if "by_stay" in notes:  # format 1
+        notes["doctors_are_specialties"] = notes.pop("by_stay")
+        arrays = {name.replace("rarity", "idf"): array for name, array in arrays.items()}
     classifier = Classifier(arrays, fitted[0], fitted[1], []) if fitted else None
     return DoctorStage(
         pd.read_parquet(folder / "doctors.parquet"), vectors=vectors, classifier=classifier, **notes

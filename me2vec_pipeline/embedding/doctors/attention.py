@@ -12,7 +12,7 @@ from me2vec_pipeline.embedding.doctors.edge_ops import Edges
 from me2vec_pipeline.embedding.graphs.optimize import DEVICE, tensor
 from me2vec_pipeline.embedding.graphs.sparse import Sparse, entry_rows, normalize_rows, with_data
 from me2vec_pipeline.embedding.graphs.threads import one_thread
-from me2vec_pipeline.embedding.services.stage import PlacedServices
+from me2vec_pipeline.embedding.services.placement import PlacedServices
 
 SLOPE = 0.2
 _VOTE_SCALE = 3.0  # lets the direct votes learn as fast as the layers do
@@ -43,7 +43,7 @@ def initial_weights(
     if settings.count_prior:
         # The heads start apart, from "which services at all" to "mostly the frequent ones".
         weights["count_power"] = np.linspace(0, 0.75, heads)
-        weights["rarity_power"] = np.ones(heads)
+        weights["idf_power"] = np.ones(heads)
         weights["breadth_power"] = np.linspace(0.2, 0.6, heads)
         weights["size"] = np.zeros((3, heads, width))
     if settings.count_values:
@@ -88,10 +88,10 @@ class Network:
             (counts.data, (np.cumsum(present) - 1)[counts.indices], counts.indptr),
             (counts.shape[0], len(used)),
         )
-        edges, services, rarity = (
+        edges, services, idf = (
             Edges(counts),
             self.placed.vectors[used],
-            self.placed.rarity[used][counts.indices],
+            self.placed.idf[used][counts.indices],
         )
         log_counts, inputs = np.log(counts.data), tensor(services)
 
@@ -100,7 +100,7 @@ class Network:
         prior = None
         if "count_power" in w:
             prior = torch.outer(tensor(log_counts), w["count_power"]) + torch.outer(
-                tensor(np.log(rarity)), w["rarity_power"]
+                tensor(np.log(idf)), w["idf_power"]
             )
         mixed, attention = _attend(edges, _transform(start, w["W"]), values, w["a"], prior)
         if "W_count" in w:
@@ -124,7 +124,7 @@ class Network:
             return Output(
                 vectors, elu(_attend(edges, *second, w["a2"], None)[0].mean(dim=1)), attention
             )
-        share = normalize_rows(with_data(counts, (1 + log_counts.clip(0)) * rarity)).data
+        share = normalize_rows(with_data(counts, (1 + log_counts.clip(0)) * idf)).data
         votes = embedding_bag(
             edges.service,
             w["votes"].index_select(0, tensor(self.own_row[used] % len(w["votes"]))),

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import log_softmax, softmax
 
 from me2vec_pipeline.embedding.graphs.sparse import Sparse
-from me2vec_pipeline.embedding.services.stage import PlacedServices
+from me2vec_pipeline.embedding.services.placement import PlacedServices
 
 if TYPE_CHECKING:
     from me2vec_pipeline.embedding.doctors.attention import Network

@@ -12,7 +12,7 @@ from me2vec_pipeline.embedding.doctors.specialty import Classifier, best_tempera
 from me2vec_pipeline.embedding.graphs.optimize import Adam, Plateau, cosine_rate, tensor
 from me2vec_pipeline.embedding.graphs.sparse import Sparse, sample_rows
 from me2vec_pipeline.embedding.graphs.threads import one_thread
-from me2vec_pipeline.embedding.services.stage import PlacedServices
+from me2vec_pipeline.embedding.services.placement import PlacedServices
 
 _VALIDATION_SHARE, _MOST_VALIDATION, _LEAST_VALIDATION = 0.1, 3000, 10
 _WEIGHT_DECAY = 0.1

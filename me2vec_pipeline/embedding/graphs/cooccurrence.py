@@ -1,4 +1,7 @@
-"""The co-occurrence graph of the columns of a windows-by-nodes matrix, and its PMI."""
+"""The co-occurrence graph of the columns of a windows-by-nodes matrix, and its strongest edges."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -9,48 +12,90 @@ from me2vec_pipeline.embedding.graphs.sparse import (
     binary,
     entry_rows,
     map_row_blocks,
+    scale_rows,
+    with_data,
 )
 
 CONTEXT_POWER = 0.75  # word2vec draws negatives by frequency to this power
-_PAIRS_A_BLOCK = 8_000_000
+_PAIRS_A_BLOCK = 4_000_000
 
 
-def cooccurrence(windows: Sparse) -> Sparse:
+class Pairs(NamedTuple):
+    """Some edges of the graph."""
+
+    observed: np.ndarray
+    row: np.ndarray
+    column: np.ndarray
+    degree: np.ndarray  # of every node
+    smoothing: float  # added to observed and expected counts: a rare pair is mostly chance
+
+    def log_lift(self, context_power: float) -> np.ndarray:
+        context = self.degree**context_power
+        context /= max(context.sum(), 1e-30)
+        expected = self.degree[self.row] * context[self.column]
+        return np.log(
+            (self.observed + self.smoothing) / np.maximum(expected + self.smoothing, 1e-30)
+        )
+
+
+def cooccurrence(windows: Sparse, weights: np.ndarray | None = None) -> Sparse:
     """The paper's A_svc: in how many windows each pair of distinct nodes occurs."""
-    present = binary(windows)
-    graph = (present.T @ present).tocsr()
+    graph = _by_node(windows, weights) @ binary(windows)
     graph.setdiag(0)
     graph.eliminate_zeros()
     graph.sort_indices()
     return graph
 
 
-def positive_pmi(windows: Sparse, smoothing: float, neighbours: int) -> Sparse:
-    """The matrix that skip-gram over `cooccurrence(windows)` factorizes, one step apart.
+def pmi(pairs: Pairs) -> np.ndarray:
+    """Pointwise mutual information: the matrix that skip-gram factorizes, one step apart."""
+    return pairs.log_lift(CONTEXT_POWER)
 
-    Entry (i, j) is log((observed + smoothing) / (expected + smoothing)) where that is positive and
-    among the row's `neighbours` largest. The whole graph is never held: it can be nearly dense.
+
+def association(pairs: Pairs) -> np.ndarray:
+    """Symmetric PMI times the root of the count. PMI alone puts rare coincidences first."""
+    return np.sqrt(pairs.observed) * pairs.log_lift(1)
+
+
+def strongest_edges(
+    windows: Sparse,
+    weights: np.ndarray | None,
+    smoothing: float,
+    wanted: Sequence[tuple[Callable[[Pairs], np.ndarray], int]],
+) -> list[Sparse]:
+    """For each (score, neighbours): a graph of that many of each node's highest positive scores.
+
+    A window counts `weights` times. The whole graph is never held: it can be nearly dense.
     """
-    present = binary(windows)
-    by_node = present.T.tocsr()
-    degree = by_node @ (np.diff(present.indptr) - 1.0)
-    context = degree**CONTEXT_POWER
-    context = (context / max(context.sum(), 1e-30)).astype(np.float32)
+    present, by_node = binary(windows), _by_node(windows, weights)
+    others = np.diff(present.indptr).astype(np.float32) - 1
+    degree = by_node @ others
 
-    def block(rows: slice) -> Sparse:
+    def block(rows: slice) -> list[Sparse]:
         graph = by_node[rows] @ present
         node = entry_rows(graph) + rows.start
-        expected = degree.astype(np.float32)[node] * context[graph.indices]
-        pmi = np.log((graph.data + smoothing) / np.maximum(expected + smoothing, 1e-30))
-        graph.data = np.where((pmi > 0) & (node != graph.indices), pmi, 0).astype(np.float32)
-        graph.eliminate_zeros()
-        for row in np.flatnonzero(np.diff(graph.indptr) > neighbours):
-            weights = graph.data[graph.indptr[row] : graph.indptr[row + 1]]
-            weights[np.argpartition(weights, -neighbours)[:-neighbours]] = 0
-        graph.eliminate_zeros()
-        return graph.copy()  # frees the pruned entries
+        pairs = Pairs(graph.data, node, graph.indices, degree, smoothing)
+        return [
+            top_of_rows(with_data(graph, score(pairs) * (node != graph.indices)), neighbours)
+            for score, neighbours in wanted
+        ]
 
-    most_pairs = np.minimum(degree + 1, windows.shape[1]).sum()
-    parts = max(4 * THREADS, int(most_pairs // _PAIRS_A_BLOCK))
-    cost = np.minimum(degree + 1, 50 * windows.shape[1])
-    return sp.vstack(map_row_blocks(block, cost, parts), format="csr")
+    cost = binary(by_node) @ others + 1
+    parts = max(2 * THREADS, int(np.minimum(cost, len(cost)).sum() // _PAIRS_A_BLOCK))
+    blocks = map_row_blocks(block, np.minimum(cost, 10 * len(cost)), parts)
+    return [sp.vstack(graphs, format="csr") for graphs in zip(*blocks, strict=True)]
+
+
+def top_of_rows(matrix: Sparse, most: int) -> Sparse:
+    """Each row's `most` highest positive entries."""
+    matrix = with_data(matrix, matrix.data.clip(0)).copy()
+    matrix.eliminate_zeros()
+    for row in np.flatnonzero(np.diff(matrix.indptr) > most):
+        values = matrix.data[matrix.indptr[row] : matrix.indptr[row + 1]]
+        values[np.argpartition(values, -most)[:-most]] = 0
+    matrix.eliminate_zeros()
+    return matrix.copy()  # frees the pruned entries
+
+
+def _by_node(windows: Sparse, weights: np.ndarray | None) -> Sparse:
+    return (binary(windows) if weights is None else scale_rows(binary(windows), weights)).T.tocsr()

@@ -3,7 +3,9 @@
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import reduce
 from itertools import pairwise
+from operator import add
 from typing import TypeAlias
 
 import numpy as np
@@ -20,6 +22,21 @@ def count_pairs(
     """How often each (row, column) occurs, or the sum of its weights."""
     data = np.ones(len(rows), np.float32) if weights is None else weights
     return sp.coo_array((data, (rows, columns)), shape=shape).tocsr()
+
+
+class RunningSum:
+    """A sum of many sparse matrices. Adding each to the total would copy the total each time."""
+
+    def __init__(self) -> None:
+        self._parts: list[Sparse] = []
+
+    def add(self, matrix: Sparse) -> None:
+        while self._parts and self._parts[-1].nnz <= 2 * matrix.nnz:
+            matrix = self._parts.pop() + matrix
+        self._parts.append(matrix)
+
+    def total(self) -> Sparse:
+        return reduce(add, reversed(self._parts))
 
 
 def with_data(matrix: Sparse, data: np.ndarray) -> Sparse:
@@ -46,11 +63,14 @@ def merge_rows(matrix: Sparse, group: np.ndarray, groups: int | None = None) -> 
     return count_pairs(group, np.arange(len(group)), shape) @ matrix
 
 
+def scale_rows(matrix: Sparse, factors: np.ndarray) -> Sparse:
+    return with_data(matrix, matrix.data * np.repeat(factors, np.diff(matrix.indptr)))
+
+
 def normalize_rows(matrix: Sparse, order: int = 2) -> Sparse:
+    """Not scikit-learn's `normalize`, whose import would add a second to every look-up."""
     totals = with_data(matrix, np.abs(matrix.data) ** order).sum(axis=1) ** (1 / order)
-    return with_data(
-        matrix, matrix.data / np.repeat(np.maximum(totals, 1e-30), np.diff(matrix.indptr))
-    )
+    return scale_rows(matrix, 1 / np.maximum(totals, 1e-30))
 
 
 def unit_rows(vectors: np.ndarray) -> np.ndarray:
