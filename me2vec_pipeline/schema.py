@@ -168,7 +168,9 @@ SAMPLES = Table(
         "person_id": "VARCHAR",
         "window_start": "TIMESTAMP",
         "prediction_time": "TIMESTAMP",
+        "window_end": "TIMESTAMP",
         "label": "INTEGER",
+        "weight": "DOUBLE",
     },
     key=("sample_id",),
 )
