@@ -49,7 +49,9 @@ def printable(text: str) -> str:
 
 
 def markdown_text(text: str) -> str:
-    return re.sub(r"([\\`*_\[\]<>|!&~#:@])", r"\\\1", " ".join(redact(text).split()))
+    """MLflow's Markdown honours a backslash before some signs only, so others become entities."""
+    text = re.sub(r"[\\`*_\[\]|!~#]", r"\\\g<0>", " ".join(redact(text).split()))
+    return re.sub(r"&|<(?!\d)|@|:(?=//)", lambda sign: f"&#{ord(sign[0])};", text)
 
 
 def as_text(rows: Sequence[Row]) -> str:

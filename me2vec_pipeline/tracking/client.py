@@ -11,8 +11,11 @@ from filelock import FileLock
 from me2vec_pipeline.storage.home import Home
 
 QUIET_MLFLOW = {"MLFLOW_DISABLE_TELEMETRY": "true", "DO_NOT_TRACK": "true"}
-# MLflow's job runner, which serves features not used here, would start several processes.
-SERVER_ENVIRONMENT = QUIET_MLFLOW | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+# Neither is used here. The job runner starts several processes, and the gateway calls other hosts.
+SERVER_ENVIRONMENT = QUIET_MLFLOW | {
+    "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
+    "MLFLOW_ENABLE_AI_GATEWAY": "false",
+}
 _CLIENT_DEFAULTS = {
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1",
     "MLFLOW_HTTP_REQUEST_TIMEOUT": "30",

@@ -1,8 +1,9 @@
-"""A run's name: its date, then the settings that set it apart."""
+"""The names of runs and of their headline scores."""
 
 from collections.abc import Collection, Mapping
 from pathlib import PurePath
 
+HEADLINE = "_headline/"  # where MLflow sorts metrics by name, this comes before any letter
 _MOST_SETTINGS, _LONGEST_VALUE = 3, 24
 # These say how to read the input or when to run, and are seldom what an experiment varies.
 _BACKGROUND = ("input", "source", "columns", "codes", "tables", "reading", "period")
@@ -24,7 +25,15 @@ def run_name(
     parts = [job] * (job != "run")
     parts += [f"{name}={_short(name, params[name])}" for name in named[:_MOST_SETTINGS]]
     parts += [f"+{len(named) - _MOST_SETTINGS} more"] * (len(named) > _MOST_SETTINGS)
-    return f"{day} {', '.join(parts) or 'defaults'}"
+    # MLflow's lists cut a name short, so the date leads only where nothing else differs.
+    leads = bool(new) or job == "comparison"
+    parts = parts or ["defaults"]
+    return ", ".join([*parts, day] if leads else [day, *parts])
+
+
+def headline_name(check: str, metric: str) -> str:
+    """With one slash only, so that MLflow charts all headline scores in one section."""
+    return f"{HEADLINE}{check.replace('/', ' ')} {metric}"
 
 
 def unused(name: str, taken: Collection[str]) -> str:

@@ -4,6 +4,7 @@ import logging
 import time
 import uuid
 from dataclasses import asdict, dataclass
+from pathlib import Path
 from typing import Any
 
 from me2vec_pipeline.config.secrets import redact
@@ -50,13 +51,7 @@ def deliver(home: Home) -> dict[str, Sent]:
     if not any(home.root.glob("outbox/*.json")):
         return sent
     with client.store_lock(home):
-        for path in sorted(home.root.glob("outbox/*.json")):
-            try:
-                record = Record.from_json(path.read_text(encoding="utf-8"))
-            except ValueError:
-                log.warning("The damaged record %s cannot be sent to MLflow.", path.name)
-                path.unlink()
-                continue
+        for record, paths in _waiting(home):
             try:
                 run, registered = runs.send(client.connect(home), home, record)
             except Exception as error:  # MLflow passes on whatever its store or transport raises
@@ -65,9 +60,25 @@ def deliver(home: Home) -> dict[str, Sent]:
                     type(error).__name__,
                 )
                 continue
-            if earlier := sent.get(record.identity):
-                registered = earlier.registered | registered
             url = run_url(home, run.info.experiment_id, run.info.run_id)
             sent[record.identity] = Sent(run.info.run_id, url, registered, record.tags)
-            path.unlink()
+            for path in paths:
+                path.unlink()
     return sent
+
+
+def _waiting(home: Home) -> list[tuple[Record, list[Path]]]:
+    """One record for each run, with the files that it was put together from."""
+    found: dict[str, tuple[Record, list[Path]]] = {}
+    for path in sorted(home.root.glob("outbox/*.json")):
+        try:
+            record = Record.from_json(path.read_text(encoding="utf-8"))
+        except ValueError:
+            log.warning("The record %s is damaged, so MLflow will lack it.", path.name)
+            path.unlink()
+            continue
+        first, paths = found.setdefault(record.identity, (record, []))
+        if paths:
+            first.merge(record)
+        paths.append(path)
+    return list(found.values())

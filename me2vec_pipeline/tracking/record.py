@@ -23,8 +23,8 @@ from me2vec_pipeline.storage.home import Home
 from me2vec_pipeline.storage.results import Result
 from me2vec_pipeline.storage.store import Output, Summary, digest
 from me2vec_pipeline.tracking.links import ui_url
+from me2vec_pipeline.tracking.naming import headline_name
 
-HEADLINE = "_headline"  # MLflow sorts metrics by name, and this comes before any letter
 CHANGED, FAILURE, NOTE = "changed_settings", "failure", "mlflow.note.content"
 _INHERITED = ("dagster.run_id", "dagster.url", "dataset", "partition", "as_of")
 
@@ -149,7 +149,7 @@ class Record:
                 if not metric.endswith(("_low", "_high", "_difference"))
             }
             metrics |= {
-                f"{HEADLINE}/{one.name}/auroc": metrics[one.metric]
+                headline_name(one.name, "auroc"): metrics[one.metric]
                 for one in ranked
                 if one.metric in metrics
             }
@@ -176,6 +176,17 @@ class Record:
         self.status = "FAILED"
         self.tags[FAILURE] = f"The step '{words(step)}' failed. {cause}"
 
+    def merge(self, later: "Record") -> None:
+        self.params |= later.params
+        self.tags |= later.tags
+        self.metrics |= later.metrics
+        self.curves |= later.curves
+        self.texts |= later.texts
+        self.models += later.models
+        self.children += later.children
+        self.ended = later.ended
+        self.status = self.status if self.status == "FAILED" else later.status
+
     @classmethod
     def from_json(cls, text: str) -> Self:
         values = json.loads(text)
@@ -193,7 +204,7 @@ class Record:
 
 def _headlines(found: list[Score]) -> dict[str, float]:
     return {
-        f"{HEADLINE}/{score.name}/{name}": round(score.metrics[name], 4)
+        headline_name(score.name, name): round(score.metrics[name], 4)
         for score in found
         if score.check not in DRIFT
         for name in (score.metric, f"baseline_{score.metric}")

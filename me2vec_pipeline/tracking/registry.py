@@ -1,5 +1,6 @@
 """A run's models: in the experiment's Models tab, and in the registry if their checks passed."""
 
+import json
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ from me2vec_pipeline.tracking.pyfunc import save_pyfunc, usage
 from me2vec_pipeline.tracking.record import NOTE, ModelRecord, Record
 
 _KEY, _ADDRESS = "me2vec.model", "me2vec.registered_as"
+_VERSIONS = "mlflow.modelVersions"  # links a model in the Models tab to the registry
 
 
 def log_models(client: Any, home: Home, run: Any, record: Record) -> dict[str, str]:
@@ -72,9 +74,14 @@ def _registered(client: Any, run: Any, model: ModelRecord, logged: Any, tag: str
         ]
     version = versions[0]
     address = f"models:/{name}/{version.version}"
-    if not version.description:  # it is new, so whoever claims its address means a deleted model
-        for claimant in client.search_runs([run.info.experiment_id], f"tags.`{tag}` = '{address}'"):
+    if not version.description:  # it is new, so whatever claims its address means a deleted model
+        experiment = [run.info.experiment_id]
+        link = json.dumps([{"name": name, "version": int(version.version)}])
+        for claimant in client.search_runs(experiment, f"tags.`{tag}` = '{address}'"):
             client.delete_tag(claimant.info.run_id, tag)
+        for claimant in client.search_logged_models(experiment, f"tags.`{_VERSIONS}` = '{link}'"):
+            client.delete_logged_model_tag(claimant.model_id, _VERSIONS)
+        client.set_logged_model_tags(logged.model_id, {_VERSIONS: link})
         description = f"{model.about}\n\n{usage(address, model.task)}"
         client.update_model_version(name, version.version, description)
     return address

@@ -6,7 +6,7 @@ from me2vec_pipeline.reporting.tables import markdown_text
 from me2vec_pipeline.storage.home import Home
 from me2vec_pipeline.storage.store import digest
 from me2vec_pipeline.tracking.client import artifact_folder, is_served
-from me2vec_pipeline.tracking.naming import run_name, unused
+from me2vec_pipeline.tracking.naming import HEADLINE, run_name, unused
 from me2vec_pipeline.tracking.record import CHANGED, FAILURE, NOTE, Record
 from me2vec_pipeline.tracking.registry import log_models
 
@@ -25,7 +25,9 @@ def send(client: Any, home: Home, record: Record) -> tuple[Any, dict[str, str]]:
     )
     run_id, tags = run.info.run_id, run.data.tags | record.tags
 
-    metrics = [Metric(name, value, started, 0) for name, value in record.metrics.items()]
+    # A run's page lists metrics in the order in which they came.
+    names = sorted(record.metrics, key=lambda name: not name.startswith(HEADLINE))
+    metrics = [Metric(name, record.metrics[name], started, 0) for name in names]
     for name, values in record.curves.items():
         steps = range(0, len(values), 1 + len(values) // _MOST_CURVE_POINTS)
         metrics += [Metric(name, values[step], started, step) for step in steps]

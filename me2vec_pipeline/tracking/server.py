@@ -1,21 +1,63 @@
-"""MLflow's server, opening in its model-training view: `mlflow server --app-name me2vec`.
+"""MLflow's server, set up for these experiments: `mlflow server --app-name me2vec`.
 
-MLflow starts in its GenAI view, where these experiments look empty. It keeps the choice of view in
-the browser and has no setting for it, so the first page makes the choice if the user has made none.
+MLflow starts in its GenAI view, where the experiments look empty, and lists runs without their
+scores. It keeps both choices in the browser and has no setting for them, so the first page makes
+them where the user has made none.
 """
 
+import json
+from collections.abc import Awaitable, Callable
 from pathlib import Path
+from typing import Any
 
+from fastapi import Request, Response
+from jinja2.utils import htmlsafe_json_dumps
+from mlflow.entities import ViewType
 from mlflow.server import app as pages
 from mlflow.server.fastapi_app import create_fastapi_app
+from mlflow.server.handlers import _get_tracking_store
 
-_CHOICE = """<script>localStorage["mlflow.workflowType_v1"] ??= '"machine_learning"'</script>"""
+from me2vec_pipeline.tracking.naming import HEADLINE
+
+_RECENT_RUNS = 20
+
+
+def _choices() -> dict[str, Any]:
+    """Values for the browser's storage, by MLflow's own keys."""
+    store = _get_tracking_store()
+    choices: dict[str, Any] = {
+        "mlflow.workflowType_v1": "machine_learning",
+        "mlflow.assistant.fab.autoOpenedOnFirstLoad_v1": True,
+    }
+    for experiment in store.search_experiments(filter_string="name LIKE 'me2vec/%'"):
+        number = experiment.experiment_id
+        runs = store.search_runs([number], "tags.job LIKE '%'", ViewType.ACTIVE_ONLY, _RECENT_RUNS)
+        names = {name for run in runs for name in run.data.metrics if name.startswith(HEADLINE)}
+        if columns := [f"metrics.`{name}`" for name in sorted(names) if "baseline" not in name]:
+            choices[f'MLflowLocalStorage-1.1-ExperimentPage-["{number}"]-ReactComponentState'] = {
+                "selectedColumns": columns,
+                "columnWidths": dict.fromkeys(["attributes.`Run Name`", *columns], 250),
+            }
+    return choices
 
 
 def _first_page() -> str:
     page = Path(pages.static_folder or "", "index.html").read_text(encoding="utf-8")
-    return page.replace("</head>", f"{_CHOICE}</head>")
+    choices = htmlsafe_json_dumps([[key, json.dumps(value)] for key, value in _choices().items()])
+    script = f"<script>for (const [key, value] of {choices}) localStorage[key] ??= value</script>"
+    hidden = "<style>[data-assistant-ui] { display: none !important }</style>"
+    return page.replace("</head>", f"{script}{hidden}</head>")
 
 
 pages.view_functions["serve"] = _first_page
 app = create_fastapi_app(pages)
+
+
+@app.middleware("http")
+async def _without_assistant(
+    request: Request, answer: Callable[[Request], Awaitable[Response]]
+) -> Response:
+    """MLflow's assistant would send runs to a language model, and has no switch."""
+    if "/mlflow/assistant/" in request.url.path:
+        return Response(status_code=404)
+    return await answer(request)
