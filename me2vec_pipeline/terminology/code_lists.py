@@ -37,7 +37,8 @@ def match_codes(entries: Iterable[str], service_ids: Iterable[str]) -> dict[str,
     codes: Codes = defaultdict(list)
     for service_id in service_ids:
         system, code = settle(*split_id(service_id))  # an older model's ids are not settled yet
-        codes[system].append((code.upper(), service_id))
+        key = code.replace("-", "") if system == NDC else code.upper()
+        codes[system].append((key, service_id))
     return {entry: sorted(_match(entry, codes)) for entry in entries}
 
 
@@ -104,7 +105,7 @@ def _in_system(system: str | None, text: str) -> dict[str | None, Test]:
         return {system: _exact(text)}
     if system == NDC:
         stem, is_prefix = text.rstrip("*-"), text.endswith("*")
-        code = stem if is_prefix and "-" not in stem else settle(NDC, stem)[1]
+        code = stem if is_prefix and "-" not in stem else settle(NDC, stem)[1].replace("-", "")
         return {NDC: _exact(f"{code}*" if is_prefix or len(code) == _NDC_PRODUCT else code)}
     first, last = _ends(text)
     if text.endswith("*") and "." not in first:

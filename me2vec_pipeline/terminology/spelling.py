@@ -78,7 +78,8 @@ def settle(
     if not (system == DX or system.startswith("ICD")) or not _ICD_TEXT.fullmatch(text):
         return system, code
     if system == DX:
-        return _diagnosis(text, era) or (DX, _plain(text))
+        misdotted = text[0].isalpha() and _diagnosis(_plain(text), era)
+        return _diagnosis(text, era) or misdotted or (DX, _plain(text))
     return _stated_icd(system, text)
 
 
@@ -132,10 +133,10 @@ def _icd9(text: str, system: str) -> str:
     """Without its dot, and with the leading zeros that were lost when it was taken for a number."""
     head, dot, tail = text.partition(".")
     width, codes = 2 if system == ICD9PROC else 3, code_set(system)
-    if not head.isdigit():
+    if not head or not (head + tail).isdecimal() or len(tail) > 2:
         return _plain(text)
     if dot:
-        return head.zfill(width) + tail.replace(".", "")
+        return head.zfill(width) + tail
     if text.startswith("0") or (len(text) >= width and codes.has(text)):
         return text
     padded = [text.zfill(length) for length in range(max(width, len(text) + 1), width + 3)]
@@ -155,7 +156,8 @@ def _procedure(text: str, version: int | None) -> Code | None:
             return ICD9PROC, code
     if version == 10 and re.fullmatch(r"[0-9A-Z]{3,4}|[0-9A-Z]{6,7}", text):
         return ICD10PCS, text
-    if len(text) == 7 and code_set(ICD10PCS).has(text[:3]):  # newer or older than the code set
+    is_unlisted = len(text) == 7 and text.isalnum()  # newer or older than the code set
+    if is_unlisted and code_set(ICD10PCS).has(text[:3]):
         return ICD10PCS, text
     return (HCPCS, found[1]) if (found := _HCPCS.fullmatch(text)) else None
 
@@ -195,10 +197,11 @@ def _ndc(code: str) -> str:
     """The 11 digits of billing: 5 for the labeller, 4 for the product and 2 for the package."""
     if found := _NDC_SEGMENTS.fullmatch(code):
         segments = zip(found.groups(), (5, 4, 2), strict=True)
-        return "".join(
+        # A product alone keeps its hyphen, or it would pass for a number that lost its zeros.
+        return ("" if found[3] else "-").join(
             part.replace("*", "").lstrip("0").zfill(width) for part, width in segments if part
         )
-    if not code.isdigit():
+    if not code.isdecimal():
         return code
     if code.startswith("0"):
         # Only a labeller of 4 digits begins with a zero on the package, so these are 4-4-2.

@@ -1,0 +1,270 @@
+import random
+
+import pandas as pd
+import pytest
+
+from me2vec_pipeline import UserError, terminology
+from me2vec_pipeline.sources.coding import resolve_code_list
+from me2vec_pipeline.terminology import icd, list_entry, match_codes, name_service
+from me2vec_pipeline.terminology.hierarchy import with_dot
+from me2vec_pipeline.terminology.spelling import Era
+from me2vec_pipeline_tests.helpers import loaded, write_tables
+
+BEFORE, AFTER, SHIFTED = Era
+
+
+def id_of(label, code, version=None, era=SHIFTED):
+    return name_service(label, code, version, era).service_id
+
+
+def drawn(system, count=300):
+    return random.Random(0).sample(icd.code_set(system).ordered, count)
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (("DX", "E8801", "9", AFTER), "ICD9CM:E8801"),
+        (("DX", "E8801", "0", BEFORE), "ICD10CM:E8801"),
+        (("DX", "E8801", "icd-10-cm", BEFORE), "ICD10CM:E8801"),
+        (("9", "E8801", None, AFTER), "ICD9CM:E8801"),
+        (("DX", "E8801", None, BEFORE), "ICD9CM:E8801"),
+        (("DX", "E8801", None, AFTER), "ICD10CM:E8801"),
+        (("DX", "E880.1", None, AFTER), "ICD9CM:E8801"),
+        ((None, "e88.01", None, BEFORE), "ICD10CM:E8801"),
+        (("DX", "E119", None, BEFORE), "ICD10CM:E119"),
+        (("DX", "V5861", None, AFTER), "ICD9CM:V5861"),
+        (("DX", "V700", None, SHIFTED), "ICD9CM:V700"),
+        (("DX", "44054006", "snomed-ct"), "SNOMED:44054006"),
+        (("PX", "3893", "ICD9CM"), "ICD9PROC:3893"),
+        (("PX", "0DTJ4ZZ"), "ICD10PCS:0DTJ4ZZ"),
+        (("PX", "99213", "10"), "HCPCS:99213"),
+        (("ICD10", "0DTJ4ZZ"), "ICD10PCS:0DTJ4ZZ"),
+        (("ICD9", "81.54"), "ICD9PROC:8154"),
+        (("ICD9", "I10"), "ICD10CM:I10"),
+        (("ICD9PROC", "V5869"), "ICD9CM:V5869"),
+        (("ICD9PROC", "25000"), "ICD9CM:25000"),
+        (("ICD9PROC", "4019"), "ICD9PROC:4019"),
+        (("ICD9PROC", "0.66"), "ICD9PROC:0066"),
+        (("ICD9CM", "38.9"), "ICD9CM:0389"),
+        (("ICD9CM", "389"), "ICD9CM:389"),
+        (("ICD9CM", "7054"), "ICD9CM:07054"),
+        (("ICD9CM", "42"), "ICD9CM:042"),
+        (("ICD9CM", "38"), "ICD9CM:38"),  # 038 or 003.8
+        (("CPT", "99213-25"), "HCPCS:99213"),
+        (("HCPCS", "j1100jw"), "HCPCS:J1100"),
+        (("CPT", "9921325"), "HCPCS:99213"),
+        (("CPT", "100"), "HCPCS:00100"),
+        (("CPT", "42T"), "HCPCS:0042T"),
+        (("NDC", "0093005801"), "NDC:00093005801"),
+        (("NDC", "5555500101"), "NDC:5555500101"),  # 5-3-2 or 5-4-1
+        (("http://snomed.info/sct", "44054006"), "SNOMED:44054006"),
+        (("MULTUM", "d00170"), "MULTUM:d00170"),
+        ((None, "99213 25"), "HCPCS:99213"),
+        ((None, "80053", None, AFTER), "HCPCS:80053"),
+        ((None, "25000", None, AFTER), "ICD9CM:25000"),
+        ((None, "0093-0058-01"), "NDC:00093005801"),
+        ((None, "7054"), "7054"),
+        ((None, "2160-0"), "2160-0"),
+        ((None, "my code"), "my code"),
+    ],
+)
+def test_a_spelling_has_one_meaning(cells, expected):
+    assert id_of(*cells) == expected
+
+
+@pytest.mark.parametrize(
+    ("system", "vague", "version", "era"),
+    [
+        ("ICD9CM", "DX", "9", BEFORE),
+        ("ICD10CM", "DX", "10", AFTER),
+        ("ICD9PROC", "PX", "9", BEFORE),
+        ("ICD10PCS", "PX", "0", AFTER),
+    ],
+)
+def test_every_spelling_of_an_icd_code_meets(system, vague, version, era):
+    for code in drawn(system):
+        dotted = with_dot(system, code)
+        spellings = {code, dotted, dotted.lower()}
+        if dotted[1:2] != "." and "." in dotted and dotted[:2] != "00":
+            spellings.add(dotted.lstrip("0"))
+        for spelled in spellings:
+            found = {id_of(system, spelled), id_of(vague, spelled, version)}
+            assert found | {id_of(vague, spelled, None, era)} == {f"{system}:{code}"}, spelled
+        for length in (3, 4):
+            assert id_of(system, code[:length]) == f"{system}:{code[:length]}"
+
+
+def test_every_spelling_of_an_ndc_meets():
+    rng = random.Random(0)
+    for _ in range(200):
+        short = rng.randrange(3)
+        parts = [str(rng.randrange(1, 10 ** (n - (i == short)))) for i, n in enumerate((5, 4, 2))]
+        full = [part.zfill(width) for part, width in zip(parts, (5, 4, 2), strict=True)]
+        printed = [part[1:] if i == short else part for i, part in enumerate(full)]
+        spellings = ["".join(full), "-".join(full), "-".join(printed)]
+        spellings += [str(int(spellings[0]))] * spellings[0].startswith("00")
+        assert {id_of("NDC", spelled) for spelled in spellings} == {f"NDC:{spellings[0]}"}
+
+
+def test_any_text_is_named_the_same_when_it_is_read_back():
+    rng = random.Random(0)
+    labels = [None, "DX", "PX", "ICD9", "ICD10", "ICD9PROC", "ICD10PCS", "CPT", "NDC", "local"]
+    for _ in range(5000):
+        code = "".join(rng.choices("0001234589.EVJI-x *", k=rng.randint(1, 8))).strip() or "."
+        label, era = rng.choice(labels), rng.choice(list(Era))
+        service = name_service(label, code, None, era)
+        assert id_of(service.code_system, service.code, None, era) == service.service_id, code
+        terminology.describe(service.service_id), terminology.groups(service.service_id)
+
+
+@pytest.mark.parametrize(
+    ("label", "code", "is_service"),
+    [
+        (None, "MEDS_DEATH", False),
+        ("ICU_DISCHARGE", "Expired//Death", False),
+        ("HOSPITAL_DISCHARGE", "HOME", False),
+        ("SNOMED", "419620001", False),
+        ("SNOMED-CT", "184099003", False),
+        ("LOINC", "69453-9", False),
+        ("Race", "2106-3", False),
+        ("DRG", "HCFA//283//ACUTE MYOCARDIAL INFARCTION, EXPIRED W MCC", False),
+        ("DISCHARGE_DIAGNOSIS", "I10", True),
+        ("eicu_diagnosis", "neurologic|brain death", True),
+        ("RXNORM", "419620001", True),
+    ],
+)
+def test_outcomes_and_demographics_are_not_services(label, code, is_service):
+    assert (name_service(label, code).exclusion is None) == is_service
+
+
+IDS = [
+    *("ICD10CM:I50", "ICD10CM:I509", "ICD10CM:I5022", "ICD10CM:I214", "ICD10CM:E8801"),
+    *("ICD10CM:E840", "ICD10CM:J1100", "ICD9CM:E8801", "ICD9CM:E8497", "ICD9CM:0389"),
+    *("ICD9CM:389", "ICD9CM:3891", "ICD9PROC:3891", "HCPCS:J1100", "HCPCS:99213", "DRG:389"),
+    *("NDC:00093005801", "NDC:00093005805", "SNOMED:44054006", "LAB:5000", "DRUG:5000", "a:b"),
+]
+
+
+@pytest.mark.parametrize(
+    ("entry", "expected"),
+    [
+        ("I50", "ICD10CM:I50 ICD10CM:I5022 ICD10CM:I509"),
+        ("i50.2x", "ICD10CM:I5022"),
+        ("I20-I25", "ICD10CM:I214"),
+        ("E88.01", "ICD10CM:E8801"),
+        ("E880.1", "ICD9CM:E8801"),
+        ("ICD9:E8801", "ICD9CM:E8801"),
+        ("E84", "ICD10CM:E840"),
+        ("038", "ICD9CM:0389"),
+        ("38.9", "ICD9CM:0389"),
+        ("389", "ICD9CM:389 ICD9CM:3891"),
+        ("38*", "ICD9CM:389 ICD9CM:3891"),
+        ("PX:38.9", "ICD9PROC:3891"),
+        ("38.91", "ICD9PROC:3891"),
+        ("J1100", "ICD10CM:J1100"),
+        ("CPT:J1100", "HCPCS:J1100"),
+        ("99213", "HCPCS:99213"),
+        ("CPT:99201-99215", "HCPCS:99213"),
+        ("NDC:0093-0058-01", "NDC:00093005801"),
+        ("NDC:0093-0058", "NDC:00093005801 NDC:00093005805"),
+        ("44054006", "SNOMED:44054006"),
+        (":a:b", "a:b"),
+        ("C91.1", ""),
+        ("", ""),
+    ],
+)
+def test_an_entry_means_its_services(entry, expected):
+    assert match_codes([entry], IDS) == {entry: expected.split()}
+
+
+@pytest.mark.parametrize("entry", ["E8801", "E8*", "38", "5000"])
+def test_an_entry_with_two_meanings_is_refused(entry):
+    with pytest.raises(UserError, match=r"could mean .* or "):
+        match_codes([entry], IDS)
+
+
+def test_an_entry_needs_no_version_where_the_data_has_one():
+    assert match_codes(["E8801"], ["ICD9CM:E8801"]) == {"E8801": ["ICD9CM:E8801"]}
+
+
+def test_a_written_entry_finds_its_service_and_nothing_beside_it():
+    ids = IDS + [f"{system}:{code}" for system in icd.SYSTEMS for code in drawn(system, 50)]
+    matches = match_codes(map(list_entry, ids), ids)
+    for service_id in ids:
+        found = matches[list_entry(service_id)]
+        assert service_id in found and all(other.startswith(service_id) for other in found)
+
+
+def test_both_versions_share_groups_and_cross_over():
+    assert terminology.describe("ICD10CM:I50") == terminology.describe("ICD9CM:428")
+    assert terminology.describe("ICD9CM:428") == "Heart failure"
+    assert terminology.groups("ICD9CM:4280") == terminology.groups("ICD10CM:I509")
+    assert terminology.groups("ICD10CM:I509")[:2] == ("CCSR:CIR019", "CCS:108")
+    assert next(iter(terminology.crosswalk("ICD9CM:25000"))) == "ICD10CM:E119"
+    assert sum(terminology.crosswalk("ICD10CM:E11").values()) == pytest.approx(1)
+    assert terminology.ancestors("ICD10CM:E119") == ("ICD10CM:E11", "ICD10CM:E1", "ICD10CM:E")
+    assert terminology.ancestors("EICU:a|b|c") == ("EICU:a|b", "EICU:a")
+    for code in {code[:3] for code in icd.code_set("ICD10CM").ordered}:
+        assert terminology.groups(f"ICD10CM:{code}")[-1].startswith("CHAPTER:")
+
+
+def test_the_day_of_care_tells_the_version_and_lists_follow():
+    events = pd.DataFrame(
+        {"patient_id": ["a", "b"], "date": ["2015-09-30", "2015-10-01"], "code": "E8801"}
+    )
+    with loaded("claims", events) as (db, _, _):
+        found = db.sql("SELECT service_id, code_system, code FROM record_services").fetchall()
+        listed = resolve_code_list(db, ["E88.01", "C91"])
+    assert found == [("ICD10CM:E8801", "ICD10CM", "E8801"), ("ICD9CM:E8801", "ICD9CM", "E8801")]
+    assert (listed.services, listed.unmatched) == ([0], ["C91"])
+
+
+def test_a_dictionary_outranks_rows_which_outrank_the_code_set(tmp_path):
+    rows = (f"p{n},2020-01-01,{code},{text}" for n in range(5) for code, text in CODES.items())
+    write_tables(
+        tmp_path,
+        claims="\n".join(["patient_id,date,code,description", *rows]),
+        names="code,description\nI509,our name\nX1,Primary cause of death",
+    )
+    with loaded("claims", tmp_path) as (db, _, _):
+        assert dict(db.sql("SELECT code, description FROM record_services").fetchall()) == {
+            "I50.9": "our name",
+            "I10": "pressure",
+            "E11.9": "Type 2 diabetes mellitus without complications",
+        }
+
+
+CODES = {"I50.9": "heart", "I10": "pressure", "E11.9": "", "X1": ""}
+
+
+def test_a_rows_text_describes_a_code_only_if_enough_people_or_all_of_them_share_it():
+    rng = random.Random(0)
+    events = pd.DataFrame(
+        {
+            "patient_id": f"p{rng.randrange(7)}",
+            "date": pd.Timestamp(2020, 1, rng.randint(1, 9)),
+            "code": f"code {code}",
+            "description": rng.choice(["a"] * (code % 9) + ["b", None]),
+        }
+        for code in range(40)
+        for _ in range(1 + code // 3)
+    )
+
+    def expected(rows):
+        said = rows.groupby(["description", "patient_id"]).date.min()
+        shared = [
+            (sorted(days)[2], text) for text, days in said.groupby("description") if len(days) >= 3
+        ]
+        if shared:
+            return min(shared)[1]
+        first = rows[rows.date == rows.groupby("patient_id").date.transform("min")]
+        text = min(zip(said, said.index.get_level_values(0), strict=True), default=(0, None))[1]
+        return text if (first.description == text).groupby(first.patient_id).any().all() else None
+
+    with loaded("claims", events, min_people=3) as (db, _, _):
+        for day in pd.to_datetime(["2020-01-02", "2020-01-05", "2020-01-09"]):
+            query = "SELECT code, description_at(descriptions, ?) FROM record_services"
+            found = dict(db.execute(query, [day]).fetchall())
+            for code, rows in events[events.date <= day].groupby("code"):
+                assert found[code] == expected(rows), (code, day)
