@@ -2,23 +2,23 @@
 
 from collections.abc import Mapping, Sequence
 
-import pandas as pd
+from me2vec_pipeline.sources.coding import resolve_code_list
+from me2vec_pipeline.storage.sql import Database, run_script
 
-from me2vec_pipeline.storage.sql import Database
 
-
-def show_listed_events(db: Database, section: str, lists: Mapping[str, Sequence[str]]) -> list[str]:
-    """Create the view `listed_events`. Returns a note for each list with entries that match nothing."""
-    entries = [(name, entry) for name, listed in lists.items() for entry in listed]
-    db.register("entries", pd.DataFrame(entries, columns=["list", "entry"], dtype="str"))
-    db.execute(
-        """CREATE OR REPLACE TABLE listed_services AS
-        SELECT DISTINCT list, entry, service FROM record_services, entries
-        WHERE code_matches(canonical_system(code_system), code,
-            CASE WHEN contains(entry, ':') THEN canonical_system(split_part(entry, ':', 1)) END,
-            trim(regexp_replace(entry, '^[^:]*:', '')));
-        CREATE OR REPLACE VIEW listed_events AS
-        SELECT patient_id, list, time, available_at, inpatient
-        FROM known_events INNER JOIN (SELECT DISTINCT list, service FROM listed_services) USING (service)"""
-    )
-    return []
+def store_listed_events(
+    db: Database, section: str, lists: Mapping[str, Sequence[str]]
+) -> list[str]:
+    """Create `listed_events`. Returns a note for each list with entries that match nothing."""
+    services, recorded, notes = [], [], []
+    for name, entries in lists.items():
+        found = resolve_code_list(db, entries)
+        services += [{"list": name, "service": service} for service in found.services]
+        recorded += [{"list": name, "source_service_id": id_} for id_ in found.source_service_ids]
+        if found.unmatched:
+            notes.append(
+                f"No code in the records matches these entries of {section}.{name}: "
+                f"{', '.join(found.unmatched)}."
+            )
+    run_script(db, "labels/listed_events", listed_services=services, listed_source_codes=recorded)
+    return notes

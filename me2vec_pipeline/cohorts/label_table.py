@@ -3,7 +3,7 @@
 import re
 
 from me2vec_pipeline.cohorts import follow_up
-from me2vec_pipeline.cohorts.code_lists import show_listed_events
+from me2vec_pipeline.cohorts.code_lists import store_listed_events
 from me2vec_pipeline.cohorts.findings import Findings
 from me2vec_pipeline.config import Settings
 from me2vec_pipeline.errors import UserError
@@ -45,12 +45,12 @@ def add_candidates(db: Database, settings: Settings, findings: Findings) -> None
             "No patient id of the label table occurs in the records. Check that both use the same "
             "kind of id, with the same leading zeros."
         )
-    findings.notes += _show_excluded(db, settings)
+    findings.notes += _store_excluded(db, settings)
 
 
 def show_at_risk(db: Database, settings: Settings) -> None:
     follow_up.observe(db, settings)
-    _show_excluded(db, settings)
+    _store_excluded(db, settings)
     run_script(db, "labels/label_table_at_risk", lookback_days=settings.labels.lookback_days)
 
 
@@ -92,5 +92,5 @@ def _identifiers(names: list[str]) -> list[str]:
     return safe
 
 
-def _show_excluded(db: Database, settings: Settings) -> list[str]:
-    return show_listed_events(db, "labels", {"exclusion_codes": settings.labels.exclusion_codes})
+def _store_excluded(db: Database, settings: Settings) -> list[str]:
+    return store_listed_events(db, "labels", {"exclusion_codes": settings.labels.exclusion_codes})

@@ -32,13 +32,16 @@ def select_cohort(folder: Path, settings: Settings, as_of: date, records: Output
                     else "No patient is known by then."
                 )
             )
+        shards = write_cohort(db, folder)
+        run = sql.run_script(db, "cohorts/code_systems", min_people=settings.min_people)
+        systems = run.to_arrow_table().to_pylist()
         return {
             "counts": sql.rows(db, _COHORT_COUNTS)[0],
             "as_of": as_of,
             "source": settings.source,
-            "shards": write_cohort(db, folder),
+            "shards": shards,
             "attrition": attrition,
-            "code_systems": sql.run_script(db, "cohorts/code_systems").df().to_dict("records"),
+            "code_systems": systems,
             "content": _fingerprint(db, folder),
         }
 

@@ -6,7 +6,7 @@ import pandas as pd
 
 from me2vec_pipeline.cohorts import follow_up
 from me2vec_pipeline.cohorts.active_spans import create_active_spans
-from me2vec_pipeline.cohorts.code_lists import show_listed_events
+from me2vec_pipeline.cohorts.code_lists import store_listed_events
 from me2vec_pipeline.cohorts.findings import Findings
 from me2vec_pipeline.cohorts.matching import control_weights, draw_controls
 from me2vec_pipeline.config import Settings
@@ -47,15 +47,16 @@ def last_index_date(db: Database, settings: Settings) -> date:
 
 
 def prepare(db: Database, settings: Settings) -> list[str]:
-    """Create what both designs read. Returns notes on the code lists."""
-    study = settings.study
-    follow_up.observe(db, settings)
-    lists = study.model_dump(include={"case_codes", "exclusion_codes", "risk_codes"})
-    notes = show_listed_events(db, "study", lists)
-    run_script(db, "labels/study_people", **study.model_dump(exclude={"index_dates"}))
-    if not scalar(db, "SELECT count(*) FROM duckdb_tables WHERE table_name = 'active_spans'"):
+    """Create what both designs read, unless it is there. Returns notes on the code lists."""
+    study, notes = settings.study, []
+    variables = study.model_dump(exclude={"index_dates"})  # set anew: other tasks share their names
+    if not scalar(db, "SELECT count(*) FROM duckdb_tables WHERE table_name = 'study_people'"):
+        follow_up.observe(db, settings)
+        lists = study.model_dump(include={"case_codes", "exclusion_codes", "risk_codes"})
+        notes = store_listed_events(db, "study", lists)
+        run_script(db, "labels/study_people", **variables)
         create_active_spans(db, study.lookback_days)
-    run_script(db, "labels/cohort_design")
+    run_script(db, "labels/cohort_design", **variables)
     return notes
 
 

@@ -39,16 +39,13 @@ PAPER_EICU_COHORT: dict[str, Any] = {
     "sample_events": [10, 400],
 }
 
-# The paper's study of chronic lymphocytic leukemia. It does not publish its control criteria, so
-# the risk codes are our own: raised or odd blood counts, anaemia, swollen nodes or spleen,
-# fatigue, sweats, weight loss and chest or sinus infections, in ICD-10-CM and ICD-9-CM.
+# The paper's study of chronic lymphocytic leukemia, in the ICD-10-CM of the synthetic claims. The
+# paper does not publish its control criteria, so the risk codes are our own: raised or odd blood
+# counts, anaemia, swollen nodes or spleen, fatigue, sweats, weight loss, chest or sinus infections.
 CLL_STUDY: dict[str, Any] = {
     "name": "cll",
-    "case_codes": ["C91.1", "204.1"],
-    "risk_codes": [
-        *("D72", "D64", "D69.6", "R59", "R16.1", "R53", "R61", "R63.4", "J18", "J01"),
-        *("288", "285", "287.5", "785.6", "789.2", "780.7", "780.8", "783.21", "486", "461"),
-    ],
+    "case_codes": ["C91.1"],
+    "risk_codes": ["D72", "D64", "D69.6", "R59", "R16.1", "R53", "R61", "R63.4", "J18", "J01"],
 }
 
 

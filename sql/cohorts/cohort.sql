@@ -88,7 +88,7 @@ FROM numbered
 ORDER BY patient;
 
 CREATE VIEW kept_events AS
-SELECT patient, shard, service, doctor_id, specialty, time, available_at, value
+SELECT patient, person, shard, service, doctor_id, specialty, time, available_at, value
 FROM common_events
 INNER JOIN cohort_patients USING (patient_id);
 
@@ -99,6 +99,8 @@ SELECT
     doctor_id,
     specialty,
     count(*) AS events,
+    -- The bits that are set never outnumber the people, and cost far less than counting them.
+    bit_or(1::UBIGINT << (person % 64)::UBIGINT) AS people_bits,
     count(doctor_id) AS with_doctor,
     count(value) AS with_value,
     count(*) FILTER (available_at > time) AS available_later

@@ -12,7 +12,7 @@ FROM record_patients
 WHERE coalesce(known_at <= as_of(), true);
 
 CREATE VIEW known_services AS
-SELECT * REPLACE (CASE WHEN coalesce(described_at <= as_of(), true) THEN description END AS description)
+SELECT * REPLACE (description_at(descriptions, as_of()) AS description)
 FROM record_services;
 
 -- A hospital stay that is still running has no end yet. An ICU stay is known whole or not at all.

@@ -1,9 +1,7 @@
 -- What a study needs to know of each person: their first listed codes, and whether they are a case.
-CREATE TABLE IF NOT EXISTS study_codes AS FROM listed_events;
-
-CREATE TABLE IF NOT EXISTS study_people AS
+CREATE TABLE study_people AS
 WITH RECURSIVE case_days AS (
-    SELECT DISTINCT patient_id, time::DATE AS day FROM study_codes WHERE list = 'case_codes'
+    SELECT DISTINCT patient_id, time::DATE AS day FROM listed_events WHERE list = 'case_codes'
 ),
 
 -- Counting each code as early as the spacing allows finds the longest run there is.
@@ -27,7 +25,7 @@ firsts AS (
         min(time::DATE) FILTER (list = 'exclusion_codes') AS first_exclusion,
         min(available_at::DATE) FILTER (list = 'exclusion_codes') AS exclusion_known,
         min(available_at::DATE) FILTER (list = 'risk_codes') AS risk_known
-    FROM study_codes
+    FROM listed_events
     GROUP BY patient_id
 )
 
