@@ -10,10 +10,13 @@ import pytest
 from me2vec_pipeline.cohorts import cohort
 from me2vec_pipeline.cohorts.active_spans import create_active_spans, merge_spans
 from me2vec_pipeline.cohorts.shards import write_cohort
+from me2vec_pipeline.cohorts.steps import select_cohort
 from me2vec_pipeline.cohorts.stored import StoredCohort
 from me2vec_pipeline.embedding.journeys import DAY, NEVER
 from me2vec_pipeline.errors import UserError
+from me2vec_pipeline.schema import RECORDS
 from me2vec_pipeline.storage import sql
+from me2vec_pipeline.storage.store import Output
 from me2vec_pipeline_tests.helpers import icu_tables, loaded, study, write_eicu, write_tables
 
 START = datetime(2020, 1, 1)
@@ -219,3 +222,16 @@ def test_active_days_are_those_with_an_event_in_the_window(claims, monkeypatch):
         midnight = np.full(len(whole), day, "M8[us]").view(np.int64)
         windows = whole.windows(np.arange(len(whole)), midnight - 4 * DAY, midnight + DAY - 1)
         assert [p for p, a, b in spans if a <= day <= b] == list(np.flatnonzero(windows.sizes))
+
+
+def test_the_summary_accounts_for_services_and_names_no_rare_code_system(tmp_path):
+    rows = [(f"p{n}", "LAB", code) for n in range(6) for code in ("x", "y")]
+    rows += [("p0", "Zqxmarker", "z")] * 3 + [("p1", "LAB", "rare"), ("short", "LAB", "own")]
+    events = pd.DataFrame(rows, columns=["patient_id", "code_system", "code"])
+    floors = {"min_events": 2, "min_code_count": 3}
+    with loaded("claims", events.assign(date="2020-01-01"), cohort=floors) as (db, _, settings):
+        sql.write_tables(db, tmp_path, RECORDS, "record_")
+    (tmp_path / "cohort").mkdir()
+    summary = select_cohort(tmp_path / "cohort", settings, date(2020, 1, 1), Output(tmp_path, {}))
+    assert [step["remaining"] for step in summary["service_attrition"]] == [5, 4, 3]
+    assert [row["code_system"] for row in summary["code_systems"]] == ["LAB", "other"]

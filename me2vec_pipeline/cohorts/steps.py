@@ -33,15 +33,15 @@ def select_cohort(folder: Path, settings: Settings, as_of: date, records: Output
                 )
             )
         shards = write_cohort(db, folder)
-        run = sql.run_script(db, "cohorts/code_systems", min_people=settings.min_people)
-        systems = run.to_arrow_table().to_pylist()
+        sql.run_script(db, "cohorts/summary", min_people=settings.min_people)
         return {
             "counts": sql.rows(db, _COHORT_COUNTS)[0],
             "as_of": as_of,
             "source": settings.source,
             "shards": shards,
             "attrition": attrition,
-            "code_systems": systems,
+            "service_attrition": sql.rows(db, "FROM service_attrition"),
+            "code_systems": sql.rows(db, "FROM code_systems"),
             "content": _fingerprint(db, folder),
         }
 

@@ -9,6 +9,8 @@ PAPER_MODEL: dict[str, Any] = {
         "identity_weight": 0.0,
         "word_weight": 0.0,
         "hierarchy_weight": 0.0,
+        "crosswalk": False,
+        "lookup_steps": 0,
     },
     "doctors": {
         "classifier": "attention",

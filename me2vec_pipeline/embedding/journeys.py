@@ -141,11 +141,6 @@ class Journeys:
         """(journeys, doctors): the patient-doctor edges."""
         return self.tally(self.doctor + 1, len(self.doctors) + 1)[:, 1:]
 
-    @property
-    def by_a_doctor(self) -> np.ndarray:
-        """Whether some doctor stands behind each event, named or not."""
-        return self.doctor != NO_DOCTOR
-
     def doctor_services(self) -> Sparse:
         """(doctors, services): the events that each doctor was in charge of."""
         shape = (len(self.doctors) + 1, len(self.services))

@@ -53,10 +53,6 @@ class TeamJourneys(Journeys):
     def doctor_counts(self) -> Sparse:
         return self._edges(self.care_team)
 
-    @property
-    def by_a_doctor(self) -> np.ndarray:
-        return np.ones(len(self.time), bool)
-
     def services_seen(self) -> Sparse:
         return binary(self.doctor_counts).T.tocsr() @ self.service_counts
 
