@@ -1,10 +1,13 @@
 """Writing a cohort to its folder in shards, and showing such a folder to SQL again."""
 
+import glob
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import date
 from pathlib import Path
+
+from duckdb import DuckDBPyRelation
 
 from me2vec_pipeline.cohorts.cohort import SMALL_TABLES, event_columns, open_snapshot
 from me2vec_pipeline.cohorts.stored import shard_path
@@ -29,10 +32,15 @@ def write_cohort(db: sql.Database, folder: Path) -> int:
             dealt, partition_by=["shard"], compression="lz4", overwrite=True
         )
         for number in progress(range(shards), "Sorting the cohort's shards"):
-            files = [str(path) for path in Path(dealt, f"shard={number}").iterdir()]
-            events = db.read_parquet(files, hive_partitioning=False).select(columns)
+            events = _read(db, Path(dealt, f"shard={number}").iterdir()).select(columns)
             events.order("ALL").write_parquet(str(shard_path(folder, number)))
     return shards
+
+
+def fingerprint(db: sql.Database, folder: Path) -> list[str]:
+    """Of a stored cohort's rows, so that a model outlives changes to later records."""
+    _stored_events(db, folder).create_view("stored_events")
+    return sql.content_digest(db, ["stored_events", *(f"cohort_{name}" for name in SMALL_TABLES)])
 
 
 @contextmanager
@@ -42,10 +50,18 @@ def snapshot_database(
     """The stored records and cohort as of a date, which may lie before the cohort's own."""
     limit = settings.reading.memory_limit_gb
     with sql.step_database(scratch, limit, record=records, cohort=cohort) as db:
-        shards = [str(path) for path in sorted(shard_path(cohort, 0).parent.glob("*.parquet"))]
-        events = db.read_parquet(shards, hive_partitioning=False)
+        events = _stored_events(db, cohort)
         if "available_at" not in events.columns:
             events = events.select("*, time AS available_at")
         events.create_view("cohort_events")
         open_snapshot(db, as_of)
         yield db
+
+
+def _stored_events(db: sql.Database, folder: Path) -> DuckDBPyRelation:
+    return _read(db, shard_path(folder, 0).parent.glob("*.parquet"))
+
+
+def _read(db: sql.Database, paths: Iterable[Path]) -> DuckDBPyRelation:
+    escaped = [glob.escape(str(path)) for path in sorted(paths)]  # DuckDB takes a path for a glob
+    return db.read_parquet(escaped, hive_partitioning=False)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from me2vec_pipeline.cohorts.cohort import build_cohort, open_snapshot
 from me2vec_pipeline.cohorts.samples import build_samples
-from me2vec_pipeline.cohorts.shards import snapshot_database, write_cohort
+from me2vec_pipeline.cohorts.shards import fingerprint, snapshot_database, write_cohort
 from me2vec_pipeline.config import Settings
 from me2vec_pipeline.errors import NotEnoughData
 from me2vec_pipeline.storage import contract, sql
@@ -42,17 +42,8 @@ def select_cohort(folder: Path, settings: Settings, as_of: date, records: Output
             "attrition": attrition,
             "service_attrition": sql.rows(db, "FROM service_attrition"),
             "code_systems": sql.rows(db, "FROM code_systems"),
-            "content": _fingerprint(db, folder),
+            "content": fingerprint(db, folder),
         }
-
-
-def _fingerprint(db: sql.Database, folder: Path) -> list[str]:
-    """Of the stored cohort's rows, so that a model outlives changes to later records."""
-    tables = {path.stem: [str(path)] for path in sorted(folder.glob("*.parquet"))}
-    tables["events"] = [str(path) for path in folder.glob("events/*.parquet")]
-    for name, files in tables.items():
-        db.read_parquet(files, hive_partitioning=False).create_view(f"stored_{name}")
-    return sql.content_digest(db, (f"stored_{name}" for name in tables))
 
 
 def label_samples(folder: Path, settings: Settings, records: Output, cohort: Output) -> Summary:
