@@ -49,7 +49,7 @@ def service_names(services: pd.DataFrame) -> list[str]:
 
 def service_map(folder: Path, layout: Layout = principal_plane) -> Map | None:
     """From the folder of the service step."""
-    services, vectors = _commonest(folder, "services", "services")
+    services, vectors = _commonest(folder, "services", "lookup", "services")
     if services.empty:
         return None
     names, people = service_names(services), services.people.to_numpy()
@@ -125,14 +125,15 @@ def patient_map(folder: Path) -> Map | None:
     return Map("Patients", caption, cells=cells) if cells else None
 
 
-def _commonest(folder: Path, level: str, array: str) -> tuple[pd.DataFrame, np.ndarray]:
-    """The rows that may be shown, and their vectors at unit length."""
+def _commonest(folder: Path, level: str, *arrays: str) -> tuple[pd.DataFrame, np.ndarray]:
+    """The rows that may be shown, and at unit length the first of `arrays` that is stored."""
     table = pd.read_parquet(folder / f"{level}.parquet")
     table = table[table.people >= MIN_SHOWN_COUNT].nlargest(MOST_POINTS, "people")
     if table.empty:
         return table, np.zeros((0, 2))
     with safe_open(folder / f"{level}.safetensors", "numpy") as file:
-        vectors = file.get_tensor(array)[table.index]
+        stored = file.keys()
+        vectors = file.get_tensor(next(name for name in arrays if name in stored))[table.index]
     return table, vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
 
 

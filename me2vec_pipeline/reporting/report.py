@@ -7,7 +7,7 @@ from me2vec_pipeline.config.secrets import redact
 from me2vec_pipeline.reporting import comparison, maps
 from me2vec_pipeline.reporting.backtests import backtest_blocks, calibration_blocks
 from me2vec_pipeline.reporting.charts import COLOURS, Axis, DotChart, Estimate, Line, LineChart
-from me2vec_pipeline.reporting.masking import flows, masked_counts, masked_rows
+from me2vec_pipeline.reporting.masking import flow, flows, masked_counts, masked_rows
 from me2vec_pipeline.reporting.page import (
     Block,
     Folded,
@@ -22,7 +22,14 @@ from me2vec_pipeline.reporting.presentation import notes, tables
 from me2vec_pipeline.reporting.scores import BACKTEST, Score, scores
 from me2vec_pipeline.reporting.tables import MIN_SHOWN_COUNT
 from me2vec_pipeline.reporting.trends import trends
-from me2vec_pipeline.reporting.wording import capital, counted, listing, metric_title, task_title
+from me2vec_pipeline.reporting.wording import (
+    capital,
+    counted,
+    listing,
+    metric_title,
+    task_title,
+    words,
+)
 from me2vec_pipeline.storage.results import Result, all_results
 
 _MOST_SETTINGS, _LONGEST_VALUE = 6, 30
@@ -74,11 +81,13 @@ def _lead(result: Result, scored: bool) -> list[str]:
     studied = f"The cohort has {listing(sizes)}."
     if manifest["source"] == "synthetic":
         studied += " The data is synthetic, so no figure here describes real patients."
-    for task, rows in flows(result.step("samples").summary["attrition"]).items():
-        *_, samples, cases = (row["remaining"] for row in rows)
+    samples = result.step("samples").summary
+    outcomes = {row["task"]: f" ({row['outcome']})" for row in samples.get("outcomes", ())}
+    for task, rows in flows(samples["attrition"]).items():
+        *_, total, cases = (row["remaining"] for row in rows)
         studied += (
-            f" The task '{task_title(task)}' has {counted(samples, 'sample')}, "
-            f"with {counted(cases, 'case')}."
+            f" The task '{task_title(task)}'{outcomes.get(task, '')} has "
+            f"{counted(total, 'sample')}, with {counted(cases, 'case')}."
         )
     changed = [
         name if len(value) > _LONGEST_VALUE else f"{name}={value}"
@@ -159,7 +168,12 @@ def _data(result: Result, run: Result | None) -> list[Block]:
         Table("What was read, and what was left out", masked_rows(quality)),
         Table("The cohort's codes", tables(cohort)["code_systems"]),
     ]
+    if "service_attrition" in cohort:
+        blocks.append(Table("Services, step by step", flow(cohort["service_attrition"])))
     if run:
+        fates = run.step("service_embeddings").summary["counts"]
+        rows = [{"what became of them": words(fate), "services": fates[fate]} for fate in fates]
+        blocks.append(Table("The cohort's services", masked_rows(rows)))
         blocks += notes(run.step("doctor_embeddings").summary)
     for task, rows in flows(cohort["attrition"] + samples["attrition"]).items():
         title = "Patients" if task == "cohort" else f"Samples of the task '{task_title(task)}'"

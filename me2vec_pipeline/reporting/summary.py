@@ -78,14 +78,13 @@ def _data(result: Result) -> list[str]:
 
 def _studies(result: Result) -> list[str]:
     summary, lines = result.step("samples").summary, []
-    for task in dict.fromkeys(step["task"] for step in summary["attrition"]):
-        steps = [step for step in summary["attrition"] if step["task"] == task]
-        cases, total = steps[-1]["positives"], steps[-1]["remaining"]
-        lines.append(f"{task}: {counted(cases, 'case')} and {counted(total - cases, 'control')}.")
+    for outcome in summary["outcomes"]:
+        sizes = f"{counted(outcome['cases'], 'case')} and {counted(outcome['controls'], 'control')}"
+        lines.append(f"{outcome['task']} ({outcome['outcome']}): {sizes}.")
         lines += [
-            f"  {step['dropped']:>9,} dropped: {step['reason']}"
-            for step in steps
-            if step["dropped"]
+            f"{step['dropped']:>10,} dropped: {step['reason']}"
+            for step in summary["attrition"]
+            if step["task"] == outcome["task"] and step["dropped"]
         ]
     return lines + notes(summary)
 

@@ -1,0 +1,194 @@
+"""MLflow, through the home's SQLite store and through a real server."""
+
+import json
+import shutil
+import uuid
+
+import pandas as pd
+import pytest
+
+from me2vec_pipeline import UserError, tracking
+from me2vec_pipeline.config import nest, resolve
+from me2vec_pipeline.storage.home import Home, write_json
+from me2vec_pipeline.storage.results import find_result
+from me2vec_pipeline_tests.results import FORMAT_1, check, comparison, old_result, with_checks
+from me2vec_pipeline_tests.servers import mlflow_server
+
+GOOD = {"readmission": check("readmission", "readmission", 0.7, 0.65)}
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    with mlflow_server(Home(tmp_path_factory.mktemp("served")).create()) as address:
+        yield address
+
+
+@pytest.fixture
+def local(tmp_path):
+    """A result that passed its check, under a dataset name of its own."""
+    return with_checks(old_result(tmp_path / "home"), GOOD, dataset=f"d{uuid.uuid4().hex[:8]}")
+
+
+@pytest.fixture(params=["sqlite", "server"])
+def result(request, local, monkeypatch):
+    if request.param == "server":
+        monkeypatch.setenv("MLFLOW_TRACKING_URI", request.getfixturevalue("server"))
+    return local
+
+
+def record_of(result, **values):
+    dataset, settings = result.manifest["dataset"], resolve(nest(values))
+    return tracking.Record.of_run(result.home, str(uuid.uuid4()), dataset, "latest", settings)
+
+
+def send(home, record):
+    tracking.post(home, record)
+    sent = tracking.deliver(home)[record.identity]
+    return sent, tracking.connect(home).get_run(sent.run_id)
+
+
+def logged(result, **values):
+    record = record_of(result, **values)
+    record.add_result(result)
+    return send(result.home, record)
+
+
+def test_runs_are_named_by_what_sets_them_apart(result):
+    shared = {"min_people": 6, "reading.memory_limit_gb": 2}
+    varied = [{}, {}, {"seed": 1}, {"preset": "paper", "dimensions": 64}]
+    assert [logged(result, **shared, **values)[1].info.run_name for values in varied] == [
+        "2017-12-30, min_people=6",
+        "2017-12-30, min_people=6 #2",
+        "seed=1, min_people=6, 2017-12-30",
+        "dimensions=64, preset=paper, min_people=6, 2017-12-30",
+    ]
+
+
+def test_a_run_has_its_headline_and_a_model_with_a_description(result):
+    sent, run = logged(result)
+    client, name = tracking.connect(result.home), f"me2vec-{result.manifest['dataset']}"
+    assert run.data.metrics["_headline/readmission auroc"] == 0.7
+    assert "AUROC 0.700" in run.data.tags["mlflow.note.content"]
+    assert sent.registered == logged(result)[0].registered == {name: f"models:/{name}/1"}
+    (model,) = client.search_logged_models([run.info.experiment_id])
+    assert model.status == "READY" and run.outputs.model_outputs[0].model_id == model.model_id
+    assert "_headline/readmission auroc" in {metric.key for metric in model.metrics}
+    assert f'load_model("models:/{name}/1")' in client.get_model_version(name, "1").description
+
+
+def test_a_deleted_model_is_not_claimed(result):
+    client, name = tracking.connect(result.home), f"me2vec-{result.manifest['dataset']}"
+    first = logged(result)[0]
+    client.delete_registered_model(name)
+    other = result.step("model").folder.with_name("model-other")
+    shutil.copytree(result.step("model").folder, other)
+    steps = result.manifest["steps"] | {"model": other.name}
+    assert logged(with_checks(result, GOOD, steps=steps))[0].registered[name].endswith("/1")
+    assert "me2vec.registered_as" not in client.get_run(first.run_id).data.tags
+    assert logged(result)[0].registered[name].endswith("/2")
+
+
+def test_a_model_that_warned_or_a_negative_control_is_logged_but_not_registered(local):
+    weak = {"specialty": check("specialty", "specialty", 0.5, 0.5, "warning")}
+    settings = local.manifest["settings"] | {"evaluation": {"shuffle_labels": True}}
+    for changed in (with_checks(local, GOOD | weak), with_checks(local, GOOD, settings=settings)):
+        sent, run = logged(changed)
+        assert run.outputs.model_outputs and not sent.registered
+
+
+def test_a_comparisons_children_have_their_own_scores_and_times(result):
+    compared = comparison(result, {"me2vec": 0.7, "rival": 0.75})
+    compared.manifest["settings"]["seed"] = 1  # so that no run's maps are drawn
+    record = record_of(result)
+    record.add_comparison(compared)
+    sent, parent = send(result.home, record)
+    assert parent.data.metrics["_headline/readmission auroc"] == 0.7
+    assert "ME2Vec loses" in parent.data.tags["mlflow.note.content"]
+    (child,) = tracking.connect(result.home).search_runs(
+        [parent.info.experiment_id], "run_name = 'rival'"
+    )
+    assert child.data.tags["mlflow.parentRunId"] == sent.run_id
+    assert child.data.metrics["_headline/readmission auroc"] == 0.75
+    assert child.info.end_time - child.info.start_time == pytest.approx(197_000, abs=1)
+    assert not [tag for tag, text in child.data.tags.items() if "check" in tag or "loses" in text]
+
+
+def test_a_failed_run_gives_its_reason_but_no_values(result):
+    record = record_of(result)
+    record.fail("records", UserError("claims.csv has no column 'code'."))
+    send(result.home, record)
+    later = record_of(result)
+    later.identity = record.identity  # another process of the same run
+    run = send(result.home, later)[1]
+    assert (
+        run.info.status == "FAILED" and "no column 'code'" in run.data.tags["mlflow.note.content"]
+    )
+    record.fail("cohort", KeyError("patient 4711"))
+    assert "KeyError" in record.tags["failure"] and "4711" not in record.tags["failure"]
+
+
+def test_secrets_and_small_counts_reach_neither_the_outbox_nor_mlflow(local):
+    record, url = record_of(local), "postgresql://ann:hunter2@127.0.0.1/claims"
+    record.params["input"] = url
+    record.fail("records", f"{url} is away.")
+    record.add_step("doctor_embeddings", local.step("doctor_embeddings"))
+    record.add_step("samples", local.step("samples"))
+    tracking.post(local.home, record)
+    assert "hunter2" not in next(local.home.root.glob("outbox/*")).read_text()
+    run = send(local.home, record)[1]
+    assert b"hunter2" not in (local.home.root / "mlflow" / "mlflow.db").read_bytes()
+    assert run.data.tags["doctor_embeddings.specialties_inferred"] == "<11"
+    cells = {cell.strip() for cell in record.texts["samples_attrition.md"].split("|")}
+    assert "<11" in cells and not cells & set(map(str, range(1, 11)))
+
+
+def test_a_moved_home_leaves_its_old_path_alone(local, tmp_path):
+    import mlflow
+
+    first = logged(local)[0]
+    tracking.post(local.home, waiting := record_of(local))
+    moved = Home(local.home.root.rename(tmp_path / "new place"))
+    waiting.texts["late.md"] = "late"
+    send(moved, waiting)
+    sent = logged(find_result(moved, local.manifest["dataset"]))[0]
+    assert not local.home.root.exists()
+    assert sent.registered == first.registered
+    (name,) = sent.registered
+    source = tracking.connect(moved).get_model_version_download_uri(name, "1")
+    assert source.startswith(moved.root.as_uri())
+    inputs = mlflow.models.Model.load(source).get_input_schema()
+    assert inputs.required_input_names() == ["patient_id", "code"]
+    assert inputs.input_dict()["time"].type.name == "datetime"
+
+
+def test_the_logged_model_takes_dates_or_times_and_numeric_ids(local):
+    import mlflow.pyfunc
+
+    (name,) = logged(local)[0].registered
+    source = tracking.connect(local.home).get_model_version_download_uri(name, "1")
+    model, events = (
+        mlflow.pyfunc.load_model(source),
+        pd.read_csv(FORMAT_1 / "events.csv", dtype=str),
+    )
+    numbered = events.assign(patient_id=pd.factorize(events.patient_id, sort=True)[0] + 100)
+    answers = [model.predict(e) for e in (events, numbered.rename(columns={"date": "time"}))]
+    assert [list(map(list, answer.embedding)) for answer in answers[1:]] == [
+        list(map(list, answers[0].embedding))
+    ]
+
+
+def test_a_record_that_version_0_1_left_is_sent_and_a_damaged_one_is_dropped(local):
+    model = f"/gone/store/{local.manifest['steps']['model']}/model"
+    old = {"identity": "old", "experiment": "me2vec/old", "name": "old latest", "children": []}
+    old |= {"files": ["/gone/services.png"], "model": model, "register": True}
+    write_json(local.home.folder("outbox") / "1.json", old)
+    (local.home.root / "outbox" / "2.json").write_text(json.dumps(old)[:20])
+    assert tracking.deliver(local.home)["old"].registered == {"me2vec-old": "models:/me2vec-old/1"}
+    assert not any(local.home.root.glob("outbox/*"))
+
+
+def test_links_follow_the_ports_in_use(local):
+    write_json(local.home.root / "ports.json", {"dagster": 3011, "mlflow": 5011})
+    sent, run = logged(local)
+    assert sent.url.startswith("http://127.0.0.1:5011/") and "machine_learning" in sent.url
+    assert "(http://127.0.0.1:3011/runs/" in run.data.tags["mlflow.note.content"]
