@@ -31,7 +31,8 @@ while (texts.nextNode()) {
   const text = texts.currentNode, range = document.createRange();
   range.selectNodeContents(text);
   const box = range.getBoundingClientRect();
-  if (!box.width || !text.data.trim()) continue;
+  const group = text.parentElement.closest("g");
+  if (!box.width || !text.data.trim() || (group && getComputedStyle(group).display === "none")) continue;
   const frame = (text.parentElement.closest("td, th, figure") ?? document.body).getBoundingClientRect();
   if (box.left < Math.max(0, frame.left) - 1 || box.right > Math.min(width, frame.right) + 1)
     faults.push(`cut off: ${text.data}`);

@@ -71,7 +71,7 @@ def test_the_report_leads_with_what_a_user_decides_on(page):
         "Contents",
         "1. The backtest",
         "2. Calibration",
-        "It expected 158 cases, and 150 occurred",
+        "The model expected 158 cases, and 150 occurred",
         "3. The learning curve",
         "4. The data's quality",
         "From snapshot to snapshot Predicting readmission",
@@ -90,6 +90,7 @@ def test_the_report_is_offline_and_users_text_stays_text(page):
 def test_the_backtest_gives_away_no_small_count(page):
     assert "top 1% 120 43 0.358 28.7 2.8" in page.text
     assert "top 0.1% about 10 <11 top 1%" in page.text  # 7 of 12: no count and no rate
+    assert "female about 6,000 about 140 0.810 male about 6,000 <11" in page.text  # of 150 cases
     assert "0.583" not in page.text and "0.777" not in page.text
 
 
@@ -203,8 +204,7 @@ def test_the_picture_of_services_names_only_common_ones(rich):
 def test_the_picture_of_patients_leaves_out_small_groups(tmp_path):
     def cells(outliers):
         vectors = np.random.default_rng(0).normal(1, 0.001, (400, 4)).astype(np.float32)
-        vectors[:outliers, 0] += 1
-        vectors[:outliers, 1:] = 1
+        vectors[:outliers] = [2, 1, 1, 1]
         save_file({"vectors": vectors}, tmp_path / "patients.safetensors")
         return maps.patient_map(tmp_path).cells
 

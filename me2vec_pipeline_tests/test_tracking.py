@@ -143,7 +143,7 @@ def test_secrets_and_small_counts_reach_neither_the_outbox_nor_mlflow(local):
 
 
 def test_a_moved_home_leaves_its_old_path_alone(local, tmp_path):
-    import mlflow
+    import mlflow.pyfunc
 
     first = logged(local)[0]
     tracking.post(local.home, waiting := record_of(local))
@@ -156,7 +156,7 @@ def test_a_moved_home_leaves_its_old_path_alone(local, tmp_path):
     (name,) = sent.registered
     source = tracking.connect(moved).get_model_version_download_uri(name, "1")
     assert source.startswith(moved.root.as_uri())
-    inputs = mlflow.models.Model.load(source).get_input_schema()
+    inputs = mlflow.pyfunc.load_model(source).metadata.get_input_schema()
     assert inputs.required_input_names() == ["patient_id", "code"]
     assert inputs.input_dict()["time"].type.name == "datetime"
 

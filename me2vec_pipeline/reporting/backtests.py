@@ -33,23 +33,42 @@ def top_rows(score: Score, mask: bool = True) -> list[Row]:
         for row in top
     ]
     if mask:
-        rows = [_masked(row, "listed") for row in rows]
+        rows = [_masked_top(row) for row in rows]
     coarse = ("lift", "reviews for one case")
     return [{**row, **{n: f"{row[n]:.1f}" for n in coarse if row[n] is not None}} for row in rows]
 
 
-def group_rows(score: Score, table: str) -> list[Row]:
+def group_rows(score: Score) -> list[Row]:
+    """Masked together, since the groups add up to the whole."""
+    rows = [_without_few_controls(row, "people") for row in score.finding.get("groups", ())]
+    hidden = [row["people"] - row["cases"] for row in score.finding.get("groups", ())]
     return [
-        {metric_title(name): value for name, value in _masked(row, "people").items()}
-        for row in score.finding.get(table, ())
+        {metric_title(n): value for n, value in row.items()} for row in masked_rows(rows, hidden)
     ]
 
 
-def _masked(row: Row, total: str) -> Row:
+def _masked_top(row: Row) -> Row:
+    if is_small(round((row["baseline's precision"] or 0) * row["listed"])):
+        row = {**row, "baseline's precision": None}
+    return masked_rows([_without_few_controls(row, "listed")])[0]
+
+
+def _without_few_controls(row: Row, total: str) -> Row:
     """Few people without the outcome are a small cell too."""
-    if is_small(row[total] - row["cases"]):
-        row = {**row, "cases": None, **{n: None for n, v in row.items() if isinstance(v, float)}}
-    return masked_rows([row])[0]
+    if is_small(row[total] - row["cases"]) and not is_small(row["cases"]):
+        return {**row, "cases": None, **{n: None for n, v in row.items() if isinstance(v, float)}}
+    return row
+
+
+def backtest_sentence(score: Score) -> str:
+    """For the report's opening: the verdict, and the shortest list whose figures may be shown."""
+    for row in top_rows(score):
+        if row["precision"] is not None and row["lift"] is not None and row["cases"]:
+            return (
+                f"{score.sentence} In the {row['highest risks']} of the list, {row['precision']:.0%} "
+                f"had the outcome, which is {row['lift']} times the overall rate."
+            )
+    return score.sentence
 
 
 def expectation(score: Score, mask: bool = True) -> str:
@@ -57,7 +76,7 @@ def expectation(score: Score, mask: bool = True) -> str:
     said = []
     if "observed_cases" in metrics:
         said.append(
-            f"It expected {metrics['expected_cases']:,.0f} cases, and "
+            f"The model expected {metrics['expected_cases']:,.0f} cases, and "
             f"{metrics['observed_cases']:,.0f} occurred."
         )
     if "calibration_slope" in metrics:
@@ -77,7 +96,7 @@ def backtest_blocks(found: Sequence[Score]) -> list[Block]:
         if added := with_interval(score.metrics, "vectors_added_auroc", "+"):
             said += f" The vectors change its AUROC by {added}."
         blocks += [said, Table("Among the highest risks", top_rows(score))]
-        if groups := group_rows(score, "groups"):
+        if groups := group_rows(score):
             blocks.append(Table("By sex and age", groups))
         blocks.append(Folded("Every metric of this backtest", [Table("", score.metric_rows())]))
     if any(score.value is not None for score in found):

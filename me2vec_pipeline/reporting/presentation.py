@@ -82,7 +82,7 @@ def check(name: str, summary: Summary) -> Metadata:
         shown[f"{prefix}verdict"] = score.verdict
         if name == BACKTEST and score.value is not None:
             shown[f"{prefix}highest_risks"] = Markdown(as_markdown(top_rows(score)))
-            shown[f"{prefix}by_sex_and_age"] = Markdown(as_markdown(group_rows(score, "groups")))
+            shown[f"{prefix}by_sex_and_age"] = Markdown(as_markdown(group_rows(score)))
     shown["status"] = summary["status"]
     if scored := [score for score in found if score.metrics]:
         shown["summary"] = Markdown(checks_table({name: summary}))

@@ -5,7 +5,11 @@ from typing import Any
 from me2vec_pipeline.config import flatten, resolve
 from me2vec_pipeline.config.secrets import redact
 from me2vec_pipeline.reporting import comparison, maps
-from me2vec_pipeline.reporting.backtests import backtest_blocks, calibration_blocks
+from me2vec_pipeline.reporting.backtests import (
+    backtest_blocks,
+    backtest_sentence,
+    calibration_blocks,
+)
 from me2vec_pipeline.reporting.charts import COLOURS, Axis, DotChart, Estimate, Line, LineChart
 from me2vec_pipeline.reporting.masking import flow, flows, masked_counts, masked_rows
 from me2vec_pipeline.reporting.page import (
@@ -44,7 +48,7 @@ def report_page(result: Result) -> str:
     backtests = [score for score in found if score.check == BACKTEST]
     checks = [score for score in found if score.check != BACKTEST]
     standings = comparison.standings(manifest["methods"]) if compared else []
-    points = [score.sentence for score in backtests]
+    points = [backtest_sentence(s) for s in backtests if s.status != "not applicable"]
     points += [one.sentence for one in standings] or [
         score.sentence for score in checks if score.status != "not applicable"
     ]

@@ -75,7 +75,8 @@ class Score:
 
     @property
     def sentence(self) -> str:
-        return f"{sentence(self.title)} {self.outcome}"
+        said = sentence(f"{self.title}: {self.verdict}")
+        return said if self.value is None else f"{said} The score is {self.figures}."
 
     def row(self, rival: str = "baseline") -> Row:
         """With both intervals that a verdict uses: against chance, and against the baseline."""

@@ -25,7 +25,7 @@ _CHECKS_OF_A_TASK = {
     "node_classification": "predicting {}",
     "unseen": "predicting {} for unseen people",
     "sequence": "starting an LSTM that predicts {}",
-    "backtest": "the ranked list for {}, in its backtest",
+    "backtest": "the backtest of the ranked list for {}",
     "risk_drift": "drift of the list for {}",
 }
 
@@ -66,5 +66,5 @@ def listing(items: Sequence[str]) -> str:
 
 def counted(count: int | str, noun: str) -> str:
     """`count` may be masked."""
-    number = f"{count:,}" if isinstance(count, int) else count
+    number = f"{count:,}" if isinstance(count, int) else count.replace("<", "fewer than ")
     return f"{number} {noun}{'' if count == 1 else 's'}"
