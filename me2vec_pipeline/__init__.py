@@ -4,16 +4,18 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from me2vec_pipeline.defs.factory import build_definitions
     from me2vec_pipeline.errors import UserError
     from me2vec_pipeline.inference.api import ME2Vec, PatientIndex
     from me2vec_pipeline.inference.vectorizer import PatientVectorizer
 
-__all__ = ["ME2Vec", "PatientIndex", "PatientVectorizer", "UserError"]
+__all__ = ["ME2Vec", "PatientIndex", "PatientVectorizer", "UserError", "build_definitions"]
 _MODULES = {
     "ME2Vec": "inference.api",
     "PatientIndex": "inference.api",
     "PatientVectorizer": "inference.vectorizer",
     "UserError": "errors",
+    "build_definitions": "defs.factory",
 }
 
 

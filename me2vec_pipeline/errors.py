@@ -25,8 +25,16 @@ class NotApplicable(Exception):
     """The source lacks what a check or an experiment needs."""
 
 
+EXPECTED = (UserError, OSError, MemoryError)  # shown as one message, without a traceback
+
+
 def describe(error: Exception) -> str:
     if isinstance(error, OSError):
         where = f" ({error.filename})" if error.filename else ""
         return f"A file could not be read or written: {error.strerror or error}{where}."
+    if isinstance(error, MemoryError):
+        return (
+            "The machine ran out of memory. Close other programs or runs, lower "
+            "reading.memory_limit_gb, or use fewer dimensions. Finished steps are kept."
+        )
     return str(error)

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from me2vec_pipeline.cli import inputs, lookups, outputs, running
-from me2vec_pipeline.errors import UnknownId, UserError, describe
+from me2vec_pipeline.errors import EXPECTED, UnknownId, describe
 
 
 class _Commands(click.Group):
@@ -17,11 +17,13 @@ class _Commands(click.Group):
             return super().invoke(ctx)
         except BrokenPipeError:
             raise
-        except (UserError, OSError) as error:
+        except EXPECTED as error:
             if isinstance(error, UnknownId) and error.kind == "patient" and error.suggestions:
                 # An answer, so it goes where answers go; error streams end up in logs.
                 click.echo(f"Did you mean {' or '.join(error.suggestions)}?")
-            raise click.ClickException(describe(error)) from None
+            from me2vec_pipeline.config.secrets import redact
+
+            raise click.ClickException(redact(describe(error))) from None
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)

@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from me2vec_pipeline.source_types import SOURCES
+
 if TYPE_CHECKING:
     from me2vec_pipeline.storage.results import Result
 
 Decorator = Callable[[Any], Any]
-SOURCES = ("synthetic", "eicu", "claims", "synpuf", "omop", "meds")
 PATH = click.Path(path_type=Path)
 
 
@@ -39,10 +40,15 @@ home = click.option(
 )
 source = together(
     click.option(
-        "--source", type=click.Choice(SOURCES, case_sensitive=False), help="The kind of records."
+        "--source",
+        type=click.Choice(list(SOURCES), case_sensitive=False),
+        help="The kind of records.",
     ),
     click.option(
-        "--input", "location", metavar="PATH", help="Their file, folder, glob or database."
+        "--input",
+        "location",
+        metavar="PATH",
+        help="Their file, folder, glob, database URL or s3:// path.",
     ),
     click.option("--config", type=PATH, help="A TOML file of settings."),
     click.option(
@@ -65,12 +71,18 @@ result = together(
 
 
 def chosen_result(
-    home: Path | None, dataset: str | None, as_of: date | None, kind: Any = "results"
+    home: Path | None, dataset: str | None, as_of: date | None, needing: str | None = None
 ) -> "Result":
+    """A run without checks leaves the samples' steps for later. `needing` has one of them made."""
     from me2vec_pipeline.storage.home import Home
     from me2vec_pipeline.storage.results import find_result
 
-    return find_result(Home.locate(home), dataset, as_of, kind)
+    result = find_result(Home.locate(home), dataset, as_of)
+    if needing is None or not result.awaits(needing):
+        return result
+    from me2vec_pipeline.defs.launch import complete
+
+    return complete(result, needing)
 
 
 def chosen_values(

@@ -21,7 +21,7 @@ from me2vec_pipeline.errors import UserError
 @options.result
 def export(out: Path, formats: tuple[str, ...], **which: Any) -> None:
     """Write a result's vectors, events, samples, metrics and model."""
-    result = options.chosen_result(**which)
+    result = options.chosen_result(**which, needing="sample_model")
 
     from me2vec_pipeline.reporting.export import export
 
@@ -33,13 +33,12 @@ def export(out: Path, formats: tuple[str, ...], **which: Any) -> None:
 @click.option("--out", type=options.PATH, required=True, help="The HTML file to write.")
 @options.result
 def report(out: Path, **which: Any) -> None:
-    """Write the latest comparison, or else run, as one offline page."""
+    """Write the most recent run or comparison as one offline page."""
     from me2vec_pipeline.reporting.report import report_page
+    from me2vec_pipeline.storage.home import Home
+    from me2vec_pipeline.storage.results import find_for_report
 
-    try:
-        result = options.chosen_result(**which, kind="comparisons")
-    except UserError:
-        result = options.chosen_result(**which)
+    result = find_for_report(Home.locate(which["home"]), which["dataset"], which["as_of"])
     page = report_page(result)
     out.parent.mkdir(parents=True, exist_ok=True)
     out.write_text(page, encoding="utf-8")

@@ -1,5 +1,6 @@
 """The commands that run the pipeline or serve it."""
 
+import json
 from collections.abc import Iterator
 from datetime import date
 from pathlib import Path
@@ -11,41 +12,67 @@ from me2vec_pipeline.cli import options
 from me2vec_pipeline.errors import NotEnoughData, UserError
 
 if TYPE_CHECKING:
-    from me2vec_pipeline.defs.launch import Launcher
+    from me2vec_pipeline.defs.dataset import Dataset
+    from me2vec_pipeline.defs.launch import Finished
 
+_PORT = click.IntRange(1, 65535)
 as_of_option = options.date_option("--as-of", help="Use only what was known by this date.")
-no_checks = click.option("--no-checks", is_flag=True, help="Skip the evaluation checks.")
+no_checks = click.option(
+    "--no-checks",
+    is_flag=True,
+    help="Skip the evaluation checks, and leave the risk models until they are needed.",
+)
 
 
-def _launchers(home: Path | None, **chosen: Any) -> Iterator["Launcher"]:
-    """One for each chosen dataset, which is recorded in the home once its work has succeeded."""
+def _datasets(home: Path | None, **chosen: Any) -> Iterator["Dataset"]:
+    """Each chosen dataset, which is recorded in the home once its work has succeeded."""
     from me2vec_pipeline.config import resolve
     from me2vec_pipeline.storage.home import Home
-    from me2vec_pipeline.tracking import start_courier
 
     located = Home.locate(home)
-    datasets = options.chosen_values(**chosen, recorded=located.datasets())
-    for values in datasets.values():
-        resolve(values)  # a mistyped setting stops everything at once
-    start_courier(located.create())
-
-    from me2vec_pipeline.defs.launch import Launcher
-    from me2vec_pipeline.defs.resource import Dataset
+    recorded = located.datasets()
+    datasets = options.chosen_values(**chosen, recorded=recorded)
+    settings = {name: resolve(values) for name, values in datasets.items()}  # refused at once
+    located.create()
+    from me2vec_pipeline.defs.dataset import Dataset
 
     for name, values in datasets.items():
-        yield Launcher(Dataset(located, name, values))
+        yield Dataset(located, name, values)
+        if settings[name].is_negative_control:
+            click.echo(
+                f"This was a negative control. The settings and results of {name} stay as they were."
+            )
+            continue
+        if name in recorded and (changes := _changes(recorded[name], values)):
+            click.echo(f"This run changed the recorded settings of {name}: {changes}.")
         located.record_dataset(name, values)
 
 
-def _run_snapshot(launcher: "Launcher", job: str, as_of: date | None) -> tuple[str, dict[str, str]]:
-    from me2vec_pipeline.pipeline.publishing import too_small
+def _changes(before: dict[str, Any], after: dict[str, Any]) -> str:
+    from me2vec_pipeline.config import flatten, resolve
+
+    then, now = (flatten(resolve(values).model_dump(mode="json")) for values in (before, after))
+    return "; ".join(
+        f"{name} from {_shown(then.get(name))} to {_shown(now.get(name))}"
+        for name in then | now
+        if then.get(name) != now.get(name)
+    )
+
+
+def _shown(value: object) -> str:
+    return "unset" if value is None or value == [] else json.dumps(value)
+
+
+def _run_snapshot(dataset: "Dataset", job: str, as_of: date | None) -> "Finished":
+    from me2vec_pipeline.defs.factory import job_alone
+    from me2vec_pipeline.defs.launch import launch
+    from me2vec_pipeline.defs.resources import ASKED_TAG
     from me2vec_pipeline.storage.results import LATEST
 
-    partition = str(as_of or LATEST)
-    tags = launcher.run(job, partition)
-    if as_of and (reason := too_small(launcher.dataset.snapshot(partition))):
-        raise NotEnoughData(reason)
-    return partition, tags
+    finished = launch(dataset, job_alone(dataset, job), str(as_of or LATEST), {ASKED_TAG: "true"})
+    if finished.too_little_data:
+        raise NotEnoughData(finished.too_little_data)
+    return finished
 
 
 @click.command()
@@ -54,13 +81,15 @@ def _run_snapshot(launcher: "Launcher", job: str, as_of: date | None) -> tuple[s
 @no_checks
 def run(as_of: date | None, no_checks: bool, **chosen: Any) -> None:
     """Build, check and log the vectors. Without options, on built-in synthetic claims."""
-    from me2vec_pipeline.reporting.summary import run_summary
-    from me2vec_pipeline.storage.results import find_result
+    for dataset in _datasets(**chosen):
+        from me2vec_pipeline.defs.publishing import published
+        from me2vec_pipeline.reporting.summary import run_summary
+        from me2vec_pipeline.storage.results import LATEST
 
-    for launcher in _launchers(**chosen):
-        _, tags = _run_snapshot(launcher, "unchecked" if no_checks else "main", as_of)
-        result = find_result(launcher.dataset.home, launcher.dataset.name, as_of)
-        click.echo(run_summary(result, tags.get("mlflow/url"), chosen["home"]))
+        done = _run_snapshot(dataset, "unchecked" if no_checks else "main", as_of)
+        result = published(dataset.snapshot(str(as_of or LATEST)))
+        assert result
+        click.echo(run_summary(result, done.mlflow_url, chosen["home"], done.registered))
 
 
 @click.command()
@@ -72,10 +101,10 @@ def compare(as_of: date | None, no_checks: bool, **chosen: Any) -> None:
     from me2vec_pipeline.reporting.summary import comparison_summary
     from me2vec_pipeline.storage.results import find_result
 
-    for launcher in _launchers(**chosen):
-        _, tags = _run_snapshot(launcher, "compare", as_of)
-        result = find_result(launcher.dataset.home, launcher.dataset.name, as_of, "comparisons")
-        click.echo(comparison_summary(result, tags.get("mlflow/url"), chosen["home"]))
+    for dataset in _datasets(**chosen):
+        done = _run_snapshot(dataset, "compare", as_of)
+        result = find_result(dataset.home, dataset.name, as_of, "comparisons")
+        click.echo(comparison_summary(result, done.mlflow_url, chosen["home"]))
 
 
 @click.command()
@@ -85,45 +114,21 @@ def compare(as_of: date | None, no_checks: bool, **chosen: Any) -> None:
 @no_checks
 def backfill(first: date, last: date, no_checks: bool, **chosen: Any) -> None:
     """Make the missing or stale snapshots of a range of dates."""
-    from me2vec_pipeline.pipeline.publishing import due_partitions, too_small
-
     if first > last:
         raise UserError("--from lies after --to.")
-    for launcher in _launchers(**chosen):
-        snapshot = launcher.dataset.snapshot()
-        if not snapshot.records_if_read():
-            launcher.run("records", None)
-        periods = [end for end in snapshot.complete_periods if first <= end <= last]
-        if not periods:
-            known = snapshot.records.summary
-            raise UserError(
-                f"No complete period ends between {first} and {last}. The records run from "
-                f"{known['first_known']} to {known['last_known']}."
-            )
-        due = due_partitions(snapshot, first, last, with_checks=not no_checks)
-        click.echo(
-            f"{snapshot.dataset}: {len(due)} of {len(periods)} snapshots are missing or stale."
-        )
-        for partition in due:
-            launcher.run("unchecked" if no_checks else "main", partition)
-            reason = too_small(snapshot.at(partition))
-            click.echo(f"{partition}: {f'too little data. {reason}' if reason else 'done'}")
+    for dataset in _datasets(**chosen):
+        from me2vec_pipeline.defs.backfill import backfill
+
+        for line in backfill(dataset, "unchecked" if no_checks else "main", first, last):
+            click.echo(line)
 
 
 @click.command()
-@click.option(
-    "--port", default=3000, type=click.IntRange(1, 65535), show_default=True, help="Dagster's port."
-)
-@click.option(
-    "--mlflow-port",
-    default=5000,
-    type=click.IntRange(1, 65535),
-    show_default=True,
-    help="MLflow's port.",
-)
+@click.option("--port", type=_PORT, help="Dagster's port. Default: 3000, or a free one.")
+@click.option("--mlflow-port", type=_PORT, help="MLflow's port. Default: 5000, or a free one.")
 @click.option("--config", type=options.PATH, help="A TOML file with more datasets to load.")
 @options.home
-def ui(port: int, mlflow_port: int, config: Path | None, home: Path | None) -> None:
+def ui(port: int | None, mlflow_port: int | None, config: Path | None, home: Path | None) -> None:
     """Serve Dagster and MLflow on this machine only."""
     from me2vec_pipeline.defs.servers import serve
     from me2vec_pipeline.storage.home import Home
@@ -142,10 +147,10 @@ def ui(port: int, mlflow_port: int, config: Path | None, home: Path | None) -> N
 @options.home
 def prune(keep: int | None, spare_hours: float, dry_run: bool, home: Path | None) -> None:
     """Remove old snapshots, and outputs that no result needs."""
-    from me2vec_pipeline.storage import results
+    from me2vec_pipeline.storage import pruning
     from me2vec_pipeline.storage.home import Home
 
-    snapshots, size = results.prune(Home.locate(home), keep, spare_hours, dry_run)
+    snapshots, size = pruning.prune(Home.locate(home), keep, spare_hours, dry_run)
     click.echo(
         f"{'Would remove' if dry_run else 'Removed'} {snapshots} snapshots and {size / 1e6:,.1f} MB."
     )

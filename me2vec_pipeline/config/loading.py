@@ -12,6 +12,7 @@ from pydantic import ValidationError
 from me2vec_pipeline.config.claims import CLAIMS_COLUMNS
 from me2vec_pipeline.config.model import ModelSettings
 from me2vec_pipeline.config.presets import PAPER_MODEL, preset_layers
+from me2vec_pipeline.config.secrets import is_url, redact, withhold
 from me2vec_pipeline.config.settings import Settings
 from me2vec_pipeline.errors import UserError
 
@@ -69,7 +70,7 @@ def parse_assignments(assignments: Iterable[str]) -> Values:
     for assignment in assignments:
         key, equals, text = (part.strip() for part in assignment.partition("="))
         if not equals or not key:
-            raise UserError(f"--set takes key=value, not '{assignment}'.")
+            raise UserError(f"--set takes key=value, not '{redact(assignment)}'.")
         value: Any = text
         if text.startswith(("[{", "{")):
             value = _parse_toml(f"value = {text}", f"--set {key}")["value"]
@@ -103,11 +104,17 @@ def check_dataset_name(name: str) -> str:
 
 
 def anchor_paths(values: Values, folder: Path) -> Values:
-    """Make the paths among `values` absolute, so that they hold from any working directory."""
+    """Make the paths among `values` absolute, so that they hold from any working directory, and
+    take the secrets out of URLs."""
     anchored = merge(values)
     for section, key in ((anchored, "input"), (anchored.get("labels"), "file")):
         if isinstance(section, dict) and isinstance(section.get(key), str):
-            section[key] = str((folder / Path(section[key]).expanduser()).resolve())
+            given = section[key]
+            section[key] = (
+                withhold(given)
+                if is_url(given)
+                else str((folder / Path(given).expanduser()).resolve())
+            )
     return anchored
 
 

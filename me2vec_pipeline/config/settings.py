@@ -16,9 +16,11 @@ from me2vec_pipeline.config.cohorts import (
 from me2vec_pipeline.config.evaluation import CompareSettings, EvaluationSettings
 from me2vec_pipeline.config.model import ModelSettings
 from me2vec_pipeline.config.reading import ReadingSettings
+from me2vec_pipeline.config.risk import RiskSettings
 from me2vec_pipeline.config.synthetic import SyntheticSettings
+from me2vec_pipeline.source_types import SOURCES
 
-SourceName = Literal["synthetic", "eicu", "claims", "synpuf", "omop", "meds"]
+SourceName = Literal[tuple(SOURCES)]  # type: ignore[valid-type]
 Preset = Literal["default", "paper"]
 
 
@@ -26,7 +28,7 @@ class Settings(ModelSettings):
     source: SourceName = "synthetic"
     """The kind of records."""
     input: str | None = None
-    """Their file, folder, glob or DuckDB database."""
+    """Their file, folder, glob, DuckDB file, database URL or `s3://` path."""
     preset: Preset = "default"
     """The values that all other settings start from."""
     period: Literal["month", "quarter", "year"] = "quarter"
@@ -47,14 +49,20 @@ class Settings(ModelSettings):
     cohort: CohortSettings = CohortSettings()
     readmission: ReadmissionSettings = ReadmissionSettings()
     study: StudySettings = StudySettings()
+    risk: RiskSettings = RiskSettings()
     labels: LabelSettings = LabelSettings()
     evaluation: EvaluationSettings = EvaluationSettings()
     compare: CompareSettings = CompareSettings()
 
+    @property
+    def is_negative_control(self) -> bool:
+        return self.evaluation.shuffle_labels
+
     @model_validator(mode="after")
     def _parts_fit_together(self) -> Self:
         if self.source == "synthetic" and self.input:
-            raise ValueError("an input needs a source: eicu, claims, synpuf, omop or meds")
+            named = ", ".join(name for name in SOURCES if name != "synthetic")
+            raise ValueError(f"an input needs a source, one of {named}")
         if self.source != "synthetic" and not self.input:
             raise ValueError(f"the {self.source} source needs an input (--input PATH)")
         if self.study.name in (*BUILT_IN_TASKS, self.labels.task):

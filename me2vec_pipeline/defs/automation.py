@@ -1,17 +1,25 @@
-"""Schedules and sensors: which snapshots to make, and when."""
+"""Schedules and sensors: which snapshots to make, and when.
 
-from collections.abc import Callable, Iterable
+Neither remakes a snapshot unless the records that it can see have changed, and it then keeps the
+settings that it was made with. `me2vec backfill` brings snapshots to new settings or code.
+"""
+
+import json
+import os
+from collections.abc import Iterator
 from typing import Any
 
 import dagster as dg
 
+from me2vec_pipeline.config.secrets import redact
+from me2vec_pipeline.defs import staleness
+from me2vec_pipeline.defs.dataset import Dataset
 from me2vec_pipeline.defs.instance import tidy_up
-from me2vec_pipeline.defs.resource import Dataset
-from me2vec_pipeline.errors import UserError
-from me2vec_pipeline.pipeline import publishing
-from me2vec_pipeline.pipeline.snapshot import Snapshot
+from me2vec_pipeline.defs.resources import PARTITION_TAG, REFRESH_TAG
+from me2vec_pipeline.defs.snapshot import Snapshot
+from me2vec_pipeline.errors import EXPECTED, describe
 from me2vec_pipeline.storage.results import LATEST
-from me2vec_pipeline.storage.store import digest
+from me2vec_pipeline.storage.store import Summary, digest
 
 _UNFINISHED = [
     dg.DagsterRunStatus.QUEUED,
@@ -23,58 +31,99 @@ SENSOR_SECONDS = 30
 Requests = list[dg.RunRequest] | dg.SkipReason
 
 
-def _requests(
-    dataset: Dataset,
-    instance: dg.DagsterInstance,
-    choose: Callable[[Snapshot], Iterable[str]],
-) -> Requests:
-    """Runs for the chosen partitions. Input that is new must first be read, by a run on all data.
+def _due(dataset: Dataset, with_missing: bool) -> dict[str, str]:
+    """The partitions to make, each with a mark of what makes it due."""
+    from me2vec_pipeline.defs.inputs import input_state, label_fingerprint
 
-    A sensor's run key holds for good, so it repeats no failed run until the input or the settings
-    change. A schedule's holds for one tick.
-    """
-    snapshot = dataset.snapshot()
-    try:
-        if snapshot.records_if_read():
-            due = {key: publishing.state(snapshot.at(key)) for key in choose(snapshot)}
-        else:
-            due = {LATEST: digest(snapshot.input_state(), dataset.values)}
-    except (UserError, OSError) as reason:
-        return dg.SkipReason(str(reason))
+    own, outcomes = dataset.snapshot(), staleness.last_outcomes(dataset.snapshot())
+    looks: dict[str, tuple[object, Summary | None]] = {}
+
+    def look(snapshot: Snapshot) -> tuple[object, Summary | None]:
+        if (reading := staleness.way_of_reading(snapshot)) not in looks:
+            looks[reading] = staleness.look_at_input(snapshot)
+        return looks[reading]
+
+    wanted = dict(outcomes) if outcomes else {LATEST: None}
+    if with_missing:
+        records, first = look(own)[1], own.settings.first_snapshot
+        ends = (
+            [str(e) for e in own.complete_periods(records) if e >= (first or e)]
+            if records
+            else [LATEST]
+        )
+        wanted = {key: outcomes.get(key) for key in ends}
+    due, unread = {}, {}
+    for partition, outcome in wanted.items():
+        snapshot = staleness.as_last_made(own.at(partition), outcome)
+        fingerprint, records = look(snapshot)
+        labels, made = label_fingerprint(snapshot), (outcome or {}).get("finished_at")
+        if outcome and (fingerprint, labels) == (outcome.get("input", 0), outcome.get("labels")):
+            continue
+        if records is None:  # one run reads it, and then the others can be judged
+            reading = staleness.way_of_reading(snapshot)
+            is_own = LATEST not in outcomes and reading == staleness.way_of_reading(own)
+            mark = digest(input_state(snapshot.settings), labels, made)
+            unread[reading] = (LATEST if is_own else partition, mark)
+        elif not outcome or staleness.data_changed(snapshot, outcome, records):
+            due[partition] = digest(staleness.visible_data(snapshot, records), labels, made)
+    return due | dict(unread.values())
+
+
+def _requests(
+    dataset: Dataset, instance: dg.DagsterInstance, due: dict[str, str]
+) -> Iterator[dg.RunRequest]:
     running = instance.get_runs(
         dg.RunsFilter(job_name=dataset.job_name("main"), statuses=_UNFINISHED)
     )
-    keys = [key for key in due if key not in {run.tags.get("dagster/partition") for run in running}]
+    keys = [key for key in due if key not in {run.tags.get(PARTITION_TAG) for run in running}]
     dataset.add_partitions(instance, keys)
-    requests = [dg.RunRequest(f"{key}-{due[key]}", partition_key=key) for key in keys]
-    return requests or dg.SkipReason("Every snapshot is current, or is being made.")
+    return (dg.RunRequest(partition_key=key, tags={REFRESH_TAG: "true"}) for key in keys)
 
 
-def schedule(dataset: Dataset, job: Any) -> dg.ScheduleDefinition:
+_NOTHING_TO_DO = dg.SkipReason("Every snapshot is current, or is being made.")
+
+
+def schedule(dataset: Dataset) -> dg.ScheduleDefinition:
     @dg.schedule(
         name=f"{dataset.name}_schedule",
-        job=job,
+        job_name=dataset.job_name("main"),
         cron_schedule="0 * * * *",
-        description="Requests the snapshot of every complete period that is missing or stale.",
+        description="Makes the snapshot of each complete period that is missing, or whose records changed.",
     )
     def snapshots(context: dg.ScheduleEvaluationContext) -> Requests:
-        first = dataset.settings.first_snapshot
-        return _requests(
-            dataset, context.instance, lambda s: publishing.due_partitions(s, first, None)
-        )
+        try:
+            due = _due(dataset, with_missing=True)
+        except EXPECTED as error:
+            return dg.SkipReason(redact(describe(error)))
+        requests = _requests(dataset, context.instance, due)
+        # Dagster tells the runs of one tick apart by their keys.
+        return [r.with_replaced_attrs(run_key=r.partition_key) for r in requests] or _NOTHING_TO_DO
 
     return snapshots
 
 
-def input_sensor(dataset: Dataset, job: Any) -> dg.SensorDefinition:
+def input_sensor(dataset: Dataset) -> dg.SensorDefinition:
     @dg.sensor(
         name=f"{dataset.name}_input_changed",
-        job=job,
-        minimum_interval_seconds=SENSOR_SECONDS,
-        description="Reads new or changed input files, then refreshes the snapshots that they affect.",
+        job_name=dataset.job_name("main"),
+        minimum_interval_seconds=int(os.environ.get("ME2VEC_SENSOR_SECONDS", SENSOR_SECONDS)),
+        description="Reads new, changed or withdrawn input, and refreshes the snapshots that it affects.",
     )
     def input_changed(context: dg.SensorEvaluationContext) -> Requests:
-        return _requests(dataset, context.instance, publishing.stale_partitions)
+        try:
+            due = _due(dataset, with_missing=False)
+        except EXPECTED as error:
+            return dg.SkipReason(redact(describe(error)))
+        # The cursor keeps a failed run from being repeated until something changes. A run key would
+        # hold for good, also when a file goes and the input is again what it once was.
+        tried: dict[str, Any] = json.loads(context.cursor or "{}")
+        tried = {key: mark for key, mark in tried.items() if due.get(key) == mark}
+        fresh = {key: mark for key, mark in due.items() if key not in tried}
+        requests = list(_requests(dataset, context.instance, fresh))
+        context.update_cursor(
+            json.dumps(tried | {r.partition_key: due[str(r.partition_key)] for r in requests})
+        )
+        return requests or _NOTHING_TO_DO
 
     return input_changed
 

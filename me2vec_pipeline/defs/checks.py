@@ -1,114 +1,113 @@
-"""The asset checks. A broken contract stops the run; weak vectors only warn."""
+"""The asset checks. A broken contract stops the run, and weak vectors only warn."""
 
-from collections.abc import Callable
+import logging
+from collections.abc import Iterator
 from typing import Any
 
 import dagster as dg
 
-from me2vec_pipeline.defs.resource import Dataset, Session
-from me2vec_pipeline.errors import NotEnoughData
-from me2vec_pipeline.evaluation.verdicts import Finding, summarize
-from me2vec_pipeline.pipeline import checks
-from me2vec_pipeline.pipeline.snapshot import Snapshot, broken_rules
-from me2vec_pipeline.reporting.tables import as_markdown, check_rows, verdict
+from me2vec_pipeline.defs import publishing
+from me2vec_pipeline.defs.assets import as_metadata, asset_ins, fitting_inputs, run_of, track
+from me2vec_pipeline.defs.dataset import Dataset
+from me2vec_pipeline.defs.instance import POOL
+from me2vec_pipeline.defs.io_manager import OURS
+from me2vec_pipeline.defs.snapshot import broken_rules
+from me2vec_pipeline.defs.step import Step
+from me2vec_pipeline.errors import UserError
+from me2vec_pipeline.reporting import presentation
 
-Judge = Callable[[Session, Snapshot], dg.AssetCheckResult]
-
-EVALUATIONS = {
-    "specialty": ("doctor_embeddings", "Accuracy on held-out doctors, beside TF-IDF."),
-    "node_classification": ("patient_embeddings", "AUROC and F1 of each outcome, beside TF-IDF."),
-    "link_prediction": (
-        "patient_embeddings",
-        "AUROC of hidden patient-doctor edges, beside popularity.",
-    ),
-    "readmission": ("patient_embeddings", "AUROC and PR-AUC of readmission, beside TF-IDF."),
-}
+_SCORED = ("passed", "warning")
+# Dagster warns, once for each later step, of a check that gave no result. Ours do so on purpose.
+logging.getLogger("dagster._core.execution.plan.active").addFilter(
+    lambda record: "emitted no result" not in record.getMessage()
+)
 
 
-def define_check(
-    dataset: Dataset, asset: str, name: str, description: str, judge: Judge
-) -> dg.AssetChecksDefinition:
-    # Blocking makes later assets wait for a check. Only the severity ERROR makes them stop.
-    @dg.asset_check(
-        asset=dataset.key(asset),
-        name=name,
-        description=description,
+def contract_check(dataset: Dataset, step: Step) -> dg.AssetChecksDefinition:
+    spec = dg.AssetCheckSpec(
+        "contract",
+        asset=dataset.key(step.name),
+        description="Types, required values, keys and references.",
         blocking=True,
-        partitions_def=None if asset == "records" else dataset.partitions,
+        partitions_def=dataset.partitions if step.partitioned else None,
+    )
+
+    @dg.multi_asset_check(
+        name=f"{dataset.name}__{step.name}_contract",
+        specs=[spec],
+        ins=asset_ins(dataset, [step.name]),
+        op_tags=OURS,
         required_resource_keys={dataset.resource_key},
     )
-    def check(context: dg.AssetCheckExecutionContext) -> dg.AssetCheckResult:
-        session: Session = getattr(context.resources, dataset.resource_key)
-        with session.working() as snapshot:
-            try:
-                return judge(session, snapshot)
-            except NotEnoughData as reason:
-                return reported(
-                    name, summarize(name, [Finding(name, "too little data", str(reason))]), session
-                )
+    def check(context: dg.AssetCheckExecutionContext, **loaded: Any) -> Iterator[Any]:
+        run = run_of(context, dataset)
+        with run.step(step.name):
+            if not (output := loaded[step.name]):
+                raise UserError(f"'{step.name}' is missing or damaged. Materialize it first.")
+        problem = (
+            broken := broken_rules(output.summary)
+        ) and f"The data breaks its contract. {broken}"
+        if problem:
+            run.record.fail(step.name, problem)
+        yield dg.AssetCheckResult(
+            passed=not problem,
+            description=problem or None,
+            metadata=as_metadata(presentation.contract(output.summary)),
+        )
 
     return check
 
 
-def reported(
-    name: str, summary: dict[str, Any], session: Session, rival: str = "baseline"
-) -> dg.AssetCheckResult:
-    session.record.metrics |= summary["metrics"]
-    session.record.tags[f"check.{name}"] = summary["status"]
-    table = dg.MetadataValue.md(as_markdown(check_rows({name: summary}, rival)))
-    return dg.AssetCheckResult(
-        passed=summary["status"] in ("passed", "not applicable"),
-        severity=dg.AssetCheckSeverity.WARN,
-        description="; ".join(
-            f"{finding['task']}: {verdict(finding)}" for finding in summary["findings"]
-        ),
-        metadata={"status": summary["status"], "summary": table, **summary["metrics"]},
-    )
-
-
-def main_checks(dataset: Dataset) -> list[dg.AssetChecksDefinition]:
-    def contract(asset: str) -> Judge:
-        def judge(session: Session, snapshot: Snapshot) -> dg.AssetCheckResult:
-            output = getattr(snapshot, asset)
-            rules = [
-                {"rule": rule, "rows that break it": rows}
-                for rule, rows in output.summary["contract"].items()
-            ]
-            if broken := broken_rules(output):
-                session.record.status = "FAILED"
-            return dg.AssetCheckResult(
-                passed=not broken,
-                description=f"The data breaks its contract. {broken}" if broken else None,
-                metadata={"rules": dg.MetadataValue.md(as_markdown(rules))},
-            )
-
-        return judge
-
-    def evaluation(name: str) -> Judge:
-        return lambda session, snapshot: reported(
-            name, checks.run_check(snapshot, name).summary, session
+def step_checks(dataset: Dataset, step: Step) -> dg.AssetChecksDefinition:
+    assert step.checks_on
+    asset = dataset.key(step.checks_on)
+    # Blocking makes later assets wait for a check. Only the severity ERROR makes them stop.
+    specs = [
+        dg.AssetCheckSpec(
+            name,
+            asset=asset,
+            additional_deps=[dataset.key(up) for up in step.upstream if up != step.checks_on],
+            description=text,
+            blocking=True,
+            partitions_def=dataset.partitions,
         )
-
-    return [
-        *(
-            define_check(
-                dataset,
-                asset,
-                "contract",
-                "Types, required values, keys and references.",
-                contract(asset),
-            )
-            for asset in ("records", "samples")
-        ),
-        *(
-            define_check(dataset, asset, name, text, evaluation(name))
-            for name, (asset, text) in EVALUATIONS.items()
-        ),
-        define_check(
-            dataset,
-            "aligned_embeddings",
-            "drift",
-            "The services that moved since the anchor snapshot.",
-            lambda session, snapshot: reported("drift", checks.drift(snapshot), session),
-        ),
+        for name, text in step.check_descriptions.items()
     ]
+
+    @dg.multi_asset_check(
+        name=f"{dataset.name}__check_{step.name}",
+        specs=specs,
+        ins=asset_ins(dataset, step.upstream),
+        can_subset=True,  # so a check that scored nothing is skipped, and neither passes nor fails
+        op_tags=OURS,
+        required_resource_keys={dataset.resource_key},
+        pool=POOL,
+    )
+    def checks(context: dg.AssetCheckExecutionContext, **loaded: Any) -> Iterator[Any]:
+        run, selected = run_of(context, dataset), context.selected_asset_check_keys
+        with run.step(step.name) as snapshot:
+            inputs = fitting_inputs(run, loaded)
+            output = snapshot.build(step, inputs)
+            if step.group != "comparison":
+                track(run, publishing.amend_result(snapshot, step, inputs, output))
+        for name in step.check_descriptions:
+            summary = (
+                output.summary["checks"][name] if "checks" in output.summary else output.summary
+            )
+            tracked_as = step.arguments.get("experiment", name)
+            run.record.add_check(tracked_as, summary)
+            if dg.AssetCheckKey(asset, name) not in selected:
+                continue
+            if summary["status"] not in _SCORED:
+                note = {f"{name}_was_not_scored": presentation.headline(summary)}
+                yield dg.AssetObservation(asset, partition=snapshot.partition, metadata=note)
+                continue
+            yield dg.AssetCheckResult(
+                check_name=name,
+                passed=summary["status"] == "passed",
+                severity=dg.AssetCheckSeverity.WARN,
+                description=presentation.headline(summary),
+                metadata=as_metadata(presentation.check(tracked_as, summary)),
+            )
+
+    return checks

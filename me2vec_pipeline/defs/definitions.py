@@ -2,13 +2,6 @@
 
 import os
 
-from me2vec_pipeline.defs.factory import (
-    build_definitions,
-    configured_executor,
-    known_datasets,
-)
-from me2vec_pipeline.storage.home import Home
+from me2vec_pipeline.defs.factory import build_definitions
 
-defs = build_definitions(
-    known_datasets(Home.locate(), os.environ.get("ME2VEC_CONFIG")), configured_executor()
-)
+defs = build_definitions(config=os.environ.get("ME2VEC_CONFIG"))

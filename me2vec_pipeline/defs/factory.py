@@ -2,77 +2,129 @@
 
 import os
 import warnings
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import dagster as dg
 
-from me2vec_pipeline.config import read_config
 from me2vec_pipeline.defs import automation
-from me2vec_pipeline.defs.assets import MAIN_ASSETS, main_assets
-from me2vec_pipeline.defs.checks import EVALUATIONS, main_checks
-from me2vec_pipeline.defs.comparison import comparison_assets, comparison_checks
-from me2vec_pipeline.defs.resource import Dataset, session_resource
+from me2vec_pipeline.defs.assets import PERIODS_TAG, RESULT, result_asset, step_asset
+from me2vec_pipeline.defs.checks import contract_check, step_checks
+from me2vec_pipeline.defs.dataset import Dataset, known_datasets
+from me2vec_pipeline.defs.graph import JOB_GROUPS, STEPS, steps_of, with_ancestors
+from me2vec_pipeline.defs.io_manager import IO_MANAGER, StoreIOManager
+from me2vec_pipeline.defs.resources import UNTRACKED_TAG, DatasetSettings
+from me2vec_pipeline.defs.shards import sharded_asset
+from me2vec_pipeline.defs.step import Step
+from me2vec_pipeline.errors import UserError
 from me2vec_pipeline.storage.home import Home
 
 warnings.filterwarnings("ignore", category=dg.PreviewWarning)
 warnings.filterwarnings("ignore", category=dg.BetaWarning)
+BROKER = "ME2VEC_CELERY_BROKER"
 
 
-def known_datasets(home: Home, config: str | Path | None) -> list[Dataset]:
-    """Those run in this home and those of the config file, or else the built-in claims."""
-    values = home.datasets() | (read_config(Path(config)) if config else {})
-    return [Dataset(home, name, v) for name, v in (values or {"synthetic": {}}).items()]
+def build_definitions(
+    config: str | Path | None = None,
+    home: str | Path | None = None,
+    *,
+    records_deps: Mapping[str, Sequence[Any]] | None = None,
+) -> dg.Definitions:
+    """The assets, checks, jobs, schedules and sensors of the config file's and the home's datasets.
 
-
-def build_definitions(datasets: list[Dataset], executor: Any = None) -> dg.Definitions:
-    parts = [_definitions(dataset) for dataset in datasets]
+    `records_deps` gives, for a dataset's name, the assets or keys that its `records` waits for.
+    """
+    datasets, deps = known_datasets(Home.locate(home), config), records_deps or {}
+    if unknown := deps.keys() - {dataset.name for dataset in datasets}:
+        raise UserError(f"records_deps names '{min(unknown)}', which is no dataset.")
+    parts = [
+        dataset_definitions(d, list(STEPS.values()), deps.get(d.name, ()), _executor())
+        for d in datasets
+    ]
+    jobs = [job for dataset in datasets for job in _jobs(dataset).values()]
     shared = dg.Definitions(
-        sensors=[automation.housekeeping(datasets)], executor=executor or dg.in_process_executor
+        jobs=jobs,
+        schedules=[automation.schedule(dataset) for dataset in datasets],
+        sensors=[*map(automation.input_sensor, datasets), automation.housekeeping(datasets)],
+        resources={IO_MANAGER: StoreIOManager(home=str(datasets[0].home.root))},
+        executor=_executor() or dg.in_process_executor,
     )
     return dg.Definitions.merge(*parts, shared)
 
 
-def configured_executor() -> Any:
+def job_alone(dataset: Dataset, job: str, names: Iterable[str] | None = None) -> dg.JobDefinition:
+    """One of the dataset's jobs, or some steps of it, to be run in this process."""
+    steps = [STEPS[name] for name in names] if names else job_steps(job, dataset)
+    known = with_ancestors(*(step.name for step in (*steps, *steps_of("embedding"))))
+    definitions = dg.Definitions.merge(
+        dataset_definitions(dataset, [step for step in STEPS.values() if step.name in known]),
+        dg.Definitions(
+            jobs=[_job(dataset, job, steps, publishes=not names)],
+            resources={IO_MANAGER: StoreIOManager(home=str(dataset.home.root))},
+        ),
+    )
+    return definitions.resolve_job_def(dataset.job_name(job))
+
+
+def dataset_definitions(
+    dataset: Dataset, steps: list[Step], records_deps: Iterable[Any] = (), workers: Any = None
+) -> dg.Definitions:
+    assets = [
+        sharded_asset(dataset, step)
+        if step.per_shard
+        else step_asset(dataset, step, () if step.upstream else records_deps)
+        for step in steps
+        if not step.checks_on
+    ]
+    checks = [contract_check(dataset, step) for step in steps if step.has_contract]
+    checks += [step_checks(dataset, step) for step in steps if step.checks_on]
+    return dg.Definitions(
+        assets=[*assets, result_asset(dataset)],
+        asset_checks=checks,
+        resources={dataset.resource_key: DatasetSettings.of(dataset, in_one_process=not workers)},
+    )
+
+
+_JOBS = {
+    "main": "From raw records to the vectors, the risk models and their list, checked and logged.",
+    "unchecked": "From raw records to the three embeddings and their model, without the checks.",
+    "risk": "The risk models and their list, for a snapshot that was made without them.",
+    "records": "Reads and checks the input, and adds a partition for each complete period.",
+    "compare": "The paper's experiments over every method.",
+}
+
+
+def job_steps(job: str, dataset: Dataset | None = None) -> list[Step]:
+    """With a dataset, without the steps that its settings leave out."""
+    steps = steps_of(*JOB_GROUPS[job])
+    if job in ("records", "compare"):
+        names = with_ancestors("records", *(step.name for step in steps))
+        steps = [step for step in STEPS.values() if step.name in names]
+    return [step for step in steps if not dataset or step.wanted(dataset.snapshot().settings)]
+
+
+def _jobs(dataset: Dataset) -> dict[str, Any]:
+    return {job: _job(dataset, job, job_steps(job)) for job in _JOBS}
+
+
+def _job(dataset: Dataset, job: str, steps: list[Step], publishes: bool = True) -> Any:
+    assets = [step.name for step in steps if not step.checks_on]
+    assets += [RESULT] * (publishes and "embedding" in JOB_GROUPS[job])
+    checks = [(step.name, "contract") for step in steps if step.has_contract]
+    checks += [(s.checks_on, name) for s in steps if s.checks_on for name in s.check_descriptions]
+    selection = dg.AssetSelection.assets(*map(dataset.key, assets)).without_checks()
+    selection |= dg.AssetSelection.checks(
+        *(dg.AssetCheckKey(dataset.key(asset), name) for asset, name in checks)
+    )
+    tags = {PERIODS_TAG: "true", UNTRACKED_TAG: "true"} if job == "records" else None
+    return dg.define_asset_job(dataset.job_name(job), selection, description=_JOBS[job], tags=tags)
+
+
+def _executor() -> Any:
     """Steps run in one process, which imports the libraries once, unless there are Celery workers."""
-    if not os.environ.get("ME2VEC_CELERY_BROKER"):
+    if not os.environ.get(BROKER):
         return None
     from dagster_celery import celery_executor
 
-    return celery_executor.configured(
-        {"broker": {"env": "ME2VEC_CELERY_BROKER"}, "backend": {"env": "ME2VEC_CELERY_BROKER"}}
-    )
-
-
-def _definitions(dataset: Dataset) -> dg.Definitions:
-    main = dg.AssetSelection.assets(*map(dataset.key, MAIN_ASSETS))
-    evaluations = dg.AssetSelection.checks(
-        *(dg.AssetCheckKey(dataset.key(asset), name) for name, (asset, _) in EVALUATIONS.items())
-    )
-    compared = comparison_assets(dataset)
-    selections = {
-        "main": (main, "From raw records to three embeddings, checked and logged."),
-        "unchecked": (main - evaluations, "The main job without the evaluation checks."),
-        "records": (
-            dg.AssetSelection.assets(dataset.key("records")),
-            "Reads and checks the input.",
-        ),
-        "compare": (
-            dg.AssetSelection.assets(
-                *compared, *map(dataset.key, ("records", "cohort", "samples"))
-            ),
-            "The paper's experiments over every method.",
-        ),
-    }
-    jobs = {
-        kind: dg.define_asset_job(dataset.job_name(kind), selection, description=description)
-        for kind, (selection, description) in selections.items()
-    }
-    return dg.Definitions(
-        assets=[*main_assets(dataset), *compared],
-        asset_checks=[*main_checks(dataset), *comparison_checks(dataset)],
-        jobs=list(jobs.values()),
-        schedules=[automation.schedule(dataset, jobs["main"])],
-        sensors=[automation.input_sensor(dataset, jobs["main"])],
-        resources={dataset.resource_key: session_resource(dataset)},
-    )
+    return celery_executor.configured({"broker": {"env": BROKER}, "backend": {"env": BROKER}})

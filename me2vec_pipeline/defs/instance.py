@@ -1,5 +1,6 @@
 """The home's Dagster instance, shared by the command line and the UI."""
 
+import json
 import os
 import time
 from collections.abc import Iterator
@@ -12,10 +13,12 @@ from filelock import FileLock, Timeout
 
 from me2vec_pipeline import tracking
 from me2vec_pipeline.storage.home import Home, write_json
+from me2vec_pipeline.storage.sqlite import set_aside_if_damaged
 
 POOL = "me2vec"
 CORES_A_RUN = 4
-RUN_ID_TAG = "dagster.run_id"
+URL_TAG, REGISTERED_TAG = "mlflow/url", "mlflow/registered"
+_DATABASES = ("history/runs.db", "history/runs/index.db", "schedules/schedules.db")
 
 
 def default_config() -> dict[str, Any]:
@@ -39,7 +42,7 @@ def default_config() -> dict[str, Any]:
 def dagster_home(home: Home) -> Path:
     """Its dagster.yaml is written once, and is then the user's to edit."""
     folder = home.create().folder("dagster")
-    if not (folder / "dagster.yaml").exists():
+    if not (folder / "dagster.yaml").exists() or not (folder / "dagster.yaml").stat().st_size:
         write_json(folder / "dagster.yaml", default_config())  # JSON is YAML too
     return folder
 
@@ -47,11 +50,13 @@ def dagster_home(home: Home) -> Path:
 def open_instance(home: Home) -> dg.DagsterInstance:
     folder = dagster_home(home)
     with FileLock(home.folder("locks") / "dagster"):  # its tables are created on first use
+        for database in _DATABASES:
+            set_aside_if_damaged(folder / database)
         return dg.DagsterInstance.from_config(str(folder))
 
 
 @contextmanager
-def sign_of_life(home: Home, run_id: str) -> Iterator[None]:
+def run_lock(home: Home, run_id: str) -> Iterator[None]:
     """A file that is locked while a run's process works, and stays if that ends out of order."""
     marker = home.create().folder("running") / f"{run_id}.{time.time_ns()}"
     with FileLock(f"{marker}.lock"):
@@ -76,12 +81,11 @@ def tidy_up(home: Home, instance: dg.DagsterInstance) -> None:
     send_records(home, instance)
 
 
-def send_records(home: Home, instance: dg.DagsterInstance) -> dict[str, dict[str, Any]]:
+def send_records(home: Home, instance: dg.DagsterInstance) -> dict[str, tracking.Sent]:
     """Deliver the outbox to MLflow, and link each Dagster run to its MLflow run."""
     sent = tracking.deliver(home)
-    for run in sent.values():
-        if instance.has_run(run_id := run["tags"][RUN_ID_TAG]):
-            instance.add_run_tags(
-                run_id, {"mlflow/run_id": run["run_id"], "mlflow/url": run["url"]}
-            )
+    for run_id, run in sent.items():
+        if instance.has_run(run_id):
+            tags = {URL_TAG: run.url, REGISTERED_TAG: json.dumps(run.registered)}
+            instance.add_run_tags(run_id, tags | {"mlflow/run_id": run.run_id})
     return sent

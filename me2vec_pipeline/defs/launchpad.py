@@ -1,9 +1,15 @@
 """The settings model as Dagster config, so that the Launchpad offers and explains every setting."""
 
+from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
 import dagster as dg
 from pydantic import BaseModel
+
+from me2vec_pipeline.config import Values, flatten, merge, resolve
+from me2vec_pipeline.config.loading import anchor_paths
+from me2vec_pipeline.config.secrets import redact
+from me2vec_pipeline.errors import UserError
 
 
 def config_schema(current: BaseModel) -> dict[str, dg.Field]:
@@ -14,14 +20,21 @@ def config_schema(current: BaseModel) -> dict[str, dg.Field]:
         if isinstance(value, BaseModel):
             schema[name] = dg.Field(dg.Shape(config_schema(value)), is_required=False)
             continue
-        choices = (
-            f" One of: {', '.join(get_args(field.annotation))}."
-            if get_origin(field.annotation) is Literal
-            else ""
-        )
         kind: Any = field.annotation if field.annotation in (bool, int, float, str) else dg.Any
-        description = f"{field.description}{choices} Now: {value!r}."
-        schema[name] = dg.Field(
-            str if choices else kind, is_required=False, description=description
-        )
+        if get_origin(field.annotation) is Literal:
+            choices = [dg.EnumValue(choice) for choice in get_args(field.annotation)]
+            kind = dg.Enum(f"{type(current).__name__}_{name}", choices)
+        description = redact(f"{field.description} Now: {value!r}.")
+        schema[name] = dg.Field(kind, is_required=False, description=description)
     return schema
+
+
+def validated(values: Values, given: Values) -> Values:
+    """What was typed into the Launchpad, if it makes sound settings over the dataset's `values`."""
+    if any(isinstance(text, str) and redact(text) != text for text in flatten(given).values()):
+        raise UserError(
+            "Dagster stores what is typed into the Launchpad. Leave the password out of the URL, "
+            "and give it in the environment."
+        )
+    resolve(merge(values, given))
+    return anchor_paths(given, Path.cwd())

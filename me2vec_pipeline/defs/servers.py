@@ -8,10 +8,11 @@ import sys
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
+from itertools import count
 from pathlib import Path
 
 from me2vec_pipeline import tracking
-from me2vec_pipeline.defs.factory import known_datasets
+from me2vec_pipeline.defs.dataset import known_datasets
 from me2vec_pipeline.defs.instance import dagster_home, open_instance
 from me2vec_pipeline.errors import UserError
 from me2vec_pipeline.storage.home import Home, write_json
@@ -32,28 +33,26 @@ WORKSPACE = {
 
 
 def serve(
-    home: Home, port: int, mlflow_port: int, config: Path | None, say: Callable[[str], None]
+    home: Home,
+    port: int | None,
+    mlflow_port: int | None,
+    config: Path | None,
+    say: Callable[[str], None],
 ) -> None:
     """Run until interrupted, or until one of the servers stops."""
     uri = tracking.tracking_uri(home.create())
-    ports = {"--port": port} | (
-        {} if uri.startswith(("http", "databricks")) else {"--mlflow-port": mlflow_port}
-    )
-    for option, number in ports.items():
-        if _listening(number) or list(ports.values()).count(number) > 1:
-            raise UserError(f"Port {number} is in use. Choose another with {option}.")
+    ports = {"dagster": _choose(port, 3000, "--port", taken=mlflow_port)}
+    if not uri.startswith(("http", "databricks")):
+        ports["mlflow"] = _choose(mlflow_port, 5000, "--mlflow-port", taken=ports["dagster"])
     with open_instance(home) as instance:
         for dataset in known_datasets(home, config):
-            if dataset.settings:  # refuses a mistyped one here, not in a server's log
+            if dataset.snapshot().settings:  # refuses a mistyped one here, not in a server's log
                 dataset.add_partitions(instance, [LATEST])
-    write_json(home.root / "ports.json", {"dagster": port, "mlflow": mlflow_port})
+    write_json(home.root / "ports.json", {"mlflow": 5000} | ports)
     workspace = dagster_home(home) / "workspace.yaml"
     write_json(workspace, WORKSPACE)
 
-    # MLflow's job runner, which serves features not used here, would start several processes.
-    environment = (
-        os.environ | tracking.QUIET_MLFLOW | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
-    )
+    environment = os.environ | tracking.SERVER_ENVIRONMENT
     environment |= {"ME2VEC_HOME": str(home.root), "DAGSTER_HOME": str(dagster_home(home))}
     environment |= {"ME2VEC_CONFIG": str(config.resolve())} if config else {}
     commands = {
@@ -62,20 +61,14 @@ def serve(
             "-h",
             LOOPBACK,
             "-p",
-            str(port),
+            str(ports["dagster"]),
             "-w",
             str(workspace),
         ],
         "dagster-daemon": ["dagster._daemon", "run", "-w", str(workspace)],
     }
-    if "--mlflow-port" in ports:
-        tracking.prepare_store(home)
-        commands["mlflow"] = [
-            *("mlflow", "server", "--backend-store-uri", uri, "--workers", "1"),
-            *("--artifacts-destination", str(home.folder("mlflow", "artifacts"))),
-            *("--host", LOOPBACK, "--port", str(mlflow_port)),
-        ]
-
+    if "mlflow" in ports:
+        commands["mlflow"] = tracking.server_command(home, LOOPBACK, ports["mlflow"])
     for stop in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(stop, signal.default_int_handler)
     servers: dict[str, subprocess.Popen] = {}
@@ -94,12 +87,16 @@ def serve(
             )
         say("Starting ...")
         _watch(home, servers, lambda: all(map(_listening, ports.values())))
-        say(f"Dagster  http://{LOOPBACK}:{port}")
-        say(
-            f"MLflow   {f'http://{LOOPBACK}:{mlflow_port}' if 'mlflow' in servers else 'at MLFLOW_TRACKING_URI'}"
-        )
+        say(f"Dagster  http://{LOOPBACK}:{ports['dagster']}")
+        say(f"MLflow   {tracking.experiments_url(home)}")
         say("Press Ctrl+C to stop.")
         _watch(home, servers, lambda: False)
+
+
+def _choose(wanted: int | None, default: int, option: str, taken: int | None) -> int:
+    if wanted and (_listening(wanted) or wanted == taken):
+        raise UserError(f"Port {wanted} is in use. Choose another with {option}.")
+    return wanted or next(p for p in count(default) if p != taken and not _listening(p))
 
 
 def _watch(home: Home, servers: dict[str, subprocess.Popen], until: Callable[[], bool]) -> None:

@@ -1,76 +1,113 @@
-"""`me2vec export`: a result as files."""
+"""`me2vec export`: a result as files, written a shard at a time."""
 
 import json
 import shutil
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
+from safetensors.numpy import load_file
 
+from me2vec_pipeline.cohorts.stored import StoredCohort
 from me2vec_pipeline.embedding.journeys import Journeys
 from me2vec_pipeline.embedding.model import Model
-from me2vec_pipeline.embedding.services.stage import PlacedServices
-from me2vec_pipeline.inference.lookup.stored import stored_vectors
-from me2vec_pipeline.reporting import vector_files
+from me2vec_pipeline.embedding.services.placement import PlacedServices
+from me2vec_pipeline.progress import progress
+from me2vec_pipeline.reporting.vector_files import LevelWriter
+from me2vec_pipeline.storage import patient_vectors
 from me2vec_pipeline.storage.output_folder import replacing
 from me2vec_pipeline.storage.results import Result
 from me2vec_pipeline.storage.saved_model import load_model
 
 EVENTS_A_BLOCK = 2_000_000
-_SAMPLE_COLUMNS = [
-    "task",
-    "sample_id",
-    "patient_id",
-    "person_id",
-    "window_start",
-    "prediction_time",
-    "label",
+SAMPLE_COLUMNS = [
+    *("task", "sample_id", "patient_id", "person_id"),
+    *("window_start", "prediction_time", "window_end", "label", "weight"),
 ]
+_ALL_DATA = (
+    "It was fitted on all the data. Do not use it to predict what happened within that data."
+)
+_EARLIER = "It saw nothing of any sampled person after their first prediction time."
 
 
 def export(result: Result, out: Path, formats: Collection[str] = ()) -> None:
-    saved = result.step("model").folder / "model"
     with replacing(out, ("patients.parquet", "events.parquet", "model")) as draft:
-        shutil.copytree(saved, draft / "model")
+        made = result.step("model").folder
+        shutil.copytree(made / "model", draft / "model")
+        if result.has("sample_model"):
+            shutil.copytree(result.step("sample_model").folder / "model", draft / "sample_model")
+        if result.has("risk_models"):
+            shutil.copytree(result.step("risk_models").folder / "risk", draft / "model" / "risk")
         (draft / "metrics.json").write_text(json.dumps(result.metrics, indent=1))
-        levels = {}
-        for level in ("services", "doctors", "patients"):
-            found = stored_vectors(result, level)
-            levels[level] = found.table, found.vectors
-            vector_files.write_parquet(
-                draft / f"{level}.parquet", vector_files.with_embeddings(*levels[level])
-            )
-            if "csv" in formats:
-                vector_files.write_csv(draft / f"{level}.csv", *levels[level])
-            if "word2vec" in formats:
-                vector_files.write_word2vec(draft / f"{level}.w2v.txt", found.ids, found.vectors)
-        if "projector" in formats:
-            vector_files.write_projector(draft / "projector", levels)
-        _write_journeys(result, load_model(saved), draft)
+        cohort = StoredCohort(result.step("cohort").folder, result.manifest["source"])
+        for level, vectors in load_file(made / "vectors.safetensors").items():
+            table = pd.read_parquet(made / f"{level}.parquet")
+            _write_level(LevelWriter(draft, level, len(table), formats), [(table, vectors)])
+        shards = progress(patient_vectors.rotated_shards(result), "patients", cohort.shard_count)
+        _write_level(LevelWriter(draft, "patients", len(cohort.patients), formats), shards)
+        model = load_model(made / "model")
+        _write_events(cohort, model, draft / "events.parquet")
+        embedded_by = _write_samples(result, cohort, model, draft)
+        (draft / "contents.json").write_text(json.dumps(_contents(result, embedded_by), indent=1))
 
 
-def _write_journeys(result: Result, model: Model, out: Path) -> None:
-    """The events, and the samples with their windows' vectors, a block of patients at a time."""
+def _contents(result: Result, samples_model: str | None) -> dict[str, object]:
+    """Which model each file belongs to. Vectors of different models cannot be compared."""
+    files = {f"{name}.parquet": "model" for name in ("services", "doctors", "patients", "events")}
+    return {
+        "dataset": result.manifest["dataset"],
+        "as_of": result.manifest["as_of"],
+        "model_of": files | {"samples.parquet": samples_model},
+        "models": {"model": _ALL_DATA}
+        | ({"sample_model": _EARLIER} if result.has("sample_model") else {}),
+    }
+
+
+def _write_level(writer: LevelWriter, blocks: Iterable[patient_vectors.Block]) -> None:
+    with closing(writer):
+        for table, vectors in blocks:
+            writer.write(table, vectors)
+
+
+def _write_samples(result: Result, cohort: StoredCohort, model: Model, out: Path) -> str | None:
+    """Returns the folder of the model that embedded them. Without one, embeddings are null."""
     samples = pd.read_parquet(result.step("samples").folder / "samples.parquet")
-    vectors = np.empty((len(samples), model.settings.dimensions), np.float32)
-    writer, placed = None, None
-    for first, journeys in Journeys.read_blocks(
-        result.step("cohort").folder, result.manifest["source"], EVENTS_A_BLOCK
-    ):
-        placed = placed or model.place(journeys)
+    listed = samples.filter(SAMPLE_COLUMNS)
+    # A home of format 1 has one model for everything.
+    name = (
+        "sample_model"
+        if result.has("sample_model")
+        else None
+        if "recipes" in result.manifest
+        else "model"
+    )
+    with closing(LevelWriter(out, "samples", len(samples))) as writer:
+        if name is None or samples.empty:
+            blank = np.zeros((len(samples), model.settings.dimensions), np.float32)
+            writer.write(listed.assign(known_events=0), blank, np.ones(len(samples), bool))
+            return None
+        model = load_model(out / name)
+        placed = model.services.place(cohort.services)
+        for rows, windows in progress(
+            cohort.sample_windows(samples), "samples", cohort.shard_count
+        ):
+            vectors, known = model.embed_and_count(windows, placed)
+            writer.write(listed.iloc[rows].assign(known_events=known), vectors)
+    return name
+
+
+def _write_events(cohort: StoredCohort, model: Model, path: Path) -> None:
+    placed, writer = model.services.place(cohort.services), None
+    for journeys in progress(cohort.shards(), "events", cohort.shard_count):
         events = _events(journeys, model, placed)
-        writer = writer or pq.ParquetWriter(out / "events.parquet", events.schema)
+        writer = writer or pq.ParquetWriter(path, events.schema)
         writer.write_table(events)
-        rows, windows = journeys.windows_in_block(first, samples)
-        vectors[rows] = model.embed_and_count(windows, placed)[0]
     assert writer
     writer.close()
-    vector_files.write_parquet(
-        out / "samples.parquet", vector_files.with_embeddings(samples[_SAMPLE_COLUMNS], vectors)
-    )
 
 
 def _events(journeys: Journeys, model: Model, placed: PlacedServices) -> pa.Table:
@@ -80,7 +117,7 @@ def _events(journeys: Journeys, model: Model, placed: PlacedServices) -> pa.Tabl
         )
 
     doctor_ids, doctor = list(journeys.doctors.doctor_id), journeys.doctor
-    if model.doctors.by_stay:  # with the specialties that were inferred
+    if journeys.doctors_are_specialties:  # with those that were inferred
         doctor_ids = [*model.doctors.doctors.doctor_id, *model.doctors.specialties, None]
         doctor = model.doctors.assign(journeys, placed)
     return pa.table(

@@ -2,7 +2,9 @@
 
 import csv
 import re
+from collections.abc import Collection
 from pathlib import Path
+from urllib.parse import quote
 
 import numpy as np
 import pandas as pd
@@ -10,6 +12,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 _ROWS_A_BLOCK = 20_000
+_PROJECTOR_ENTRY = """embeddings {{
+  tensor_name: "{name}"
+  tensor_path: "{name}_vectors.tsv"
+  metadata_path: "{name}_metadata.tsv"
+}}
+"""
 
 
 def with_embeddings(
@@ -44,39 +52,73 @@ def write_parquet(path: Path, table: pa.Table) -> None:
         writer.write_table(table, row_group_size=100_000)
 
 
-def write_word2vec(path: Path, ids: pd.Series, vectors: np.ndarray) -> None:
-    """The format splits on spaces, so white space and % in an id are percent-encoded."""
-    keys = [
-        re.sub(r"[\s%]", lambda found: "".join(f"%{byte:02X}" for byte in found[0].encode()), key)
-        for key in ids
-    ]
-    from gensim.models import KeyedVectors
+class LevelWriter:
+    """The files of one level's vectors, written a block of rows at a time."""
 
-    keyed = KeyedVectors(vectors.shape[1])
-    keyed.add_vectors(keys, vectors)
-    keyed.save_word2vec_format(str(path))
+    def __init__(self, out: Path, level: str, rows: int, formats: Collection[str] = ()) -> None:
+        self.out, self.level, self.rows, self.formats = out, level, rows, formats
+        self.parquet: pq.ParquetWriter | None = None
+
+    def write(
+        self, table: pd.DataFrame, vectors: np.ndarray, missing: np.ndarray | None = None
+    ) -> None:
+        first, block = self.parquet is None, with_embeddings(table, vectors, missing)
+        self.parquet = self.parquet or parquet_writer(
+            self.out / f"{self.level}.parquet", block.schema
+        )
+        self.parquet.write_table(block, row_group_size=100_000)
+        if "csv" in self.formats:
+            write_csv(self.out / f"{self.level}.csv", table, vectors, append=not first)
+        if "word2vec" in self.formats:
+            self._word2vec(table.iloc[:, 0], vectors, first)
+        if "projector" in self.formats:
+            self._projector(table, vectors, first)
+
+    def close(self) -> None:
+        if self.parquet:
+            self.parquet.close()
+
+    def _word2vec(self, ids: pd.Series, vectors: np.ndarray, first: bool) -> None:
+        """The format splits on spaces, so white space and % in an id are percent-encoded."""
+        from gensim.models import KeyedVectors
+
+        path, keyed = self.out / f"{self.level}.w2v.txt", KeyedVectors(vectors.shape[1])
+        if first:
+            path.write_text(f"{self.rows} {vectors.shape[1]}\n")
+        keys = [re.sub(r"[\s%]", lambda found: quote(found[0]), key) for key in ids]
+        keyed.add_vectors(keys, vectors)
+        keyed.save_word2vec_format(str(path), write_header=False, append=True)
+
+    def _projector(self, table: pd.DataFrame, vectors: np.ndarray, first: bool) -> None:
+        (folder := self.out / "projector").mkdir(exist_ok=True)
+        with (folder / f"{self.level}_vectors.tsv").open("a") as file:
+            np.savetxt(file, vectors, "%.7g", "\t")
+        _inert(table).replace(r"\s+", " ", regex=True).to_csv(
+            folder / f"{self.level}_metadata.tsv",
+            sep="\t",
+            index=False,
+            quoting=csv.QUOTE_NONE,
+            mode="a",
+            header=first,
+        )
+        with (folder / "projector_config.pbtxt").open("a") as file:
+            file.write(_PROJECTOR_ENTRY.format(name=self.level) * (first and self.rows > 0))
 
 
-def write_projector(folder: Path, levels: dict[str, tuple[pd.DataFrame, np.ndarray]]) -> None:
-    folder.mkdir()
-    for name, (table, vectors) in levels.items():
-        np.savetxt(folder / f"{name}_vectors.tsv", vectors, "%.7g", "\t")
-        text = _inert(table).replace(r"\s+", " ", regex=True)
-        text.to_csv(folder / f"{name}_metadata.tsv", sep="\t", index=False, quoting=csv.QUOTE_NONE)
-    entries = (
-        f'embeddings {{\n  tensor_name: "{name}"\n  tensor_path: "{name}_vectors.tsv"\n'
-        f'  metadata_path: "{name}_metadata.tsv"\n}}\n'
-        for name, (table, _) in levels.items()
-        if len(table)
-    )
-    (folder / "projector_config.pbtxt").write_text("".join(entries))
-
-
-def write_csv(path: Path, table: pd.DataFrame, vectors: np.ndarray | None = None) -> None:
+def write_csv(
+    path: Path, table: pd.DataFrame, vectors: np.ndarray | None = None, append: bool = False
+) -> None:
     text = _inert(table).reset_index(drop=True)
     if vectors is not None:
         text = text.join(pd.DataFrame(vectors).add_prefix("v"))
-    text.to_csv(path, index=False, float_format="%.7g", chunksize=_ROWS_A_BLOCK)
+    text.to_csv(
+        path,
+        index=False,
+        float_format="%.7g",
+        chunksize=_ROWS_A_BLOCK,
+        mode="a" if append else "w",
+        header=not append,
+    )
 
 
 def _inert(table: pd.DataFrame) -> pd.DataFrame:

@@ -9,10 +9,11 @@ from typing import Any, Self
 
 from me2vec_pipeline.errors import UserError
 
-FORMAT = 1
+FORMAT = 2
 _RESULT_FOLDERS = ("store", "drafts", "results", "comparisons", "too_small", "datasets", "outbox")
 OWN_NAMES = (
     *_RESULT_FOLDERS,
+    *("negative_controls", "materialized", "staged"),
     *("checksums", "locks", "running", "dagster", "mlflow", "logs", "downloads"),
     *("home.json", "ports.json"),
 )
@@ -32,7 +33,8 @@ class Home:
         return home
 
     def create(self) -> Self:
-        if (self.root / "home.json").exists():
+        """Also marks an older home as of this format, whose outputs join the old ones unchanged."""
+        if read_json(self.root / "home.json") == {"format": FORMAT}:
             return self
         self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
         names = {path.name for path in self.root.iterdir() if path.suffix != ".tmp"}
@@ -58,28 +60,30 @@ class Home:
 
     def datasets(self) -> dict[str, dict[str, Any]]:
         """The values that each dataset was last run with."""
-        return {path.stem: read_json(path) for path in sorted(self.root.glob("datasets/*.json"))}
+        found = {path.stem: read_json(path) for path in sorted(self.root.glob("datasets/*.json"))}
+        return {name: values for name, values in found.items() if values is not None}
 
     def record_dataset(self, name: str, values: dict[str, Any]) -> None:
         write_json(self.folder("datasets") / f"{name}.json", values)
 
 
 def read_json(path: Path) -> Any:
-    """None where there is no such file."""
+    """None where there is no such file, or it is damaged: the next run writes it again."""
     try:
         return json.loads(path.read_bytes())
-    except FileNotFoundError:
+    except (FileNotFoundError, ValueError):
         return None
 
 
-def write_json(path: Path, value: Any) -> None:
+def write_json(path: Path, value: Any, durable: bool = True) -> None:
     """Readers see the old file or the new one, whenever the writer is killed."""
     handle, name = tempfile.mkstemp(dir=path.parent, prefix=".", suffix=".tmp")
     try:
         with os.fdopen(handle, "w", encoding="utf-8") as file:
             json.dump(value, file, indent=1, default=str, allow_nan=False)
-            file.flush()
-            os.fsync(file.fileno())
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
         Path(name).replace(path)
     finally:
         Path(name).unlink(missing_ok=True)

@@ -1,20 +1,17 @@
 """Manifests: each names the consistent set of step outputs that is one snapshot's result."""
 
-import shutil
-import time
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
 from pathlib import Path
 from typing import Any, Literal
 
-from filelock import Timeout
-
 from me2vec_pipeline.errors import UserError
 from me2vec_pipeline.storage.home import Home, read_json, write_json
-from me2vec_pipeline.storage.store import Output, Store
+from me2vec_pipeline.storage.store import Output, Store, Summary
 
 LATEST = "latest"  # the partition that holds all the data
-Kind = Literal["results", "comparisons"]
+Kind = Literal["results", "comparisons", "negative_controls"]
 
 
 @dataclass(frozen=True)
@@ -23,14 +20,33 @@ class Result:
     path: Path
     manifest: dict[str, Any]
 
+    def has(self, name: str) -> bool:
+        return name in self.manifest["steps"]
+
     def step(self, name: str) -> Output:
-        if output := Store(self.home).open(self.manifest["steps"][name]):
+        """An output, with its files verified."""
+        if output := Store(self.home).open(self._key(name)):
             return output
-        raise UserError(f"The {name} of this result are gone from {self.home.root}. Run it again.")
+        raise self._damaged(name)
+
+    def summary(self, name: str) -> Summary:
+        """An output's summary alone, which is quick however large its files are."""
+        if summary := Store(self.home).summary(self._key(name)):
+            return summary
+        raise self._damaged(name)
+
+    def awaits(self, name: str) -> bool:
+        """Whether a step was left for later, as those that need samples are by `--no-checks`."""
+        settled = (*self.manifest["steps"], *self.manifest.get("skipped", ()))
+        return "recipes" in self.manifest and name not in settled and self._has_samples
 
     @property
-    def checks(self) -> dict[str, dict[str, Any]]:
-        return {name: self.step(name).summary for name in self.manifest["checks"]}
+    def checks(self) -> dict[str, Summary]:
+        checks: dict[str, Summary] = {}
+        for name in self.manifest["checks"]:
+            summary = self.step(name).summary
+            checks |= summary.get("checks", {name: summary})
+        return checks
 
     @property
     def metrics(self) -> dict[str, float]:
@@ -40,76 +56,100 @@ class Result:
             for name, value in check["metrics"].items()
         }
 
+    @property
+    def _has_samples(self) -> bool:
+        return self.summary("samples")["counts"]["samples"] > 0
+
+    def _key(self, name: str) -> str:
+        if self.has(name):
+            return self.manifest["steps"][name]
+        if reason := self.manifest.get("skipped", {}).get(name):
+            raise UserError(reason)
+        if not self._has_samples:
+            raise UserError(
+                f"This result has no {name.replace('_', ' ')}, since it has no samples. Define an "
+                "outcome with study.case_codes or labels.file, and run it again."
+            )
+        raise UserError(f"This result has no {name.replace('_', ' ')}. Run it again to make that.")
+
+    def _damaged(self, name: str) -> UserError:
+        return UserError(
+            f"The files of the step '{name}' in {self.home.root} are damaged or gone. "
+            f"{_rerun(self.path)} rebuilds them."
+        )
+
+
+def manifest_path(home: Home, kind: Kind, dataset: str, partition: str) -> Path:
+    return home.root / kind / dataset / f"{partition}.json"
+
+
+def read_result(home: Home, path: Path) -> Result | None:
+    manifest = read_json(path)
+    return Result(home, path, manifest) if manifest else None
+
 
 def publish(home: Home, kind: Kind, manifest: dict[str, Any]) -> Result:
     path = home.folder(kind, manifest["dataset"]) / f"{manifest['partition']}.json"
-    write_json(
-        path, manifest | {"finished_at": datetime.now(UTC).isoformat(timespec="microseconds")}
-    )
+    now = datetime.now(UTC).isoformat(timespec="microseconds")
+    write_json(path, {"finished_at": now} | manifest)
     return Result(home, path, read_json(path))
 
 
 def all_results(home: Home, kind: Kind = "results", dataset: str | None = None) -> list[Result]:
     """The most recent first."""
-    found = [Result(home, path, read_json(path)) for path in home.root.glob(f"{kind}/*/*.json")]
-    found = [result for result in found if dataset in (None, result.manifest["dataset"])]
-    return sorted(found, key=lambda result: result.manifest["finished_at"], reverse=True)
+    found = (read_result(home, path) for path in _manifests(home, kind, dataset))
+    return sorted(filter(None, found), key=lambda r: r.manifest["finished_at"], reverse=True)
+
+
+def _manifests(home: Home, kind: Kind, dataset: str | None) -> list[Path]:
+    return [
+        path for path in home.root.glob(f"{kind}/*/*.json") if dataset in (None, path.parent.name)
+    ]
 
 
 def find_result(
     home: Home, dataset: str | None = None, as_of: date | None = None, kind: Kind = "results"
 ) -> Result:
-    found = all_results(home, kind)
+    """The most recent one. An older snapshot that a backfill or the schedule made does not count
+    unless its date is given, and a negative control counts only where there is nothing else."""
+    for path in _manifests(home, kind, dataset):
+        if read_json(path) is None and (not as_of or path.stem == str(as_of)):
+            raise UserError(f"{path} is damaged. {_rerun(path)} writes it again.")
+    found = all_results(home, kind, dataset)
+    if kind == "results" and not found:
+        found = all_results(home, "negative_controls", dataset)
+    newest: dict[str, str] = {}
+    for m in (result.manifest for result in found):
+        newest[m["dataset"]] = max(newest.get(m["dataset"], ""), m["as_of"])
     for result in found:
-        manifest = result.manifest
-        if dataset in (None, manifest["dataset"]) and (
-            not as_of or manifest["as_of"] == str(as_of)
-        ):
+        m = result.manifest
+        if m["as_of"] == str(as_of or newest[m["dataset"]]) or (m.get("asked") and not as_of):
             return result
-    if not found:
-        command = "run" if kind == "results" else "compare"
+    everything = all_results(home, kind)
+    if not everything:
+        command = "compare" if kind == "comparisons" else "run"
         raise UserError(f"There are no {kind} in {home.root}. Run `me2vec {command}` first.")
-    held = sorted({f"{r.manifest['dataset']} as of {r.manifest['as_of']}" for r in found})
+    held = sorted({f"{r.manifest['dataset']} as of {r.manifest['as_of']}" for r in everything})
     raise UserError(f"No result fits that dataset and date. The home has: {'; '.join(held)}.")
 
 
-def prune(home: Home, keep: int | None, spare_hours: float, dry_run: bool) -> tuple[int, int]:
-    """Remove all but each dataset's `keep` newest dated snapshots, then the outputs that no result
-    names. Outputs used in the last `spare_hours` may belong to a run in progress, and stay.
+def find_for_report(home: Home, dataset: str | None, as_of: date | None) -> Result:
+    """The latest comparison, unless a run on other data or with other settings followed it."""
+    if not all_results(home, "comparisons", dataset):
+        return find_result(home, dataset, as_of)
+    found: list[Result] = []
+    for kind in ("comparisons", "results"):
+        with suppress(UserError):
+            found.append(find_result(home, dataset, as_of, kind))
+    if len(found) < 2:
+        return found[0] if found else find_result(home, dataset, as_of)
+    compared, run = (result.manifest for result in found)
+    alike = all(compared["steps"][name] == run["steps"][name] for name in ("cohort", "samples"))
+    alike &= compared["settings"] | {"compare": None} == run["settings"] | {"compare": None}
+    return found[0] if alike or compared["finished_at"] > run["finished_at"] else found[1]
 
-    Returns the number of snapshots and of bytes removed.
-    """
-    if not (home.root / "home.json").exists():
-        raise UserError(f"{home.root} is not a me2vec home.")
-    results = [*all_results(home), *all_results(home, "comparisons")]
-    dated: dict[Path, list[Result]] = {}
-    for result in sorted(results, key=lambda r: r.manifest["as_of"], reverse=True):
-        if result.manifest["partition"] != LATEST:
-            dated.setdefault(result.path.parent, []).append(result)
-    dropped = (
-        [result for series in dated.values() for result in series[keep:]]
-        if keep is not None
-        else []
-    )
-    named = {key for r in results if r not in dropped for key in r.manifest["steps"].values()}
-    for result in [] if dry_run else dropped:
-        result.path.unlink()
 
-    freed = 0
-    for folder in [*home.root.glob("store/*"), *home.root.glob("drafts/*")]:
-        in_use = folder.parent.name == "store" and folder.name in named
-        try:
-            with Store(home).lock(folder.name).acquire(blocking=False):
-                if (
-                    in_use
-                    or not folder.exists()
-                    or time.time() - folder.stat().st_mtime < spare_hours * 3600
-                ):
-                    continue
-                freed += sum(path.stat().st_size for path in folder.rglob("*"))
-                if not dry_run:
-                    # Moved first, so that a kill cannot leave half an output under its key.
-                    shutil.rmtree(folder.rename(home.folder("drafts") / f"pruned-{folder.name}"))
-        except Timeout:
-            continue
-    return len(dropped), freed
+def _rerun(manifest: Path) -> str:
+    command = "compare" if manifest.parents[1].name == "comparisons" else "run"
+    day = "" if manifest.stem == LATEST else f" --as-of {manifest.stem}"
+    return f"`me2vec {command} --dataset {manifest.parent.name}{day}`"

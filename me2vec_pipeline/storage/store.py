@@ -6,9 +6,10 @@ import logging
 import os
 import shutil
 import time
-from collections.abc import Callable, Iterable
+import zlib
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -17,8 +18,8 @@ from filelock import FileLock
 from me2vec_pipeline.storage.home import Home, read_json, write_json
 
 log = logging.getLogger(__name__)
-_PACKAGE = Path(__file__).resolve().parents[1]
 _SUMMARY = "summary.json"
+_CHECKSUMS = "checksums"
 Summary = dict[str, Any]
 
 
@@ -31,27 +32,32 @@ def digest(*parts: Any) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()[:20]
 
 
-@cache
-def code_version(*folders: str) -> str:
-    """A hash of the code in these folders of the package, so that a fix reruns what it affects."""
-    from me2vec_pipeline.storage.sql import SQL_FOLDER
-
-    roots = [SQL_FOLDER if name == "sql" else _PACKAGE / name for name in folders]
-    files = [
-        path for root in roots for path in sorted(root.rglob("*")) if path.suffix in (".py", ".sql")
-    ]
-    return digest([path.read_text(encoding="utf-8") for path in files])
-
-
 @dataclass(frozen=True)
 class Output:
     folder: Path
-    summary: dict[str, Any]  # aggregates only: it is shown in Dagster and logged to MLflow
+    summary: Summary  # aggregates only: it is shown in Dagster and logged to MLflow
     reused: bool = True
 
     @property
     def key(self) -> str:
         return self.folder.name
+
+    @property
+    def content(self) -> str:
+        """The same for outputs with the same rows, where the step has hashed those."""
+        return digest(self.summary.get("content", self.key))
+
+    def link_into(self, folder: Path) -> None:
+        """Give another output these files too, without copying them."""
+        ignored = shutil.ignore_patterns(_SUMMARY)
+        shutil.copytree(self.folder, folder, False, ignored, _link, dirs_exist_ok=True)
+
+
+def _link(source: str, target: str) -> None:
+    try:
+        os.link(source, target)
+    except OSError:  # some network file systems have no hard links
+        shutil.copy(source, target)
 
 
 @dataclass(frozen=True)
@@ -59,48 +65,99 @@ class Store:
     home: Home
 
     def open(self, key: str) -> Output | None:
+        """None where the output is missing, or is no longer as it was written."""
         folder = self.home.root / "store" / key
         summary = read_json(folder / _SUMMARY)
-        return None if summary is None else Output(folder, summary)
+        if not isinstance(summary, dict):
+            return None
+        if _CHECKSUMS in summary:
+            whole = summary.pop(_CHECKSUMS) == _checksums(folder, summary)
+        else:
+            whole = all(map(_ends_in_order, _files(folder)))
+        return Output(folder, summary) if whole else None
+
+    def summary(self, key: str) -> Summary | None:
+        """An output's summary alone, without the cost of verifying its files."""
+        return read_json(self.home.root / "store" / key / _SUMMARY)
 
     def lock(self, key: str) -> FileLock:
         return FileLock(self.home.folder("locks") / key)
 
-    def ensure(self, key: str, build: Callable[[Path], dict[str, Any]]) -> Output:
-        """The output of that key. If it is missing, `build` fills a folder and returns a summary."""
+    def ensure(self, key: str, build: Callable[[Path], Summary], label: str = "") -> Output:
+        """The output of that key. If it is missing or damaged, `build` fills a folder and returns
+        a summary, and `label` is logged."""
         with self.lock(key):
             if found := self.open(key):
                 os.utime(found.folder)  # pruning spares what was used lately
                 return found
-            step, started = key.rpartition("-")[0].replace("_", " "), time.perf_counter()
-            log.info("%s ...", step)
-            draft = self.home.folder("drafts") / key
-            shutil.rmtree(draft, ignore_errors=True)  # left by a killed run
+            if label:
+                log.info("%s ...", label)
+            started = time.perf_counter()
+            draft, folder = self.home.folder("drafts") / key, self.home.folder("store") / key
+            for leftover in (draft, folder):  # of a killed run, or damaged
+                shutil.rmtree(leftover, ignore_errors=True)
             draft.mkdir()
             try:
                 summary = build(draft)
-                write_json(
-                    draft / _SUMMARY, summary | {"seconds": round(time.perf_counter() - started, 2)}
+                seconds = summary.get("seconds", 0) + time.perf_counter() - started
+                summary = json.loads(
+                    json.dumps(summary | {"seconds": round(seconds, 2)}, default=str)
                 )
-                for path in filter(Path.is_file, draft.rglob("*")):
+                write_json(draft / _SUMMARY, summary | {_CHECKSUMS: _checksums(draft, summary)})
+                for path in _files(draft):
                     with path.open("rb+") as file:
                         os.fsync(file.fileno())
-                folder = draft.rename(self.home.folder("store") / key)
+                draft.rename(folder)
             finally:
                 shutil.rmtree(draft, ignore_errors=True)
-            return Output(folder, read_json(folder / _SUMMARY), reused=False)
+            return Output(folder, summary, reused=False)
 
-    def checksums(self, paths: Iterable[Path], compute: bool = True) -> list[str | None]:
-        """Each file's SHA-256, read again only when the file has been touched."""
-        sums = []
-        for path in paths:
-            stat, note = path.stat(), self.home.folder("checksums") / f"{digest(path)}.json"
-            state = [stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns]
-            known = read_json(note) or {}
-            if known.get("state") != state:
-                known = {}
-                if compute:
-                    known = {"state": state, "sha256": sha256(path)}
-                    write_json(note, known)
-            sums.append(known.get("sha256"))
-        return sums
+
+def _files(folder: Path) -> list[Path]:
+    return [path for path in folder.rglob("*") if path.is_file() and path.name != _SUMMARY]
+
+
+def _checksums(folder: Path, summary: Summary) -> dict[str, int | str]:
+    # File managers and network file systems leave hidden files of their own.
+    paths = (path for path in _files(folder) if not path.name.startswith("."))
+    return {_SUMMARY: digest(summary)} | {
+        path.relative_to(folder).as_posix(): _crc32(_Contents(path)) for path in paths
+    }
+
+
+class _Contents:
+    """A file as it is now, whatever its name. A process reads each such state only once."""
+
+    def __init__(self, path: Path) -> None:
+        stat = path.stat()
+        self.path, self.state = path, (stat.st_dev, stat.st_ino, stat.st_size, stat.st_ctime_ns)
+
+    def __hash__(self) -> int:
+        return hash(self.state)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Contents) and self.state == other.state
+
+
+@lru_cache(maxsize=100_000)
+def _crc32(contents: _Contents) -> int:
+    value = 0
+    with contents.path.open("rb") as file:
+        while block := file.read(2**20):
+            value = zlib.crc32(block, value)
+    return value
+
+
+def _ends_in_order(path: Path) -> bool:
+    """Outputs of home format 1 have no checksums, but their files show when they are cut."""
+    import pyarrow.parquet as pq
+    from safetensors import SafetensorError, safe_open
+
+    try:
+        if path.suffix == ".parquet":
+            pq.read_metadata(path)
+        elif path.suffix == ".safetensors":
+            safe_open(path, "numpy")
+    except (OSError, ValueError, SafetensorError):
+        return False
+    return True

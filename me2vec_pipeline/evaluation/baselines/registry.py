@@ -16,7 +16,7 @@ NODES, LINKS, READMISSION, UNSEEN, SEQUENCES = EXPERIMENTS = (
     "unseen",
     "sequence",
 )
-REFERENCE = "me2vec"
+REFERENCE, SWEEP = "me2vec", "sweep"
 
 
 @dataclass(frozen=True)

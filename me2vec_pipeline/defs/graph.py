@@ -1,0 +1,229 @@
+"""The graph. Each step is declared here once, after the steps that it depends on."""
+
+from functools import partial
+
+from me2vec_pipeline.config import Settings
+from me2vec_pipeline.defs.step import Step
+from me2vec_pipeline.evaluation.baselines.registry import EXPERIMENTS, METHODS, REFERENCE, SWEEP
+
+_READING = ("reading",)
+_TASKS = ("readmission", "study", "labels")
+_SERVICES = ("dimensions", "seed", "min_people", "services")
+_DOCTORS = (*_SERVICES, "doctors")
+_MODEL = (*_DOCTORS, "patients")
+STAGES = ("cohort", "service_embeddings", "doctor_embeddings", "patient_embeddings")
+
+_MAIN = [
+    Step(
+        "records",
+        "defs.inputs:read_records",
+        "One row an event, in the contract that every source is normalised to.",
+        settings=(
+            "source",
+            "columns",
+            "codes",
+            "tables",
+            "synthetic",
+            "min_people",
+            "cohort.medications",
+            *_READING,
+        ),
+        kind="duckdb",
+        external="defs.inputs:input_tables",
+        has_contract=True,
+    ),
+    Step(
+        "cohort",
+        "cohorts.steps:select_cohort",
+        "One row an event, of the patients and codes known by the snapshot's date.",
+        upstream=("records",),
+        settings=("source", "cohort"),
+        kind="duckdb",
+        external="defs.inputs:snapshot_date",
+    ),
+    Step(
+        "samples",
+        "cohorts.steps:label_samples",
+        "One row a prediction: a task, a patient, a window, a prediction time and a label.",
+        upstream=("records", "cohort"),
+        settings=("source", "cohort", *_TASKS, *_READING),
+        kind="duckdb",
+        external="defs.inputs:label_table",
+        has_contract=True,
+    ),
+    Step(
+        "service_embeddings",
+        "training.steps:embed_services",
+        "One vector a service, from the graph of services that occur together.",
+        upstream=("cohort",),
+        settings=("source", *_SERVICES),
+        by_content=True,
+    ),
+    Step(
+        "doctor_embeddings",
+        "training.steps:embed_doctors",
+        "One vector a doctor, by attention over their services trained on specialty (Eq. 1-3).",
+        upstream=("cohort", "service_embeddings"),
+        settings=_DOCTORS,
+        by_content=True,
+    ),
+    Step(
+        "patient_embeddings",
+        "training.steps:fit_patient_stage",
+        "One vector a patient, trained to predict their hybrid service-doctor nodes (Eq. 4-8).",
+        upstream=("cohort", "service_embeddings", "doctor_embeddings"),
+        settings=_MODEL,
+        by_content=True,
+        per_shard="training.steps:embed_patients",
+    ),
+    Step(
+        "anchor",
+        "defs.anchor:gather_stages",
+        "The three stages as of the anchor date, whose axes this snapshot takes. The anchor itself, "
+        "and `latest` unless `anchor` is set, keep their own.",
+        upstream=("records",),
+        settings=("source", "anchor", "period", "cohort", *_MODEL),
+        external="defs.anchor:anchor_snapshot",
+    ),
+    Step(
+        "aligned_embeddings",
+        "training.steps:align_to_anchor",
+        "One rotation a level, onto the anchor snapshot, so that vectors compare across dates.",
+        upstream=(*STAGES, "anchor"),
+        settings=_MODEL,
+        by_content=True,
+    ),
+    Step(
+        "drift",
+        "evaluation.drift:drift",
+        "The services that moved since the anchor snapshot.",
+        upstream=("aligned_embeddings",),
+        checks_on="aligned_embeddings",
+    ),
+    Step(
+        "model",
+        "training.steps:save_model",
+        "The saved model, which embeds new patients and doctors. It holds no patient-level data.",
+        upstream=(*STAGES, "aligned_embeddings"),
+        settings=("cohort", *_MODEL),
+        by_content=True,
+    ),
+]
+
+_check = partial(Step, group="evaluation", settings=(*_MODEL, "evaluation"))
+_CHECKS = [
+    _check(
+        "specialty",
+        "evaluation.steps:specialty",
+        "Whether a held-out doctor's vector tells their specialty, beside their code counts.",
+        upstream=STAGES[:3],
+        settings=(*_DOCTORS, "evaluation"),
+        by_content=True,
+        checks_on="doctor_embeddings",
+    ),
+    _check(
+        "link_prediction",
+        "evaluation.steps:link_prediction",
+        "Whether the vectors find hidden patient-doctor edges, beside each doctor's popularity.",
+        upstream=STAGES,
+        by_content=True,
+        checks_on="patient_embeddings",
+    ),
+    _check(
+        "outcomes",
+        "evaluation.steps:outcomes",
+        "Whether the patient vectors predict outcomes.",
+        upstream=(*STAGES, "samples"),
+        checks_on="patient_embeddings",
+        checks={
+            "node_classification": "How well the vectors predict each outcome, beside code counts.",
+            "readmission": "How well the vectors predict readmission, beside code counts.",
+        },
+    ),
+]
+
+_RISK = [
+    Step(
+        "sample_model",
+        "training.steps:fit_sample_model",
+        "A model that saw nothing of anyone after their first prediction time. It embeds samples.",
+        upstream=("cohort", "samples"),
+        settings=("source", "cohort", "labels.censor", "labels.task", *_MODEL),
+        group="risk",
+        by_content=True,
+    ),
+]
+
+
+def _compared(method: str, settings: Settings) -> bool:
+    if method == SWEEP:
+        return bool(settings.compare.sweep)
+    return method == REFERENCE or method in (settings.compare.methods or METHODS)
+
+
+def _comparison() -> list[Step]:
+    step = partial(Step, group="comparison")
+    titles = {name: entry.title for name, entry in METHODS.items()}
+    scored = ("source", "preset", *_MODEL, "evaluation", "compare.effort")
+    steps = [
+        step(
+            f"method_{method}",
+            "evaluation.comparison:score_method",
+            f"The scores of {title} in its experiments.",
+            upstream=("cohort", "samples"),
+            settings=(*scored, *["compare.sweep"] * (method == SWEEP)),
+            arguments={"method": method},
+            by_content=True,
+            wanted=partial(_compared, method),
+        )
+        for method, title in (titles | {SWEEP: "each setting of compare.sweep"}).items()
+    ]
+    for experiment in EXPERIMENTS:
+        entered = [name for name, entry in METHODS.items() if experiment in entry.experiments]
+        table = step(
+            f"experiment_{experiment}",
+            "evaluation.comparison:tabulate_experiment",
+            "One row a method, with its paired difference from ME2Vec.",
+            upstream=tuple(f"method_{name}" for name in (*entered, SWEEP)),
+            arguments={"experiment": experiment},
+        )
+        verdict = step(
+            f"verdict_{experiment}",
+            "evaluation.comparison:holds_its_own",
+            "Whether ME2Vec is better than chance, and no rival is clearly better.",
+            upstream=(table.name,),
+            arguments={"experiment": experiment},
+            checks_on=table.name,
+            checks={
+                "holds_its_own": "ME2Vec is better than chance, and no rival is clearly better."
+            },
+        )
+        steps += [table, verdict]
+    report = step(
+        "report",
+        "reporting.steps:draw_comparison",
+        "The figures, the HTML page, and an MLflow run with a child for each method.",
+        upstream=("cohort", *(f"experiment_{experiment}" for experiment in EXPERIMENTS)),
+        settings=("preset", *_MODEL, "compare"),
+        kind="mlflow",
+    )
+    return [*steps, report]
+
+
+STEPS = {step.name: step for step in (*_MAIN, *_CHECKS, *_RISK, *_comparison())}
+
+JOB_GROUPS = {
+    "main": ("embedding", "evaluation", "risk"),
+    "unchecked": ("embedding",),
+    "risk": ("risk",),
+    "records": (),
+    "compare": ("comparison",),
+}
+
+
+def steps_of(*groups: str) -> list[Step]:
+    return [step for step in STEPS.values() if step.group in groups]
+
+
+def with_ancestors(*names: str) -> set[str]:
+    return {found for name in names for found in (name, *with_ancestors(*STEPS[name].upstream))}

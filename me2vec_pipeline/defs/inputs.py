@@ -1,0 +1,80 @@
+"""What steps read from outside the graph: the input, a label table and the snapshot's date."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from me2vec_pipeline.config import Settings
+from me2vec_pipeline.defs.snapshot import Inputs, Snapshot
+from me2vec_pipeline.defs.step import External
+from me2vec_pipeline.errors import UserError
+from me2vec_pipeline.sources import records, steps
+from me2vec_pipeline.sources.reading import changes
+from me2vec_pipeline.sources.reading.discovery import find_tables
+from me2vec_pipeline.sources.reading.tables import InputTable
+from me2vec_pipeline.storage.store import Summary, digest
+
+
+def read_records(folder: Path, settings: Settings, tables: list[InputTable]) -> Summary:
+    if settings.input:
+        return steps.normalise(folder, settings, tables)
+    with tempfile.TemporaryDirectory(dir=folder) as generated:
+        steps.generate(Path(generated), settings)
+        return steps.normalise(folder, settings, records.input_tables(settings, generated))
+
+
+@contextmanager
+def _opened(tables: list[InputTable]) -> Iterator[list[InputTable]]:
+    try:
+        yield tables
+    finally:
+        changes.release(tables)
+
+
+def _input_of(settings: Settings) -> list[InputTable]:
+    return records.input_tables(settings, settings.input) if settings.input else []
+
+
+@contextmanager
+def input_tables(snapshot: Snapshot, _: Inputs, compute: bool = True) -> Iterator[External]:
+    """Without `compute`, the fingerprint is None where taking it would need reading."""
+    cache = snapshot.home.folder("staged", snapshot.dataset, "records")
+    with _opened(_input_of(snapshot.settings)) as tables:
+        content = changes.fingerprint(tables, cache, compute)
+        fingerprint = content and digest(content, records.keeps_time(snapshot.settings))
+        yield External(fingerprint, {"tables": tables})
+
+
+def input_state(settings: Settings) -> str:
+    """Changes whenever the input is touched."""
+    with _opened(_input_of(settings)) as tables:
+        return changes.state(tables)
+
+
+def label_fingerprint(snapshot: Snapshot) -> str | None:
+    if not (file := snapshot.settings.labels.file):
+        return None
+    with _opened(find_tables(file)) as tables:
+        return changes.fingerprint(
+            tables, snapshot.home.folder("staged", snapshot.dataset, "labels")
+        )
+
+
+@contextmanager
+def label_table(snapshot: Snapshot, _: Inputs) -> Iterator[External]:
+    fingerprint = label_fingerprint(snapshot)
+
+    def confirm() -> None:
+        if label_fingerprint(snapshot) != fingerprint:
+            raise UserError(
+                "The label table changed while it was read. Run again once it is complete."
+            )
+
+    yield External(fingerprint, confirm=confirm)
+
+
+@contextmanager
+def snapshot_date(snapshot: Snapshot, inputs: Inputs) -> Iterator[External]:
+    as_of = snapshot.as_of(inputs["records"].summary)
+    yield External(str(as_of), {"as_of": as_of})

@@ -1,0 +1,169 @@
+"""The resource through which a run's steps share their settings and one MLflow record."""
+
+import json
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+import dagster as dg
+from pydantic import PrivateAttr
+
+from me2vec_pipeline import tracking
+from me2vec_pipeline.config import Values, merge, resolve
+from me2vec_pipeline.config.secrets import redact
+from me2vec_pipeline.defs import launchpad, staleness
+from me2vec_pipeline.defs.dataset import Dataset
+from me2vec_pipeline.defs.graph import STEPS
+from me2vec_pipeline.defs.instance import run_lock, send_records
+from me2vec_pipeline.defs.snapshot import Snapshot
+from me2vec_pipeline.errors import EXPECTED, UserError, describe
+from me2vec_pipeline.storage.home import Home
+from me2vec_pipeline.storage.materialized import Materialized
+from me2vec_pipeline.storage.results import LATEST
+from me2vec_pipeline.storage.store import Output
+
+PARTITION_TAG = "dagster/partition"
+ASKED_TAG = "me2vec/asked"  # someone ran this very snapshot, so it is the one that they read next
+REFRESH_TAG = "me2vec/refresh"  # the snapshot keeps the settings that it was last made with
+UNTRACKED_TAG = "me2vec/untracked"  # the run makes no snapshot of its own, and gets no MLflow run
+
+
+@dataclass
+class Run:
+    """What one process does for one Dagster run of one dataset."""
+
+    dataset: Dataset
+    overrides: Values
+    instance: dg.DagsterInstance
+    dagster_run: dg.DagsterRun
+    in_one_process: bool
+    started: float = field(default_factory=time.time)
+    unsent: tracking.Record | None = None
+    skipped: dict[str, str] = field(default_factory=dict)  # why steps made nothing
+
+    @cached_property
+    def snapshot(self) -> Snapshot:
+        snapshot = self.dataset.snapshot(self.dagster_run.tags.get(PARTITION_TAG, LATEST))
+        if REFRESH_TAG in self.dagster_run.tags:
+            outcome = staleness.last_outcomes(snapshot).get(snapshot.partition)
+            snapshot = staleness.as_last_made(snapshot, outcome)
+        values = merge(snapshot.values, self.overrides)
+        return Snapshot(snapshot.home.create(), snapshot.dataset, values, snapshot.partition)
+
+    @property
+    def asked(self) -> bool:
+        return ASKED_TAG in self.dagster_run.tags
+
+    @property
+    def publishes_later(self) -> bool:
+        """Whether this process will also materialize `result`, which it leaves until last."""
+        steps = self.dagster_run.step_keys_to_execute or ()
+        return self.in_one_process and f"{self.dataset.name}__result" in steps
+
+    @property
+    def record(self) -> tracking.Record:
+        s = self.snapshot
+        self.unsent = self.unsent or tracking.Record.of_run(
+            s.home, self.dagster_run.run_id, s.dataset, s.partition, s.settings, self.started
+        )
+        return self.unsent
+
+    def output(self, step: str) -> Output:
+        """An ancestor's output, for a manifest's account of where a result came from."""
+        s = self.snapshot
+        partition = s.partition if STEPS[step].partitioned else None
+        key = Materialized(s.home, s.dataset, partition, self.dagster_run.run_id).key(step)
+        if output := key and s.store.open(key):
+            return output
+        raise UserError(
+            f"'{step}' is missing or damaged. Materialize it too, or run the whole job."
+        )
+
+    @contextmanager
+    def step(self, name: str, retried: bool = False) -> Iterator[Snapshot]:
+        """Around each step: a user's mistake becomes a plain Dagster failure."""
+        try:
+            yield self.snapshot
+        except BaseException as error:
+            if not retried:
+                self.record.fail(name, error)
+            if isinstance(error, EXPECTED):
+                raise dg.Failure(redact(describe(error)), allow_retries=retried) from None
+            raise
+
+    def send(self) -> tracking.Sent | None:
+        """Send what has been recorded so far. None if MLflow is away, and it has to wait."""
+        record, self.unsent = self.unsent, None
+        if record is None or UNTRACKED_TAG in self.dagster_run.tags:
+            return None
+        tracking.post(self.dataset.home, record)
+        return send_records(self.dataset.home, self.instance).get(self.dagster_run.run_id)
+
+
+class DatasetSettings(dg.ConfigurableResource):
+    """A dataset's settings. What is given here holds for one run alone."""
+
+    home: str
+    dataset: str
+    values_json: str
+    from_config: bool
+    in_one_process: bool
+    overrides_json: str = "{}"
+    _run: Run = PrivateAttr()
+
+    @classmethod
+    def of(cls, dataset: Dataset, in_one_process: bool) -> Self:
+        return cls(
+            home=str(dataset.home.root),
+            dataset=dataset.name,
+            values_json=json.dumps(dataset.values, default=str),
+            from_config=dataset.from_config,
+            in_one_process=in_one_process,
+        )
+
+    @property
+    def run(self) -> Run:
+        return self._run
+
+    def get_resource_definition(self) -> Any:
+        """The Launchpad gets the settings model. Dagster applies this mapping while it plans a run,
+        so a value that the model refuses stops the launch, and no asset is touched."""
+        values = json.loads(self.values_json)
+
+        def with_overrides(given: Values) -> Values:
+            overrides = json.dumps(launchpad.validated(values, given), default=str)
+            return self.model_dump() | {"overrides_json": overrides}
+
+        schema = launchpad.config_schema(resolve(values))
+        return super().get_resource_definition().configured(with_overrides, schema, self.__doc__)
+
+    @contextmanager
+    def yield_for_execution(self, context: dg.InitResourceContext) -> Iterator[Self]:
+        assert context.instance and context.run
+        home, values = Home(Path(self.home)), json.loads(self.values_json)
+        dataset = Dataset(home, self.dataset, values, self.from_config)
+        if PARTITION_TAG not in context.run.tags and UNTRACKED_TAG not in context.run.tags:
+            _default_to_latest(dataset, context.instance, context.run)
+        self._run = Run(
+            dataset,
+            json.loads(self.overrides_json),
+            context.instance,
+            context.run,
+            self.in_one_process,
+        )
+        with ExitStack() as held:
+            if self.in_one_process:  # a worker's death is no reason to fail the run
+                held.enter_context(run_lock(home, context.run.run_id))
+            yield self
+            self._run.send()
+
+
+def _default_to_latest(dataset: Dataset, instance: dg.DagsterInstance, run: dg.DagsterRun) -> None:
+    """The UI launches checks, and the Launchpad a job, without asking for a partition."""
+    dataset.add_partitions(instance, [LATEST])
+    instance.add_run_tags(run.run_id, {PARTITION_TAG: LATEST})
+    run.tags[PARTITION_TAG] = LATEST  # type: ignore[index]

@@ -1,0 +1,158 @@
+"""One dataset as of one date: the rule that gives each step's key, and building under that key."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from datetime import date
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+from me2vec_pipeline.cohorts.periods import period_ends
+from me2vec_pipeline.config import Settings, Values, flatten, resolve
+from me2vec_pipeline.defs.code_version import code_versions
+from me2vec_pipeline.defs.graph import STEPS
+from me2vec_pipeline.defs.step import External, Step, load
+from me2vec_pipeline.errors import UserError
+from me2vec_pipeline.storage.home import Home
+from me2vec_pipeline.storage.results import LATEST
+from me2vec_pipeline.storage.store import Output, Store, Summary, digest
+
+Inputs = Mapping[str, Output]
+
+
+def code_version(step: Step) -> str:
+    return code_versions(*(declared.functions for declared in STEPS.values()))[step.functions]
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    home: Home
+    dataset: str
+    values: Values
+    partition: str = LATEST
+
+    @cached_property
+    def settings(self) -> Settings:
+        return resolve(self.values)
+
+    @property
+    def store(self) -> Store:
+        return Store(self.home)
+
+    def at(self, partition: str) -> Self:
+        return replace(self, partition=partition)
+
+    def as_of(self, records: Summary) -> date:
+        try:
+            return date.fromisoformat(
+                records["last_known"] if self.partition == LATEST else self.partition
+            )
+        except ValueError:
+            raise UserError(
+                f"A partition is '{LATEST}' or a date, not '{self.partition}'."
+            ) from None
+
+    def complete_periods(self, records: Summary) -> list[date]:
+        first, last = (date.fromisoformat(records[end]) for end in ("first_known", "last_known"))
+        return period_ends(self.settings, first, last)
+
+    def recipe(self, step: Step) -> str:
+        """All of a key but its inputs: the step's resolved settings, and the code that it uses."""
+        return digest(step.chosen(self.settings), dict(step.arguments), code_version(step))
+
+    def key(self, step: Step, inputs: Inputs, external: object = None) -> str:
+        return f"{step.name}-{digest(self.recipe(step), _versions(step, inputs), external)}"
+
+    def build(self, step: Step, inputs: Inputs) -> Output:
+        """The step's output, from the store if it is there. Shards are made one after another."""
+        prepared, shards = self.prepare(step, inputs)
+        if not step.per_shard:
+            return prepared
+        parts = [self.build_shard(step, inputs, prepared, shard) for shard in shards]
+        return self.join(step, inputs, prepared, parts)
+
+    def prepare(self, step: Step, inputs: Inputs) -> tuple[Output, range]:
+        """What the step's first function makes, and the shards that are left to do."""
+        with self._external(step, inputs) as external:
+            key = self.key(step, inputs, external.fingerprint)
+            if step.per_shard and (finished := self.store.open(key)):
+                return finished, range(0)
+
+            def fill(folder: Path) -> Summary:
+                given = {**inputs, **step.arguments, **external.arguments}
+                summary = load(step.function)(folder, self.settings, **given)
+                external.confirm()
+                lineage = {
+                    "recipe": self.recipe(step),
+                    "settings": step.chosen(self.settings),
+                    "upstream": _versions(step, inputs),
+                    "external": external.fingerprint,
+                }
+                return summary | {"lineage": lineage}
+
+            made = self.store.ensure(key + ".prepared" * bool(step.per_shard), fill, _label(step))
+        return made, range(inputs["cohort"].summary["shards"] if step.per_shard else 0)
+
+    def build_shard(self, step: Step, inputs: Inputs, prepared: Output, shard: int) -> Output:
+        assert step.per_shard
+        function: Callable[..., Summary] = load(step.per_shard)
+        return self.store.ensure(
+            f"{self.key(step, inputs)}.{shard}",
+            lambda folder: function(
+                folder, self.settings, shard=shard, prepared=prepared, **inputs
+            ),
+        )
+
+    def join(self, step: Step, inputs: Inputs, prepared: Output, shards: list[Output]) -> Output:
+        def fill(folder: Path) -> Summary:
+            summary: Summary = {}
+            counts: Counter[str] = Counter()
+            for part in (prepared, *shards):
+                part.link_into(folder)
+                counts.update(part.summary.get("counts", {}))
+                summary = part.summary | summary
+            seconds = sum(part.summary["seconds"] for part in (prepared, *shards))
+            return summary | {"counts": counts, "seconds": seconds}
+
+        return self.store.ensure(self.key(step, inputs), fill)
+
+    def refuse_misfits(self, inputs: Inputs) -> None:
+        """Assets can be materialized alone, so those upstream may be of other settings or data."""
+        for name, output in inputs.items():
+            if broken := broken_rules(output.summary):
+                raise UserError(f"The data breaks its contract. {broken}")
+            again = "Materialize it again, with the assets that follow it."
+            if not (lineage := output.summary.get("lineage")):
+                raise UserError(f"'{name}' was made by an earlier release. {again}")
+            then, now = flatten(lineage["settings"]), flatten(STEPS[name].chosen(self.settings))
+            if other := [key for key in now if then.get(key, now[key]) != now[key]]:
+                raise UserError(f"'{name}' was made with another value of {other[0]}. {again}")
+            for parent, version in lineage["upstream"].items():
+                if parent in inputs and version not in (inputs[parent].key, inputs[parent].content):
+                    raise UserError(f"'{name}' was made from other '{parent}'. {again}")
+
+    @contextmanager
+    def _external(self, step: Step, inputs: Inputs) -> Iterator[External]:
+        if step.external is None:
+            yield External(None)
+        else:
+            with load(step.external)(self, inputs) as external:
+                yield external
+
+
+def _versions(step: Step, inputs: Inputs) -> dict[str, str]:
+    return {name: o.content if step.by_content else o.key for name, o in inputs.items()}
+
+
+def _label(step: Step) -> str:
+    return step.name.replace("_", " ")
+
+
+def broken_rules(summary: Summary) -> str:
+    return " ".join(
+        f"Not true of {count:,} rows: {rule}."
+        for rule, count in summary.get("contract", {}).items()
+        if count
+    )

@@ -1,0 +1,74 @@
+"""How a step of the graph is declared."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import reduce
+from pkgutil import resolve_name
+from typing import Any, Literal
+
+from pydantic_core import to_jsonable_python
+
+from me2vec_pipeline.config import Settings
+
+Group = Literal["embedding", "evaluation", "risk", "comparison"]
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """Its asset or checks, its key in the store and its place in a manifest follow from this."""
+
+    name: str
+    function: str
+    """`module:name`, imported only when there is something to build. It is called with a folder to
+    fill, the settings and each upstream output by name, and returns a summary of aggregates."""
+    description: str
+    upstream: tuple[str, ...] = ()
+    settings: tuple[str, ...] = ()
+    """The settings that it reads, as sections or dotted names."""
+    group: Group = "embedding"
+    kind: str = "python"
+    arguments: Mapping[str, Any] = field(default_factory=dict)
+    """Constants for a function that serves several steps."""
+    external: str | None = None
+    """A context manager over the snapshot that gives what it reads from outside the graph."""
+    by_content: bool = False
+    """Whether it reads only the rows of its upstream steps, so that equal rows keep its key."""
+    per_shard: str | None = None
+    """A second function, called with each `shard` of the cohort and the `prepared` output of the
+    first. Each call is a Dagster step, and all their files end in one folder."""
+    has_contract: bool = False
+    checks_on: str | None = None
+    """Makes it the checks of that asset, and no asset itself."""
+    checks: Mapping[str, str] = field(default_factory=dict)
+    """Their names and descriptions, where these are not the step's own."""
+    wanted: Callable[[Settings], bool] = lambda settings: True
+
+    @property
+    def partitioned(self) -> bool:
+        return bool(self.upstream)
+
+    @property
+    def check_descriptions(self) -> Mapping[str, str]:
+        return self.checks or {self.name: self.description}
+
+    @property
+    def functions(self) -> tuple[str, ...]:
+        return (self.function, self.per_shard) if self.per_shard else (self.function,)
+
+    def chosen(self, settings: Settings) -> dict[str, Any]:
+        """The values of the settings that it reads."""
+        values = {name: reduce(getattr, name.split("."), settings) for name in self.settings}
+        return to_jsonable_python(values, exclude={"reading": {"memory_limit_gb"}})
+
+
+@dataclass(frozen=True)
+class External:
+    """What a step reads from outside the graph."""
+
+    fingerprint: object  # enters the key
+    arguments: Mapping[str, Any] = field(default_factory=dict)
+    confirm: Callable[[], None] = lambda: None  # raises if it changed while the step ran
+
+
+def load(function: str) -> Callable[..., Any]:
+    return resolve_name(f"me2vec_pipeline.{function}")

@@ -1,0 +1,1 @@
+"""From a stored cohort to the saved model and its vectors."""
