@@ -1,18 +1,35 @@
 """How input is read."""
 
 from typing import Literal
+from zoneinfo import ZoneInfo
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from me2vec_pipeline.config.section import Section
 
 
 class ReadingSettings(Section):
     date_order: Literal["dmy", "mdy"] | None = None
-    """How to read 03/04/2014. Unset: as the file's other dates show."""
+    """Whether the day or the month comes first in 03/04/2014. Unset: as the other dates show."""
+    day_numbers: Literal["sas", "spreadsheet"] | None = None
+    """Whether a date such as 21199 counts days from 1960, as in SAS and Stata, or from 1900. Unset:
+    as the file's format or its other numbers show."""
+    time_zone: str | None = None
+    """The zone, such as America/Chicago, of the times that state none. Those that state one are
+    converted to it. Unset: UTC."""
     max_unreadable_share: float = Field(default=0.01, ge=0, le=1)
     """The run stops when more of a file's rows than this cannot be read."""
     keep_time: bool = False
     """Whether claims keep their time of day. With a label table they always do."""
-    memory_limit_gb: float = Field(default=4.0, ge=0.25)
-    """DuckDB spills to disk above this."""
+    queries: dict[str, str] = Field(default_factory=dict)
+    """For a database input, SELECT statements by the name of the table that each stands for."""
+    memory_limit_gb: float = Field(default=2.0, ge=0.25)
+    """DuckDB spills to disk above this much memory."""
+
+    @field_validator("time_zone")
+    @classmethod
+    def _zone_exists(cls, name: str | None) -> str | None:
+        try:
+            return name and ZoneInfo(name).key
+        except (LookupError, OSError, ValueError):
+            raise ValueError("it must name a time zone, such as America/Chicago") from None

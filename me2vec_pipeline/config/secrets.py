@@ -6,10 +6,10 @@ import re
 
 _SCHEME = r"[A-Za-z][A-Za-z0-9+.-]*://"
 # People leave @, / and # in passwords unescaped, so a password runs up to the last @.
-_PASSWORD = re.compile(rf"({_SCHEME}[^\s:/@\[]*):(?!\d+/[^@]*\?)\S*@")
+_PASSWORD = re.compile(rf"({_SCHEME}[^\s:/@\[]*):(?!\d+/[^@]*\?).*@")
 _OPTION = re.compile(
     r"(?<=[?&;])[\w.-]*(password|passwd|pwd|secret|token|signature|credential|key|odbc_connect)"
-    r"[\w.-]*=[^&\s]*&?",
+    r"[\w.-]*=[^&]*&?",
     re.IGNORECASE,
 )
 
@@ -20,18 +20,14 @@ def is_url(location: str) -> bool:
 
 def redact(text: str) -> str:
     """`text` without the passwords, keys and tokens of any URL in it."""
-    return re.sub(
-        rf"{_SCHEME}\S+",
-        lambda url: _OPTION.sub("", _PASSWORD.sub(r"\1@", url[0])).rstrip("?&"),
-        text,
-    )
+    return re.sub(rf"{_SCHEME}\S+", lambda url: _without_secrets(url[0]), text)
 
 
 def withhold(location: str) -> str:
     """The location to store. Its secrets stay in this process's environment, for `reveal`."""
     if not is_url(location):
         return location
-    if (public := redact(location.replace(" ", "%20")).replace("%20", " ")) != location:
+    if (public := _without_secrets(location)) != location:
         os.environ[_variable(public)] = location
     return public
 
@@ -39,6 +35,10 @@ def withhold(location: str) -> str:
 def reveal(location: str) -> str:
     """The location as it was given to `withhold`, in this process or the one that started it."""
     return os.environ.get(_variable(location), location)
+
+
+def _without_secrets(url: str) -> str:
+    return _OPTION.sub("", _PASSWORD.sub(r"\1@", url)).rstrip("?&")
 
 
 def _variable(location: str) -> str:

@@ -1,65 +1,171 @@
-"""Which tables a file, folder, glob or database holds."""
+"""Which tables a file, folder, glob, bucket or database holds."""
 
 import glob
 import os
 import re
-from collections.abc import Iterator
-from pathlib import Path
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import takewhile
+from pathlib import Path, PurePosixPath
+from urllib.parse import unquote
 
+from me2vec_pipeline.config.secrets import is_url, redact
 from me2vec_pipeline.errors import UserError
-from me2vec_pipeline.sources.reading.tables import (
-    DatabaseTable,
-    DelimitedFile,
-    InputTable,
-    ParquetFile,
-    Sheet,
-    open_database,
-    open_workbook,
-)
+from me2vec_pipeline.sources.reading import formats
+from me2vec_pipeline.sources.reading.delimited import COMPRESSIONS, DelimitedFile
+from me2vec_pipeline.sources.reading.files import File, LocalFile, ZipMember, zip_members
+from me2vec_pipeline.sources.reading.tables import InputTable, plain_name
 from me2vec_pipeline.storage.home import OWN_NAMES
 
-FORMATS = "CSV, TSV or pipe-delimited text (plain or gzip), Parquet, xlsx or DuckDB"
-_SUFFIX = re.compile(r"\.(parquet|pq|xlsx|duckdb|db|((csv|tsv|psv|txt|dat)(\.gz)?)|gz)$", re.I)
+FORMATS = "CSV, TSV or pipe-delimited text, Parquet, xlsx, SAS, Stata and DuckDB, also in a zip"
+_PACKED = "|".join(COMPRESSIONS)
+_READERS: dict[str, Callable[[str, str, File], InputTable | list[InputTable]]] = {
+    r"(\.(snappy|gz|gzip|zstd|lz4))?\.(parquet|pq)": formats.ParquetFile,
+    rf"\.(csv|tsv|tab|psv|txt|dat)(\.\d+)?(\.({_PACKED}))?": DelimitedFile,
+    r"\.(xlsx|xlsm)": formats.sheets,
+    r"\.(duckdb|db)": formats.duckdb_tables,
+    r"\.sas7bdat": formats.SasFile,
+    r"\.(xpt|xport)": formats.TransportFile,
+    r"\.dta": formats.StataFile,
+    rf"(?<!\.tar)(?<!\.json)(?<!json[ld])(?<!\.sas7bdat)(?<!\.xpt)(?<!\.dta)\.({_PACKED})": (
+        DelimitedFile
+    ),
+}
 # Our own homes, exports and models may lie inside an input folder, and are no input.
 _OUTPUT_MARKERS = {"home.json", "metrics.json", "model.json", "coverage.json"}
+_NEVER_DATA = re.compile(r"(\.|~\$|__).*|_(success|\w*metadata|(started|committed)_.*)|thumbs\.db")
+_SHARD_NUMBER = r"([_. -]*(part|shard|chunk|batch)?[_. -]*\d+)+([_. -]of[_. -]\d+)?"
 
 
-def find_tables(location: str) -> list[InputTable]:
-    path = Path(location)
-    if path.is_dir():
-        files, root = list(_walk(path)), path
-    elif path.is_file():
-        files, root = [path], path.parent
+def find_tables(location: str, queries: Mapping[str, str] | None = None) -> list[InputTable]:
+    """`queries` stand in for a database's tables of the same names."""
+    if is_url(location) and not location.lower().startswith("s3://"):
+        from me2vec_pipeline.sources.reading.warehouse import warehouse_tables
+
+        tables, skipped = warehouse_tables(location, queries or {})
+    elif queries:
+        raise UserError("reading.queries needs a database URL as the input.")
     else:
-        matches = map(Path, sorted(glob.glob(location, recursive=True)))  # noqa: PTH207
-        files = [match for match in matches if match.is_file()]
-        if not files:
-            raise UserError(f"The input {location} does not exist.")
-        root = Path(os.path.commonpath([file.parent for file in files]))
-    tables = [table for file in files for table in _tables_in(file, root)]
-    if not tables:
-        raise UserError(f"{location} holds no table. We read {FORMATS}.")
+        tables, skipped = _file_tables(location)
+    found_with = dict.fromkeys(table.label for table in tables) | skipped
+    for table in tables:
+        table.found_with = found_with
     return tables
 
 
-def named(tables: list[InputTable], name: str) -> list[InputTable]:
-    """The table of that name in any letter case, or the shards in a folder of that name."""
-    name = name.lower()
-    if same := [table for table in tables if table.name.lower() == name]:
-        # patient.csv beside patient.csv.gz is one table, not two.
-        return [min(same, key=lambda table: (table.label.count("/"), len(table.label)))]
+def unread(tables: Sequence[InputTable], besides: str | None = None) -> list[tuple[str, str]]:
+    """What else the input of `tables` holds, and why it is not read. `besides` is a known path."""
+    if not tables or not tables[0].origin:
+        return []
+    read = {table.label for table in tables}
+    root = tables[0].origin.address.removesuffix(tables[0].label.partition(":")[0])
     return [
-        table
-        for table in tables
-        if name
-        in (folder.removesuffix(".parquet") for folder in table.label.lower().split("/")[:-1])
+        (label, reason or "the source does not use it")
+        for label, reason in tables[0].found_with.items()
+        if label not in read and not (besides and re.match(_within(besides), root + label))
     ]
+
+
+def _within(path: str) -> str:
+    return re.escape(path) + "($|[/:])"
+
+
+def named(tables: Sequence[InputTable], name: str) -> list[InputTable]:
+    """The table of that name in any letter case, with its numbered and nested shards."""
+    name = name.lower()
+    is_shard = re.compile(re.escape(name) + f"({_SHARD_NUMBER})?").fullmatch
+    same = [table for table in tables if table.name.lower() == name]
+    if held := [table for table in same if not _is_a_file(table)]:
+        return held[:1]  # beside it in a database, person_2019 is a backup and no shard
+    on_top = any("/" not in table.label for table in same)
+    shards: dict[tuple[str, str], InputTable] = {}
+    for table in sorted(tables, key=lambda table: len(table.label)):
+        folders = [part.partition(".")[0] for part in table.label.lower().split("/")[:-1]]
+        # old/person.csv is no shard of person.csv, but a/person.csv and b/person.csv are shards.
+        by_name = is_shard(table.name.lower()) and not (on_top and _folder(table))
+        if by_name or any(map(is_shard, folders)):
+            shards.setdefault(_identity(table), table)  # person.csv.gz is person.csv again
+    return [table for table in tables if shards.get(_identity(table)) is table]
+
+
+def refuse_copies(tables: Sequence[InputTable]) -> None:
+    """Stop if the same table is there in several formats."""
+    for (_, name), count in Counter(map(_identity, filter(_is_a_file, tables))).items():
+        if count > 1:
+            raise UserError(
+                f"The input holds '{name}' in {count} formats, which would count its rows more "
+                "than once. Keep one, or name it in the input."
+            )
+
+
+def _is_a_file(table: InputTable) -> bool:
+    parts_of_files = (formats.Sheet, formats.DuckDBTable)
+    return isinstance(table.origin, File) and not isinstance(table, parts_of_files)
+
+
+def _folder(table: InputTable) -> str:
+    """An archive that is named after its one file counts as no folder."""
+    own_archive = re.escape(table.name) + r"(\.\w+)?\.zip$"
+    return re.sub(own_archive, "", table.label.rpartition("/")[0], flags=re.I).rstrip("/")
+
+
+def _identity(table: InputTable) -> tuple[str, str]:
+    return _folder(table), table.name.lower() if _is_a_file(table) else table.label
+
+
+def _file_tables(location: str) -> tuple[list[InputTable], dict[str, str]]:
+    if is_url(location):
+        from me2vec_pipeline.sources.reading.bucket import list_bucket
+
+        root, files = list_bucket(location)
+        files = {label: file for label, file in files.items() if not _is_hidden(label)}
+    else:
+        root, files = _local_files(location)
+    if not files and not Path(location).is_dir():
+        raise UserError(f"The input {redact(location)} does not exist.")
+    if any(re.search(r"(^|/)_delta_log/|^metadata/.*\.metadata\.json$", name) for name in files):
+        raise UserError(
+            f"{location} holds a Delta or Iceberg table, whose files include deleted rows. Export "
+            "the table to Parquet."
+        )
+    tables, skipped = [], {}
+    files = _unpacked(files)
+    loose = {_look(label, f): label for label, f in files.items() if not isinstance(f, ZipMember)}
+    for label, file in files.items():
+        if isinstance(file, ZipMember) and (twin := loose.get(_look(label, file))):
+            skipped[label] = f"it is unpacked as {twin}"
+        elif found := _tables_in(label, file):
+            for table in found:
+                table.partitions = _partitions(root, label)
+            tables += found
+        elif not label.endswith(".toml"):
+            skipped[label] = "it is not in a format that can be read"
+    if not tables:
+        raise UserError(f"{location} holds no table. We read {FORMATS}.")
+    return tables, skipped
+
+
+def _look(label: str, file: File) -> tuple[str, int]:
+    return label.rpartition("/")[2], file.size
+
+
+def _local_files(location: str) -> tuple[str, dict[str, File]]:
+    path = Path(location)
+    if path.is_dir():
+        paths, root = list(_walk(path)), path
+    elif path.is_file():
+        paths, root = [path], path.parent
+    else:
+        matches = map(Path, sorted(glob.glob(location, recursive=True)))  # noqa: PTH207
+        paths = [match for match in matches if match.is_file()]
+        root = Path(os.path.commonpath([file.parent for file in paths] or ["."]))
+    return root.as_posix(), {file.relative_to(root).as_posix(): LocalFile(file) for file in paths}
 
 
 def _walk(folder: Path) -> Iterator[Path]:
     ours = OWN_NAMES if (folder / "home.json").exists() else ()
     for entry in sorted(folder.iterdir()):
-        if entry.name.startswith((".", "~$", "__")) or entry.name in ours:
+        if _is_hidden(entry.name) or entry.name in ours:
             continue
         if not entry.is_dir():
             yield entry
@@ -67,22 +173,46 @@ def _walk(folder: Path) -> Iterator[Path]:
             yield from _walk(entry)
 
 
-def _tables_in(path: Path, root: Path) -> list[InputTable]:
-    if not (suffix := _SUFFIX.search(path.name)):
-        return []
-    name, label = path.name[: suffix.start()], path.relative_to(root).as_posix()
-    match suffix[1].lower():
-        case "parquet" | "pq":
-            return [ParquetFile(name, label, path)]
-        case "xlsx":
-            with open_workbook(path) as book:
-                return [Sheet(s.title, f"{label}:{s.title}", path) for s in book.worksheets]
-        case "db" if path.name.lower() == "thumbs.db":
-            return []
-        case "duckdb" | "db":
-            with open_database(path) as db:
-                listing = (
-                    "SELECT table_schema, table_name FROM information_schema.tables ORDER BY ALL"
-                )
-                return [DatabaseTable(s, table, path) for s, table in db.sql(listing).fetchall()]
-    return [DelimitedFile(name, label, path)]
+def _is_hidden(label: str) -> bool:
+    return any(_NEVER_DATA.fullmatch(part) for part in label.lower().split("/"))
+
+
+def _unpacked(files: Mapping[str, File]) -> dict[str, File]:
+    """With each zip as a folder. One that is the whole input is opened as the input's folder."""
+    unpacked: dict[str, File] = {}
+    for label, file in files.items():
+        if not label.lower().endswith(".zip"):
+            unpacked[label] = file
+            continue
+        members = {name: m for name, m in zip_members(file).items() if not _is_hidden(name)}
+        top = PurePosixPath(os.path.commonpath([PurePosixPath(n).parent for n in members] or [""]))
+        whole = len(files) == 1 and not isinstance(file, ZipMember)
+        prefix = f"{top}/" if "=" not in str(top) else ""
+        unpacked |= _unpacked(
+            {n.removeprefix(prefix) if whole else f"{label}/{n}": m for n, m in members.items()}
+        )
+    return unpacked
+
+
+def _tables_in(label: str, file: File) -> list[InputTable]:
+    name = label.rpartition("/")[2]
+    for suffix, reader in _READERS.items():
+        if match := re.search(f"{suffix}$", name, re.I):
+            number = re.search(r"\.\d+", match[0])  # person.csv.2
+            found = reader(name[: match.start()] + (number[0] if number else ""), label, file)
+            return found if isinstance(found, list) else [found]
+    if "." not in name:  # Hive and Athena give their Parquet files no suffix
+        with file.open() as stream:
+            if stream.read(4) == b"PAR1":
+                return [formats.ParquetFile(name, label, file)]
+    return []
+
+
+def _partitions(root: str, label: str) -> dict[str, str | None]:
+    """Hive's key=value folders, including those that the input itself ends in."""
+    above = takewhile(lambda folder: "=" in folder, reversed(root.split("/")))
+    pairs = (folder.split("=", 1) for folder in (*above, *label.split("/")[:-1]) if "=" in folder)
+    return {
+        plain_name(key): None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
+        for key, value in pairs
+    }

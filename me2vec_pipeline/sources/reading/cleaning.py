@@ -1,0 +1,229 @@
+"""From an input's cells to typed rows, with every row that is left out counted."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, suppress
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from me2vec_pipeline.errors import UserError
+from me2vec_pipeline.sources.reading import cells
+from me2vec_pipeline.sources.reading.dates import MOMENT, DateReader
+from me2vec_pipeline.sources.reading.tables import BATCH_ROWS, Batches, InputTable
+
+Kind = Literal[
+    "text", "id", "code", "integer", "number", "measure", "label", "list", "date", "end_date"
+]
+ROW_BITS = 40  # `input_row` is a table's number, then this many bits for the row in it
+_DATE_KINDS = ("date", "end_date")
+_TYPES = dict.fromkeys(_DATE_KINDS, MOMENT) | {
+    "integer": pa.int64(),
+    "number": pa.float64(),
+    "measure": pa.float64(),
+    "label": pa.int32(),
+    "list": pa.list_(pa.string()),
+}
+_NOT_READ = dict.fromkeys(_DATE_KINDS, "not a possible date") | {
+    "id": "an id that a spreadsheet rounded to scientific notation",
+    "integer": "not a whole number",
+    "number": "not a number",
+    "label": "not a label; labels must be 0 or 1, true or false, yes or no",
+}
+
+
+@dataclass(frozen=True)
+class Field:
+    """A column to read. `need` says what must be there: nothing, the column, or its value too."""
+
+    kind: Kind = "text"
+    need: Literal["nothing", "column", "value"] = "nothing"
+    column: str | None = None  # its plain name in the file, where that is not the field's name
+    clock: bool = False  # keep a date's time of day, and add the column `<name>_has_time`
+
+
+Fields = Mapping[str, Field]
+
+
+@dataclass
+class Finding:
+    """The rows of one table that share a problem."""
+
+    problem: Literal["empty", "unreadable", "blank", "passed over"]
+    rows: int
+    first_row: int | None
+    place: str = ""
+
+
+@dataclass
+class Account:
+    rows: int = 0
+    findings: dict[str, Finding] = field(default_factory=dict)
+
+
+def schema_of(fields: Fields) -> pa.Schema:
+    columns = {name: _TYPES.get(f.kind, pa.string()) for name, f in fields.items()}
+    columns |= {f"{name}_has_time": pa.bool_() for name, f in fields.items() if f.clock}
+    return pa.schema(columns | {"input_row": pa.int64()})
+
+
+def find_columns(table: InputTable, fields: Fields) -> list[str]:
+    """The columns of `fields` that the table has."""
+    wanted = [f.column or name for name, f in fields.items()]
+    header = table.header(set(wanted))
+    for column, f in zip(wanted, fields.values(), strict=True):
+        if header.count(column) > 1:
+            raise UserError(f"{table.label} has two columns named '{column}'.")
+        if any(table.names) and column not in header and f.need != "nothing":
+            raise UserError(f"{table.label} has no column '{column}'.")
+    return [column for column in dict.fromkeys(wanted) if column in header]
+
+
+class Cleaning:
+    """One pass over some tables. Their accounts are complete once `batches` is used up."""
+
+    def __init__(
+        self, tables: Sequence[InputTable], fields: Fields, dates: DateReader, keep_time: bool
+    ) -> None:
+        self.tables, self.fields, self.dates, self.keep_time = tables, fields, dates, keep_time
+        self.schema = schema_of(fields)
+        self.accounts = [Account() for _ in tables]
+
+    def batches(self) -> Iterator[pa.Table]:
+        with closing(self._numbered()) as numbered:
+            yield from map(self._clean, _evened(numbered))
+        for table, account in zip(self.tables, self.accounts, strict=True):
+            if ragged := table.ragged_rows:
+                account.rows += ragged
+                finding = Finding("unreadable", ragged, None)
+                account.findings = {"more or fewer fields than the header": finding} | (
+                    account.findings
+                )
+            for finding in account.findings.values():
+                if finding.problem != "empty":
+                    finding.place = table.place(finding.first_row)
+
+    def _numbered(self) -> Batches:
+        for number, (table, account) in enumerate(zip(self.tables, self.accounts, strict=True)):
+            if not (columns := find_columns(table, self.fields)):
+                continue
+            with closing(table.columns(columns)) as batches:
+                for batch in batches:
+                    start = (number << ROW_BITS) + account.rows
+                    account.rows += len(batch)
+                    yield batch.append_column("input row", pa.arange(start, start + len(batch)))
+
+    def _clean(self, raw: pa.Table) -> pa.Table:
+        input_row, present = raw["input row"].to_numpy(), set(raw.column_names)
+        columns: dict[str, pa.Array] = {"input_row": pa.array(input_row)}
+        given, unreadable = np.zeros(len(raw), bool), {}
+        for name, f in self.fields.items():
+            if (column := f.column or name) in present:
+                read = self._read(raw[column], f, column, input_row[0])
+                columns[name], filled, unreadable[name], columns[f"{name}_has_time"] = read
+                given |= filled
+
+        kept = given.copy()
+        self._count(input_row, ~given, "empty", "empty")
+        for name, rows in unreadable.items():
+            f = self.fields[name]
+            if f.kind not in _NOT_READ or not rows.any():
+                continue
+            finding = f"column '{f.column or name}' is {_NOT_READ[f.kind]}"
+            if f.need != "nothing" or f.kind in _DATE_KINDS:
+                self._count(input_row, rows & kept, "unreadable", finding)
+                kept &= ~rows
+            else:  # The row stays. Ids that are all rounded must still stop the run.
+                problem = "unreadable" if f.kind in ("id", "label") else "passed over"
+                self._count(input_row, rows & kept, problem, f"{finding} (only that cell is lost)")
+        for name, f in self.fields.items():
+            if f.need == "value" and columns[name].null_count:
+                rows = columns[name].is_null().to_numpy(False)
+                self._count(
+                    input_row, rows & kept, "blank", f"column '{f.column or name}' is blank"
+                )
+                kept &= ~rows
+
+        arrays = [
+            columns[c.name] if c.name in columns else pa.nulls(len(raw), c.type)
+            for c in self.schema
+        ]
+        clean = pa.Table.from_arrays(arrays, schema=self.schema)
+        return clean if kept.all() else clean.filter(kept)
+
+    def _read(
+        self, raw: pa.ChunkedArray, f: Field, column: str, first_row: int
+    ) -> tuple[pa.Array, np.ndarray, np.ndarray, pa.Array | None]:
+        """A column's values, and which cells are filled, are unreadable and have a time of day."""
+        try:
+            distinct, at = _distinct(raw, f.kind)
+            distinct = cells.tidy(distinct)
+            filled, has_time = distinct.is_valid().to_numpy(False), None
+            if f.kind in _DATE_KINDS:
+                values, has_time, unreadable = self.dates.read(
+                    distinct, self.keep_time or f.clock, f.kind == "end_date"
+                )
+            else:
+                values = cells.READERS[f.kind](distinct)
+                unreadable = filled & values.is_null().to_numpy(False)
+        except cells.AmbiguousNumbers:
+            raise UserError(
+                f"{self.tables[first_row >> ROW_BITS].label}: in column '{column}', numbers such "
+                "as 1.200 could be thousands or fractions. Save it without thousands separators."
+            ) from None
+        except (pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowTypeError):
+            raise UserError(
+                f"{self.tables[first_row >> ROW_BITS].label}: column '{column}' is of a type that "
+                f"cannot be read as {f.kind.replace('_', ' ')}."
+            ) from None
+        if at is None:
+            return values, filled, unreadable, pa.array(has_time) if f.clock else None
+        clocks = pa.array(has_time[at]) if f.clock and has_time is not None else None
+        return values.take(at), _spread(filled, at), _spread(unreadable, at), clocks
+
+    def _count(self, input_row: np.ndarray, rows: np.ndarray, problem: Any, finding: str) -> None:
+        if not len(found := input_row[rows]):
+            return
+        tables, firsts, counts = np.unique(found >> ROW_BITS, return_index=True, return_counts=True)
+        for table, first, count in zip(tables, found[firsts], counts.tolist(), strict=True):
+            new = Finding(problem, 0, int(first) % (1 << ROW_BITS))
+            self.accounts[table].findings.setdefault(finding, new).rows += count
+
+
+def _distinct(raw: pa.ChunkedArray, kind: Kind) -> tuple[pa.Array, np.ndarray | None]:
+    """Text is read once for each distinct spelling. Also gives each cell's place among them."""
+    if pa.types.is_dictionary(raw.type):
+        raw = raw.cast(raw.type.value_type)
+    if pa.types.is_null(raw.type) or pa.types.is_decimal(raw.type) or raw.type == pa.binary():
+        raw = raw.cast(pa.string())
+    if kind == "integer" and cells.is_text(raw):
+        with suppress(pa.ArrowInvalid):
+            raw = raw.cast(pa.int64())
+    if not cells.is_text(raw):
+        return raw.combine_chunks(), None
+    encoded = pc.dictionary_encode(raw, null_encoding="encode").chunks
+    return encoded[-1].dictionary, np.concatenate([chunk.indices.to_numpy() for chunk in encoded])
+
+
+def _spread(flags: np.ndarray, at: np.ndarray) -> np.ndarray:
+    return flags[at] if flags.any() != flags.all() else np.full(len(at), flags[0])
+
+
+def _evened(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
+    """Tables of `BATCH_ROWS` rows, however small the files that they come from."""
+    held: list[pa.RecordBatch] = []
+    rows = 0
+    for batch in filter(len, batches):
+        if held and batch.schema != held[0].schema:
+            yield pa.Table.from_batches(held)
+            held, rows = [], 0
+        while rows + len(batch) >= BATCH_ROWS:
+            yield pa.Table.from_batches([*held, batch[: BATCH_ROWS - rows]])
+            batch, held, rows = batch[BATCH_ROWS - rows :], [], 0
+        if len(batch):
+            held.append(batch)
+            rows += len(batch)
+    if held:
+        yield pa.Table.from_batches(held)

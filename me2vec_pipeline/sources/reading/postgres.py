@@ -1,0 +1,171 @@
+"""What Postgres offers beyond other databases: COPY, and sure signs that nothing has changed."""
+
+import json
+import os
+import re
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, ClassVar
+
+import pyarrow as pa
+import pyarrow.csv
+import sqlalchemy as sa
+
+from me2vec_pipeline.sources.reading.delimited import BLOCK_BYTES
+from me2vec_pipeline.sources.reading.files import changed_while_read
+from me2vec_pipeline.sources.reading.tables import Batches
+from me2vec_pipeline.sources.reading.warehouse import Relation, Warehouse
+
+_CONNECTION_DEFAULTS = {
+    "application_name": "me2vec",
+    "connect_timeout": "20",
+    # A server that vanishes is given up after a minute, and not after two hours.
+    "keepalives_idle": "30",
+    "keepalives_interval": "10",
+    "keepalives_count": "3",
+}
+# A partition's rows are read through its parent.
+_TABLES = """
+    SELECT relname, has_table_privilege(c.oid, 'SELECT') AND has_schema_privilege(n.oid, 'USAGE')
+    FROM pg_class AS c JOIN pg_namespace AS n ON n.oid = relnamespace
+    WHERE nspname = coalesce(:schema, current_schema()) AND relkind IN ('r', 'p', 'v', 'm', 'f')
+        AND c.oid NOT IN (SELECT inhrelid FROM pg_inherits)
+    ORDER BY relname"""
+_COUNTERS = """
+    SELECT schemaname, relname, pg_relation_filenode(relid), n_tup_ins, n_tup_upd, n_tup_del
+    FROM pg_stat_user_tables"""
+# Another session's writes reach the counters when it ends, or after ten idle seconds. Older
+# servers may lose them, and a standby has none.
+_COUNTERS_ARE_COMPLETE = """
+    SELECT current_setting('server_version_num')::int >= 150000
+        AND current_setting('track_counts')::bool AND NOT pg_is_in_recovery()
+        AND NOT EXISTS (
+            SELECT FROM pg_stat_activity
+            WHERE datname = current_database() AND pid != pg_backend_pid() AND usesysid IS NOT NULL
+                AND (state = 'idle' AND state_change < now() - INTERVAL '90 s') IS NOT TRUE
+        )"""
+_SERVER = """
+    SELECT pg_postmaster_start_time()::text, stats_reset::text, txid_current_snapshot()::text,
+        pg_last_wal_replay_lsn()::text
+    FROM pg_stat_database WHERE datname = current_database()"""
+# Such a plan's rows can change while every table in it stays the same.
+_UNFORESEEABLE = re.compile(
+    r"(Foreign|Function|Custom) Scan|CURRENT_|LOCALTIME|\b(now|random|\w+_timestamp)\("
+)
+
+Counters = dict[tuple[str, str], list[int]]
+
+
+class Postgres(Warehouse):
+    engine_options: ClassVar[dict[str, Any]] = {
+        "isolation_level": "REPEATABLE READ",
+        "execution_options": {"postgresql_readonly": True},
+        "client_encoding": "utf8",
+    }
+
+    def __init__(self, url: sa.URL) -> None:
+        super().__init__(url)
+        options = _CONNECTION_DEFAULTS | dict(self.url.query)
+        self.url = self.url.set(drivername="postgresql+psycopg2", query=options)
+
+    def begin(self, connection: sa.Connection) -> None:
+        self._counters_before = _counters(connection)
+        connection.rollback()
+        self._server = list(connection.exec_driver_sql(_SERVER).one())  # takes the snapshot
+        connection.exec_driver_sql(
+            "SET DateStyle = ISO; SET idle_in_transaction_session_timeout = 0"
+        )
+        if self.schema:  # so that queries need not name it
+            path = "SELECT set_config('search_path', quote_ident(:schema) || ', public', true)"
+            connection.execute(sa.text(path), {"schema": self.schema})
+
+    def is_lost(self, error: Any) -> bool:
+        return (getattr(error, "pgcode", None) or "08").startswith(("08", "57P"))
+
+    def is_about_the_query(self, error: Any) -> bool:
+        return error.pgcode.startswith(("42", "3F", "25", "57", "53", "0A"))
+
+    def names(self) -> dict[str, bool]:
+        with self.connected() as connection:
+            return dict(connection.execute(sa.text(_TABLES), {"schema": self.schema}).all())
+
+    def batches(self, query: str, subject: str) -> Batches:
+        """COPY through a pipe, so that no cell becomes a Python object."""
+        with self.connected(subject) as connection, ThreadPoolExecutor(1) as sender:
+            names = [str(at) for at, _ in enumerate(self.run(f"{query} LIMIT 0").keys())]
+            outlet, inlet = os.pipe()
+
+            def send() -> None:
+                with (
+                    os.fdopen(inlet, "wb", 1 << 16) as pipe,
+                    connection.connection.cursor() as cursor,
+                ):
+                    cursor.copy_expert(f"COPY ({query}) TO STDOUT (FORMAT csv, HEADER)", pipe)
+
+            sending = sender.submit(send)
+            with os.fdopen(outlet, "rb") as pipe:
+                try:
+                    yield from pyarrow.csv.open_csv(
+                        pipe,
+                        pyarrow.csv.ReadOptions(
+                            use_threads=False,
+                            block_size=BLOCK_BYTES,
+                            skip_rows=1,
+                            column_names=names,
+                        ),
+                        pyarrow.csv.ParseOptions(newlines_in_values=True, ignore_empty_lines=False),
+                        pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+                    )
+                except pa.ArrowInvalid:
+                    pipe.close()
+                    sending.result()  # a stream that was cut off has its cause here
+                    raise
+            sending.result()
+
+    def _plan(self, relation: Relation, costs: bool = False) -> dict[str, Any]:
+        """Planning reads no rows, and keeps the tables from being truncated until we end."""
+        explain = f"EXPLAIN (VERBOSE, COSTS {costs}, FORMAT JSON) SELECT * FROM {relation.clause}"
+        return self.run(explain, relation.name).scalar_one()[0]["Plan"]
+
+    def estimated_rows(self, relation: Relation) -> int:
+        return int(self._plan(relation, costs=True)["Plan Rows"])
+
+    def mark(self, relation: Relation) -> Any:
+        plan, (_, counters) = self._plan(relation), self._counters_before
+        started, _, _, replayed = self._server
+        return [plan, [counters.get(table) for table in _tables_in(plan)], started, replayed]
+
+    def marks_seen(self, relation: Relation) -> list[Any]:
+        plan = self._plan(relation)
+        with self.connected(relation.name) as connection:
+            looks = self._counters_before, _counters(connection)
+        before, after = ([seen.get(table, [0]) for table in _tables_in(plan)] for _, seen in looks)
+        if [file for file, *_ in before] != [file for file, *_ in after]:
+            raise changed_while_read(relation.name)  # TRUNCATE empties even an older snapshot
+        if _UNFORESEEABLE.search(json.dumps(plan)):
+            return []
+        started, reset, snapshot, _ = self._server
+        marks = [[plan, started, snapshot]]  # no write at all has been committed since
+        if before == after and all(complete for complete, _ in looks):
+            marks.append([plan, started, reset, after])
+        return marks
+
+    def checksum(self, relation: Relation) -> str:
+        """Summed by the server, so that no row is sent."""
+        total = "count(*), sum(hashtextextended(input_table::text, 0))"
+        return str(self.run(f"SELECT {total} FROM {relation.clause}", relation.name).one())
+
+
+def _counters(connection: sa.Connection) -> tuple[bool, Counters]:
+    """Whether the server's counts of writes are up to date, and each table's file and counts."""
+    connection.exec_driver_sql("SELECT pg_stat_clear_snapshot()")
+    complete = connection.exec_driver_sql(_COUNTERS_ARE_COMPLETE).scalar_one()
+    rows = connection.exec_driver_sql(_COUNTERS)
+    return complete, {(schema, table): counts for schema, table, *counts in rows}
+
+
+def _tables_in(plan: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    if "Relation Name" in plan:
+        yield plan["Schema"], plan["Relation Name"]
+    for part in plan.get("Plans", ()):
+        yield from _tables_in(part)

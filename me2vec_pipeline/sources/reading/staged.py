@@ -1,0 +1,154 @@
+"""Cleaned rows on disk, so that memory stays flat and an unchanged file is not read again.
+
+A staged file holds the rows of one large table, or of many small ones. In a cache, each has a JSON
+note beside it that says whose rows it holds.
+"""
+
+import os
+import shutil
+import uuid
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from functools import cache
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet
+
+from me2vec_pipeline.sources.reading.cleaning import Account, Finding
+from me2vec_pipeline.sources.reading.files import LocalFile
+from me2vec_pipeline.sources.reading.tables import InputTable
+from me2vec_pipeline.storage.home import read_json, write_json
+from me2vec_pipeline.storage.store import digest
+
+_SMALL_FILE_BYTES = 1 << 18
+_PACK_BYTES = 16 << 20
+
+
+@dataclass
+class Staged:
+    tables: Sequence[InputTable]
+    accounts: list[Account]
+    rows: Path | pa.Table
+    evident_order: str | None = None
+    reused: bool = False
+
+
+def packs(tables: Iterable[InputTable]) -> list[list[InputTable]]:
+    """The tables that share a staged file. If one of them changes, all are read again."""
+    found: list[list[InputTable]] = []
+    filling: dict[str | None, tuple[list[InputTable], int]] = {}
+    for table in tables:
+        size = table.origin.size if table.origin else None
+        if size is None or size > _SMALL_FILE_BYTES:
+            found.append([table])
+            continue
+        pack, used = filling.get(table.day_numbers, ([], _PACK_BYTES))
+        if used + size >= _PACK_BYTES:
+            found.append(pack := [])
+            used = 0
+        pack.append(table)
+        filling[table.day_numbers] = pack, used + size
+    return found
+
+
+def write_rows(batches: Iterable[pa.Table], schema: pa.Schema, folder: Path) -> Path:
+    path = folder / f"{uuid.uuid4().hex}.parquet"
+    file = pyarrow.parquet.ParquetWriter(
+        path,
+        schema,
+        write_statistics=False,
+        use_dictionary=[name for name in schema.names if name != "input_row"],
+        column_encoding={"input_row": "DELTA_BINARY_PACKED"},
+    )
+    with file, ThreadPoolExecutor(1) as writer:
+        writing: Future | None = None
+        for batch in batches:  # parsed while the one before is written
+            if writing:
+                writing.result()
+            writing = writer.submit(file.write_table, batch)
+        if writing:
+            writing.result()
+    return path
+
+
+def content_key(table: InputTable) -> str:
+    return digest(table.label, getattr(table, "query", ""), table.partitions, table.checksum)
+
+
+def keep(staged: Staged, recipe: str) -> None:
+    """Put the rows in their tables' cache, if those have one."""
+    folder = staged.tables[0].cache
+    if not folder or not isinstance(staged.rows, Path):
+        return
+    keys = [content_key(table) for table in staged.tables]
+    _share(staged.rows, folder / staged.rows.name)
+    note = {
+        "code": _code_version(),
+        "recipe": recipe,
+        "tables": keys,
+        "accounts": [asdict(account) for account in staged.accounts],
+        "evident_order": staged.evident_order,
+        "checksum": LocalFile(staged.rows).checksum(),
+    }
+    write_json(folder / f"{staged.rows.stem}.staged.json", note)
+
+
+def reuse(tables: Sequence[InputTable], recipe: str, scratch: Path) -> Iterator[Staged]:
+    """What the cache holds of `tables`, linked into `scratch` so that pruning cannot take it."""
+    if not tables or not (folder := tables[0].cache):
+        return
+    waiting = {content_key(table): table for table in tables}
+    for path, note in _notes(folder):
+        if note.get("recipe") != recipe or not waiting.keys() >= set(note["tables"]):
+            continue
+        rows = scratch / f"{uuid.uuid4().hex}.parquet"
+        with suppress(FileNotFoundError):
+            _share(path, rows)
+        if not rows.exists() or LocalFile(rows).checksum() != note["checksum"]:
+            _remove(path)
+            continue
+        accounts = [
+            Account(a["rows"], {text: Finding(**found) for text, found in a["findings"].items()})
+            for a in note["accounts"]
+        ]
+        members = [waiting.pop(key) for key in note["tables"]]
+        yield Staged(members, accounts, rows, note["evident_order"], reused=True)
+
+
+def prune(folder: Path, present: Collection[str]) -> None:
+    """Delete the rows of every table that has changed or been withdrawn."""
+    for path, note in _notes(folder):
+        if note.get("code") != _code_version() or not all(k in present for k in note["tables"]):
+            _remove(path)
+
+
+def read_note(path: Path) -> dict:
+    """A damaged note counts as none, since all that it says can be worked out again."""
+    with suppress(ValueError):
+        return read_json(path) or {}
+    return {}
+
+
+def _notes(folder: Path) -> Iterator[tuple[Path, dict]]:
+    for path in sorted(folder.glob("*.parquet")):
+        yield path, read_note(path.with_suffix(".staged.json"))
+
+
+def _remove(path: Path) -> None:
+    path.with_suffix(".staged.json").unlink(missing_ok=True)
+    path.unlink(missing_ok=True)
+
+
+def _share(source: Path, target: Path) -> None:
+    try:
+        os.link(source, target)
+    except OSError:  # some file systems have no links
+        shutil.copyfile(source, target)
+
+
+@cache
+def _code_version() -> str:
+    return digest([path.read_text("utf-8") for path in sorted(Path(__file__).parent.glob("*.py"))])

@@ -1,0 +1,149 @@
+"""What single cells mean: numbers, ids, dates, zones and placeholders."""
+
+from datetime import date, datetime, timedelta
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from me2vec_pipeline.config import ReadingSettings
+from me2vec_pipeline.errors import UserError
+from me2vec_pipeline.sources.reading.reader import Field, clean_frame
+from me2vec_pipeline.sources.reading.tables import Frame
+
+LOST = "the row is left out"
+
+
+def cleaned(cells, field, keep_time=True, column="cell", **values):
+    frame = Frame("test", pd.DataFrame({"cell": cells, "other": "x"}))
+    settings = ReadingSettings(**{"max_unreadable_share": 1} | values)
+    rows, _ = clean_frame(frame, {"cell": field, "other": Field()}, settings, keep_time)
+    found = dict(zip(rows["input_row"].to_pylist(), rows[column].to_pylist(), strict=True))
+    return [found.get(row, LOST) for row in range(len(cells))]
+
+
+@pytest.mark.parametrize(
+    ("kind", "cells", "values"),
+    [
+        (
+            "id",
+            ["007", "12.0", "1,234", "1.23E+15", " a ", "."],
+            ["007", "12", "1234", LOST, "a", None],
+        ),
+        ("id", [1.0, np.nan, 2.0**60], ["1", None, LOST]),
+        ("id", np.array([5, 2**24 + 2], "f4"), ["5", LOST]),
+        ("id", [Decimal("12.000000000")], ["12"]),
+        ("code", ["99213.0", "250.0", "NULL"], ["99213", "250.0", None]),
+        ("code", [428.0, 401.9], ["428.0", "401.9"]),
+        ("integer", ["1,200", "3.0", "2.5", "x", "-4", ""], [1200, 3, LOST, LOST, -4, None]),
+        ("number", ["1,200", "12,5", "1,234.5", "1.234,5"], [1200, 12.5, 1234.5, 1234.5]),
+        ("number", ["1.200", "31.000"], [1.2, 31]),
+        ("number", ["1.125", "2.5", "3"], [1.125, 2.5, 3]),
+        ("measure", ["1.200", "31", "<5", "positive"], [1.2, 31, None, None]),
+        ("label", ["Yes", "0.0", "maybe", None], [1, 0, LOST, None]),
+        ("label", [True, False], [1, 0]),
+        ("list", ["['a', 'b']", "c", "[]"], [["a", "b"], ["c"], None]),
+        ("date", [None, None], [None, None]),
+        ("date", [np.nan], [None]),
+        ("date", [20140710.0, np.nan], [datetime(2014, 7, 10), None]),
+        ("date", ["today", "2014-07", "7", "0214-07-10", "2014-07-10 25:00"], [LOST] * 5),
+    ],
+)
+def test_cells_of_each_kind(kind, cells, values):
+    assert cleaned(cells, Field(kind, "column")) == values
+
+
+def test_an_optional_cell_that_cannot_be_read_does_not_cost_its_row():
+    assert cleaned(["1950", "> 89"], Field("integer"), max_unreadable_share=0) == [1950, None]
+
+
+def test_points_that_may_group_thousands_are_refused():
+    with pytest.raises(UserError, match="thousands or fractions"):
+        cleaned(["1.200", "31"], Field("number"))
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        *("%Y-%m-%d %H:%M:%S", "%Y%m%d%H%M%S", "%d%b%Y:%H:%M:%S", "%m/%d/%Y %I:%M:%S %p"),
+        *("%d.%m.%Y %H.%M.%S", "%A, %B %d, %Y %H:%M:%S", "%d-%b-%Y %I.%M.%S.000000 %p"),
+    ],
+)
+def test_any_moment_survives_its_spelling(form):
+    seconds = np.random.default_rng(0).integers(0, 250 * 365 * 86_400, 500)
+    moments = [datetime(1930, 1, 1) + timedelta(seconds=int(second)) for second in seconds]
+    assert cleaned([moment.strftime(form) for moment in moments], Field("date")) == moments
+
+
+@pytest.mark.parametrize("kind", ["date", "end_date"])
+def test_placeholders_are_blanks(kind):
+    spelled = [
+        "1900-01-01",
+        "1/1/1900",
+        "01JAN1900",
+        "1899-12-30",
+        "1753-01-01",
+        "0001-01-01",
+        "1000-01-01",
+        "9999-12-31",
+        "12/31/9999",
+        "99991231",
+        "99999999",
+        "00000000",
+        "0000-00-00",
+        "2099-12-31",
+        "4712-12-31",
+        ".",
+        "0",
+        "infinity",
+        "9999-12-31T23:59:59.9999999Z",
+        "1900-01-01T00:00:00-05:00",
+        "2958465",
+    ]
+    assert cleaned([*spelled, "2014-07-10"], Field(kind))[:-1] == [None] * len(spelled)
+    for cell in spelled:
+        assert cleaned([cell], Field(kind)) == [None], cell
+    assert cleaned([date(1900, 1, 1), date.max, date.min], Field(kind)) == [None] * 3
+
+
+def test_shifted_and_old_dates_are_no_placeholders():
+    days = ["1970-01-01", "1851-03-04", "2180-12-31"]
+    assert cleaned(days, Field("date")) == list(map(datetime.fromisoformat, days))
+    assert cleaned(days, Field("end_date"))[0] is None
+
+
+def test_one_instant_is_one_time_however_its_zone_is_written():
+    spelled = ["2020-07-01T01:30:00Z", "2020-06-30 20:30:00-05", "2020-07-01 07:00 +0530"]
+    spelled += ["6/30/2020 9:30 PM EDT", "2020-07-01 03:30:00 UTC+02:00"]
+    typed = pd.to_datetime(spelled[:1]).tz_convert("America/Los_Angeles")
+    for cells in (spelled, typed):
+        assert set(cleaned(cells, Field("date"))) == {datetime(2020, 7, 1, 1, 30)}
+        in_chicago = cleaned(cells, Field("date"), time_zone="America/Chicago")
+        assert set(in_chicago) == {datetime(2020, 6, 30, 20, 30)}
+    assert cleaned(typed, Field("date"), keep_time=False) == [datetime(2020, 6, 30)]
+
+
+def test_day_numbers_that_could_be_either_get_a_question():
+    with pytest.raises(UserError, match=r"reading\.day_numbers=sas"):
+        cleaned(["21199", "21595", "51134"], Field("date"))
+    assert cleaned(["21199", "-365", "1831626000"], Field("date"), day_numbers="sas") == [
+        datetime(2018, 1, 15),
+        datetime(1959, 1, 1),
+        datetime(2018, 1, 15, 9),
+    ]
+    assert cleaned([21199], Field("date"), day_numbers="spreadsheet") == [datetime(1958, 1, 14)]
+    assert cleaned([43115], Field("date")) == [datetime(2018, 1, 15)]
+
+
+@pytest.mark.parametrize(
+    ("cells", "has_time"),
+    [
+        (["2020-01-01", "2020-01-01 00:00:00", None], [False, True, False]),
+        (["1/25/2020", "1/25/2020 0:00", "43115.5", "43115"], [False, True, True, False]),
+        ([date(2020, 1, 1)], [False]),
+        (pd.to_datetime(["2020-01-01 08:00"]), [True]),
+    ],
+)
+def test_whether_a_cell_had_a_time_of_day(cells, has_time):
+    assert cleaned(cells, Field("date", clock=True), False, "cell_has_time") == has_time
