@@ -1,6 +1,7 @@
 """A user's own table of samples, with or without labels."""
 
 import re
+from collections.abc import Sequence
 
 from me2vec_pipeline.cohorts import follow_up
 from me2vec_pipeline.cohorts.code_lists import store_listed_events
@@ -9,7 +10,7 @@ from me2vec_pipeline.config import Settings
 from me2vec_pipeline.errors import UserError
 from me2vec_pipeline.sources.reading.discovery import find_tables
 from me2vec_pipeline.sources.reading.staging import Field, Stager
-from me2vec_pipeline.sources.reading.tables import InputTable
+from me2vec_pipeline.sources.reading.tables import InputTable, plain_name
 from me2vec_pipeline.storage.sql import Database, run_script, scalar
 
 FURTHER = "column_"  # the prefix of a table's further columns in `samples`
@@ -18,10 +19,12 @@ _NAMES = {
     "patient_id": ("patient_id", "subject_id"),
     "label": ("label", "boolean_value", "integer_value"),
 }
-# Columns that say where a row belongs or restate its outcome, and so may predict nothing.
+# Columns that place a row, that the records give already, or that may restate the outcome: the date
+# of an outcome is blank for the controls.
 _NOT_A_PREDICTOR = re.compile(
-    r"|(.*_)?id|label|(boolean|integer|float|categorical)_value|prediction_time|window_(start|end)"
-    r"|task|split|fold|(sample_)?weight|embedding|known_events|index(_level_\d+)?|unnamed.*"
+    r"|(.*_)?(id|date|time|datetime)|.*_(dt|at)|label|(boolean|integer|float|categorical)_value"
+    r"|window_(start|end)|task|split|fold|(sample_)?weight|embedding|known_events|patient"
+    r"|age_years|sex|site|birth_year|_?index(_level_\d+_?)?|unnamed.*"
 )
 
 
@@ -30,13 +33,13 @@ def add_candidates(db: Database, settings: Settings, findings: Findings) -> None
     stager = Stager(db, settings.reading)
     further = stage_windows(stager, find_tables(settings.labels.file), labelled=True)
     for column in further:
-        db.execute(f'ALTER TABLE candidates ADD COLUMN "{FURTHER}{column}" VARCHAR')
+        db.execute(f'ALTER TABLE candidates ADD COLUMN "{column}" VARCHAR')
     run_script(db, "labels/user_labels", **settings.labels.model_dump())
     findings.quality += stager.quality
     if further:
         findings.notes.append(
             "The risk model also uses these columns of the label table, which must hold only what "
-            f"was known at the prediction time: {', '.join(further)}."
+            f"was known at the prediction time: {', '.join(further.values())}."
         )
     if not scalar(
         db, "SELECT count(*) FROM user_windows SEMI JOIN record_patients USING (patient_id)"
@@ -54,19 +57,18 @@ def show_at_risk(db: Database, settings: Settings) -> None:
     run_script(db, "labels/label_table_at_risk", lookback_days=settings.labels.lookback_days)
 
 
-def stage_windows(stager: Stager, tables: list[InputTable], labelled: bool) -> list[str]:
-    """Show a user's samples as `user_windows`. Returns the names of their further columns."""
+def stage_windows(stager: Stager, tables: list[InputTable], labelled: bool) -> dict[str, str]:
+    """Show a user's samples as `user_windows`. Returns their `predictor_columns`."""
     header = tables[0].header({"patient_id", "subject_id", "prediction_time"})
     column = {name: next((n for n in names if n in header), name) for name, names in _NAMES.items()}
-    predictors = [name for name in header if not _NOT_A_PREDICTOR.fullmatch(name)]
-    further = dict(zip(_identifiers(predictors), predictors, strict=True))
+    further = predictor_columns(header)
     fields = {
         "patient_id": Field("id", "value", column["patient_id"]),
         "prediction_time": Field("date", "value"),
         "window_start": Field("date"),
         "sample_id": Field("id"),
         "label": Field("text", "column" if labelled else "nothing", column["label"]),
-    } | {FURTHER + name: Field("text", column=given) for name, given in further.items()}
+    } | {name: Field("text", column=given) for name, given in further.items()}
     stager.stage("user_rows", tables, fields)
     if labelled and scalar(
         stager.db,
@@ -78,18 +80,19 @@ def stage_windows(stager: Stager, tables: list[InputTable], labelled: bool) -> l
            SELECT * REPLACE (read_label(label) AS label), row_number() OVER () AS input_row,
                   prediction_time AS window_end FROM user_rows"""
     )
-    return list(further)
+    return further
 
 
-def _identifiers(names: list[str]) -> list[str]:
-    """Distinct names that are safe in SQL, whatever the header held."""
-    safe: list[str] = []
-    for name in names:
-        word = re.sub(r"\W", "_", name)
-        while word in safe:
-            word += "_"
-        safe.append(word)
-    return safe
+def predictor_columns(header: Sequence[str]) -> dict[str, str]:
+    """A table's further columns, each under a distinct name that is safe in SQL."""
+    found: dict[str, str] = {}
+    for given in header:
+        if not _NOT_A_PREDICTOR.fullmatch(name := plain_name(given)):
+            name = FURTHER + re.sub(r"\W", "_", name.removeprefix(FURTHER))
+            while name in found:
+                name += "_"
+            found[name] = given
+    return found
 
 
 def _store_excluded(db: Database, settings: Settings) -> list[str]:
