@@ -107,8 +107,9 @@ def tune_logistic(
     folds: list[Fold],
     grid: Sequence[float],
     weights: np.ndarray | None = None,
-) -> np.ndarray:
-    """The fit on all rows, with the last C of a rising `grid` that lowered the held-out loss."""
+) -> tuple[np.ndarray, np.ndarray]:
+    """The fit on all rows, with the last C of a rising `grid` that lowered the held-out loss, and
+    the log odds of each fold's held-out rows at that C, one fold after another."""
     weights = np.ones(len(labels)) if weights is None else weights
     parts = [(design[train], design[held]) for train, held in folds]
     held = np.concatenate([held for _, held in folds])
@@ -122,5 +123,5 @@ def tune_logistic(
         loss = log_loss(labels[held], np.concatenate(scores), weights[held])
         if loss > best_loss:
             break
-        best, best_loss, fits = c, loss, tried
-    return fit_logistic(design, labels, best, weights, fits[0])
+        best, best_loss, fits, held_out = c, loss, tried, np.concatenate(scores)
+    return fit_logistic(design, labels, best, weights, fits[0]), held_out

@@ -1,0 +1,129 @@
+"""`me2vec score --model`: the ranked list for a new extract, from saved models, in bounded memory."""
+
+import tempfile
+from dataclasses import dataclass, field
+from datetime import date
+from pathlib import Path
+
+import pandas as pd
+
+from me2vec_pipeline.cohorts import at_risk
+from me2vec_pipeline.cohorts.shards import write_cohort
+from me2vec_pipeline.cohorts.stored import StoredCohort
+from me2vec_pipeline.cohorts.tasks import tasks_of
+from me2vec_pipeline.config import Settings, Values, merge
+from me2vec_pipeline.errors import UserError
+from me2vec_pipeline.inference import new_data
+from me2vec_pipeline.prediction import sampling
+from me2vec_pipeline.prediction.listing import list_shard, score_windows, with_lookback
+from me2vec_pipeline.prediction.predictor import TaskModel
+from me2vec_pipeline.prediction.ranking import write_list, write_part
+from me2vec_pipeline.prediction.saved import RiskModels
+from me2vec_pipeline.progress import progress
+from me2vec_pipeline.sources import records
+from me2vec_pipeline.sources.reading.discovery import find_tables
+from me2vec_pipeline.storage import sql
+
+_SHORTEST_SHARE = 0.5  # of the history that the model is used to
+_REACH_THAT_MATTERS = 14  # days; a model of single stays or visits needs no history
+
+
+@dataclass
+class Listing:
+    as_of: date
+    totals: dict[str, dict] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+
+def score_files(
+    models: RiskModels, values: Values, samples: str | None, top: int | None, out: Path
+) -> Listing:
+    """`values` name the records, and may change the saved rules of who is eligible."""
+    # A label table's task needs no labels to be scored, only a sign that it exists.
+    rules = merge(models.rules, {"labels": {"file": "of the saved model"}})
+    settings = new_data.settings_for(models.embedding, merge(rules, values))
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=out.parent, prefix=".draft-") as name:
+        scratch = Path(name)
+        listing, asked = _read(models, settings, samples, scratch)
+        cohort = StoredCohort(scratch / "cohort", settings.source)
+        for task, table in asked.items():
+            _refuse_short_history(models.tasks[task], sampling.first_day(cohort), table)
+            listing.notes += missing_inputs(task, models.tasks[task], table)
+        coverage = new_data.Coverage(models.embedding)
+        for number in progress(range(cohort.shard_count), "Scoring"):
+            shard = new_data.under_rules(
+                models.embedding, cohort.shard(number), models.embedding.place(cohort)
+            )
+            coverage.add(shard, models.embedding.place(shard))
+            coverage.refuse_another_coding(shard.services)
+            for task, table in asked.items():
+                model, most = models.tasks[task], settings.risk.reasons
+                ours = table[table.patient.between(*shard.patients.patient.iloc[[0, -1]])]
+                if samples is None:
+                    rows = list_shard(model, models.embedding, shard, ours, most)[0]
+                elif len(rows := with_lookback(ours, model.facts.lookback_days)):
+                    windows = shard.sample_windows(rows)[1]
+                    rows = rows.join(
+                        score_windows(model, models.embedding, windows, rows, most).rows
+                    )
+                write_part(scratch, task, number, rows)
+        for task, table in asked.items():
+            write_part(scratch, task, "unknown", table[table.patient < 0])
+        listing.totals = write_list(scratch, list(asked), top, out)
+    return listing
+
+
+def _read(
+    models: RiskModels, settings: Settings, samples: str | None, scratch: Path
+) -> tuple[Listing, dict[str, pd.DataFrame]]:
+    """Store the extract's cohort in `scratch`. Returns the windows to score for each task."""
+    assert settings.input
+    tables = records.input_tables(settings, settings.input)
+    tables = [t for t in tables if not samples or t.path != Path(samples).resolve()]
+    (scratch / "cohort").mkdir()
+    with sql.connect(settings.reading.memory_limit_gb, scratch) as db:
+        quality = new_data.load_cohort(db, tables, settings, models.embedding)
+        write_cohort(db, scratch / "cohort")
+        listing = Listing(sql.scalar(db, "SELECT as_of()::DATE"))
+        if samples:
+            windows, more = new_data.load_windows(db, find_tables(samples), settings)
+            if not (windows.patient >= 0).any():
+                raise UserError(f"No patient id of {samples} occurs in the records.")
+            asked, quality = dict.fromkeys(models.tasks, windows), quality + more
+        else:
+            possible = {task.name for task in tasks_of(db, settings)}
+            asked = {t: at_risk.eligible(db, settings, t) for t in models.tasks if t in possible}
+    listing.notes = records.left_out(quality) + [
+        f"Nobody is listed for the task '{task}', because the records hold no stays of its kind."
+        for task in models.tasks
+        if task not in asked
+    ]
+    if not asked:
+        raise UserError(listing.notes[-1])
+    return listing, asked
+
+
+def _refuse_short_history(model: TaskModel, first: date, windows: pd.DataFrame) -> None:
+    reach = model.facts.reach_days
+    if len(windows) and reach >= _REACH_THAT_MATTERS:
+        days = max((windows.prediction_time.max().date() - first).days, 0)
+        if days < _SHORTEST_SHARE * reach:
+            raise UserError(
+                f"The extract holds about {days} days of records before the prediction, but the "
+                f"model has a look-back of {model.facts.lookback_days or model.facts.history_days} "
+                "days. Everyone would seem healthier than they are. Give it an extract that "
+                "covers the look-back."
+            )
+
+
+def missing_inputs(task: str, model: TaskModel, samples: pd.DataFrame) -> list[str]:
+    """Sentences on what the model learned from and no sample has."""
+    used, notes = model.predictor_for(samples), []
+    for name, words in (("age_years", "age"), ("sex", "sex")):
+        if name in used.features.attributes.names and len(samples) and samples[name].isna().all():
+            notes.append(
+                f"The model of '{task}' uses {words}, which this data lacks, so everyone counts as "
+                "average in it."
+            )
+    return notes

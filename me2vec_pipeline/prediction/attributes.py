@@ -1,0 +1,115 @@
+"""What is known of a sample besides its codes: the amount and timing of care, age, sex, and the
+further columns of a label table."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from me2vec_pipeline.cohorts.label_table import FURTHER
+from me2vec_pipeline.embedding.journeys import DAY, MINUTE, Journeys, offsets_of, window_ends
+from me2vec_pipeline.prediction.scaling import Scale, standardized
+
+_MOST_LEVELS = 50
+_NUMERIC_SHARE = (
+    0.95  # of a text column's cells, so that a few like "<0.1" do not make it a category
+)
+_MISSING = ""
+Columns = dict[str, np.ndarray]
+
+
+def contacts(windows: Journeys) -> np.ndarray:
+    """Each window's number of distinct times."""
+    new = np.diff(windows.time, prepend=0) != 0
+    new[windows.offsets[:-1][windows.sizes > 0]] = True
+    return np.diff(offsets_of(new)[windows.offsets])
+
+
+def care_columns(windows: Journeys, samples: pd.DataFrame, lookbacks: list[int]) -> Columns:
+    """Logarithms of how much care each window holds, and of how long ago it began and ended."""
+    ends, some, journey = window_ends(samples), windows.sizes > 0, windows.journey
+    since = np.full((2, len(windows)), np.nan)
+    since[0, some] = ends[some] - windows.time[windows.offsets[:-1][some]]
+    since[1, some] = ends[some] - windows.time[windows.offsets[1:][some] - 1]
+    amounts = {
+        "events": windows.sizes,
+        "distinct services": np.diff(windows.service_counts.indptr),
+        "doctors": np.diff(windows.doctor_counts.indptr),
+        "contacts": contacts(windows),
+        "days since the first event": since[0] / DAY,
+        "days since the last event": since[1] / DAY,
+    }
+    for minutes in lookbacks:
+        recent = ends[journey] - windows.time < minutes * MINUTE
+        amounts[f"events in {minutes} minutes"] = np.bincount(journey, recent, len(windows))
+    return {name: np.log1p(amount) for name, amount in amounts.items()}
+
+
+def further_columns(names: Iterable[str]) -> list[str]:
+    return [name for name in names if name.startswith(FURTHER)]
+
+
+@dataclass(frozen=True)
+class Attributes:
+    """A numeric attribute has a scale. A level is a value that at least `min_people` people have
+    and as many lack; a numeric attribute's only level is that of being missing."""
+
+    scales: dict[str, Scale]
+    levels: dict[str, list[str]]
+
+    @classmethod
+    def fit(cls, care: Columns, samples: pd.DataFrame, person: np.ndarray, min_people: int) -> Self:
+        scales, levels = {}, {}
+        for name, values in care.items():
+            if scale := Scale.of(values, person, min_people):
+                scales[name] = scale
+        for name in ("age_years", "sex", *further_columns(samples)):
+            numbers, text = _numbers(samples, name), _text(samples, name)
+            if np.isfinite(numbers).sum() >= _NUMERIC_SHARE * max((text != _MISSING).sum(), 1):
+                if not (scale := Scale.of(numbers, person, min_people)):
+                    continue
+                scales[name], text = scale, np.where(np.isfinite(numbers), "given", _MISSING)
+            people = pd.Series(person).groupby(text).nunique().nlargest(_MOST_LEVELS)
+            shared = [
+                level
+                for level in people.index[people >= min_people]
+                if len(np.unique(person[text != level])) >= min_people
+                and (name not in scales or level == _MISSING)
+            ]
+            if shared:
+                levels[name] = shared
+        return cls(scales, levels)
+
+    @property
+    def names(self) -> set[str]:
+        return {*self.scales, *self.levels}
+
+    def transform(self, care: Columns, samples: pd.DataFrame) -> np.ndarray:
+        """A column for each scale, then one for each level."""
+        numbers = {n: care[n] if n in care else _numbers(samples, n) for n in self.scales}
+        columns = [standardized(numbers[name], *scale) for name, scale in self.scales.items()]
+        for name, levels in self.levels.items():
+            if name in numbers:
+                columns.append(~np.isfinite(numbers[name]))
+            else:
+                text = _text(samples, name)
+                columns += [text == level for level in levels]
+        return np.array(columns, np.float32).reshape(len(columns), len(samples)).T
+
+
+def _numbers(samples: pd.DataFrame, name: str) -> np.ndarray:
+    if name not in samples:
+        return np.full(len(samples), np.nan)
+    return pd.to_numeric(samples[name], errors="coerce").to_numpy(float, na_value=np.nan)
+
+
+def _text(samples: pd.DataFrame, name: str) -> np.ndarray:
+    if name not in samples:
+        return np.full(len(samples), _MISSING, object)
+    number, distinct = pd.factorize(samples[name])
+    spelled = [str(value).strip().lower() for value in distinct]
+    if name == "sex":  # so that a model fitted on "F" reads "female"
+        spelled = [{"f": "female", "m": "male"}.get(value, value) for value in spelled]
+    return np.array([*spelled, _MISSING], object)[number]

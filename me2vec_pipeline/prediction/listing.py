@@ -1,0 +1,91 @@
+"""Scoring the people of one shard, a block at a time."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+from me2vec_pipeline.embedding.graphs.sparse import column_sizes
+from me2vec_pipeline.embedding.graphs.threads import side_by_side
+from me2vec_pipeline.embedding.journeys import DAY, Journeys, microseconds
+from me2vec_pipeline.embedding.model import Model
+from me2vec_pipeline.prediction.predictor import Scorer, TaskModel
+from me2vec_pipeline.prediction.reasons import find_reasons, treating_doctors, word_reasons
+
+_EVENTS_A_BLOCK = 250_000
+_ROW_COST = 30  # a window's vector and features take about the memory of this many events
+
+
+@dataclass(frozen=True)
+class Scored:
+    rows: pd.DataFrame
+    """Indexed like the samples: `risk`, and if asked for `reasons`, `doctor_id` and `specialty`."""
+    having: np.ndarray
+    """How many of the windows have each of the model's counts."""
+
+
+def score_windows(
+    model: TaskModel,
+    embedding: Model,
+    windows: Journeys,
+    samples: pd.DataFrame,
+    reasons: int | None,
+) -> Scored:
+    """`reasons` is the most for one window. With None, only risks are worked out."""
+    scorer = Scorer(model.predictor_for(samples), embedding, windows)
+
+    def score(rows: np.ndarray) -> Scored:
+        whole = len(rows) == len(windows)
+        part, asked = (windows, samples) if whole else (windows.take(rows), samples.iloc[rows])
+        inputs = scorer.inputs(part, asked)
+        log_odds = scorer.predictor.blend.log_odds(inputs)
+        columns = {"risk": expit(log_odds)}
+        if reasons:
+            found = find_reasons(scorer, part, asked, inputs, log_odds, reasons, model.facts.rate)
+            columns["reasons"] = word_reasons(part, asked, found)
+        if reasons is not None:
+            columns = {"risk": None, "reasons": ""} | columns | treating_doctors(part)
+        return Scored(pd.DataFrame(columns, asked.index), column_sizes(inputs.counts))
+
+    block = (windows.offsets[:-1] + _ROW_COST * np.arange(len(windows))) // _EVENTS_A_BLOCK
+    blocks = np.split(np.arange(len(windows)), np.flatnonzero(np.diff(block)) + 1)
+    if len(blocks) == 1:
+        return score(blocks[0])
+    parts = side_by_side(score, blocks)
+    return Scored(
+        pd.concat([part.rows for part in parts]), np.sum([p.having for p in parts], axis=0)
+    )
+
+
+def with_lookback(samples: pd.DataFrame, days: int | None) -> pd.DataFrame:
+    """With a start, `days` before the prediction, for the windows that name none."""
+    if days is None:
+        return samples
+    start = samples.prediction_time - pd.Timedelta(days=days)
+    return samples.assign(window_start=samples.window_start.fillna(start))
+
+
+def list_shard(
+    model: TaskModel, embedding: Model, shard: Journeys, eligible: pd.DataFrame, reasons: int
+) -> tuple[pd.DataFrame, dict[str, np.ndarray]]:
+    """The shard's part of a list, and the sums that drift is worked out from. A longer history than
+    the model learned from would inflate the risks, and an empty window gives no grounds for one."""
+    earliest = microseconds(eligible.prediction_time) - model.facts.history_days * DAY
+    start = np.maximum(microseconds(eligible.window_start), earliest)
+    found, windows = shard.sample_windows(eligible.assign(window_start=start))
+    active = np.flatnonzero(windows.sizes)
+    listed, windows = eligible.iloc[found[active]], windows.take(active)
+    if not len(listed):
+        return listed[["patient_id", "prediction_time"]], {}
+    scored = score_windows(model, embedding, windows, listed, reasons)
+    unknown = embedding.place(windows).own_row[windows.service] < 0
+    sums = {
+        "listed": len(listed),
+        "risk": scored.rows.risk.sum(),
+        "events": len(windows.time),
+        "unknown_events": unknown.sum(),
+        "having": scored.having,
+    }
+    rows = listed[["patient_id", "prediction_time"]].join(scored.rows)
+    return rows, {name: np.atleast_1d(total).astype(float) for name, total in sums.items()}

@@ -1,0 +1,130 @@
+"""Why a risk is as high as it is, and who treats the person.
+
+A reason is a service without whose events the whole model gives a lower risk. A few services of
+each window are shortlisted, and each is then really taken out, and the window scored again.
+"""
+
+import numpy as np
+import pandas as pd
+from pandas.api.extensions import ExtensionArray
+from scipy.special import logit
+
+from me2vec_pipeline import terminology
+from me2vec_pipeline.embedding.graphs.sparse import Sparse, count_pairs, entry_rows, with_data
+from me2vec_pipeline.embedding.journeys import DAY, MINUTE, NO_DOCTOR, Journeys
+from me2vec_pipeline.prediction.attributes import contacts
+from me2vec_pipeline.prediction.features import Inputs
+from me2vec_pipeline.prediction.measurements import STATISTICS
+from me2vec_pipeline.prediction.predictor import Scorer
+
+SEPARATOR = "; "
+NO_REASON = "No single service raises this risk"
+_LEAST_EFFECT = 0.005  # in log odds
+_SPARE_TRIALS = 2
+_HOUR = 60 * MINUTE
+
+
+def find_reasons(
+    scorer: Scorer,
+    windows: Journeys,
+    samples: pd.DataFrame,
+    inputs: Inputs,
+    log_odds: np.ndarray,
+    most: int,
+    rate: float,
+) -> pd.DataFrame:
+    """`row` and `service`, each row's strongest reason first. A risk below the population's `rate`
+    gets at most one: nobody reviews those, and they are most of the work."""
+    promise = _promise(scorer, windows, inputs)
+    row, service = entry_rows(promise), promise.indices
+    order = np.lexsort((service, -promise.data, row))
+    trials = np.where(log_odds >= logit(rate), most + _SPARE_TRIALS, 1)
+    order = order[np.arange(len(order)) - promise.indptr[row] < trials[row]]
+    row, service = row[order], service[order]
+
+    copies = windows.take(row)
+    without = copies.keep_events(copies.service != np.repeat(service, copies.sizes))
+    effect = log_odds[row] - scorer.log_odds(without, samples.iloc[row])
+    found = pd.DataFrame({"row": row, "service": service, "effect": effect.round(4)})
+    found = found[found.effect >= _LEAST_EFFECT]
+    found = found.sort_values(["row", "effect"], ascending=[True, False], kind="stable")
+    return found.groupby("row").head(most)
+
+
+def word_reasons(windows: Journeys, samples: pd.DataFrame, found: pd.DataFrame) -> list[str]:
+    """For each window, text such as "Lymphocytosis, 3 times, last 41 days ago"."""
+    row, service = found.row.to_numpy(), found.service.to_numpy()
+    copies = windows.take(row)
+    own = copies.keep_events(copies.service == np.repeat(service, copies.sizes))
+    latest = own.offsets[1:] - 1
+    values = np.full(len(row), np.nan) if own.value is None else own.value[latest]
+    predicted = samples.prediction_time.to_numpy("M8[us]").view(np.int64)[row]
+    names = {number: _name(windows.services, number) for number in np.unique(service).tolist()}
+    said: list[list[str]] = [[] for _ in range(len(windows))]
+    columns = (row, service, contacts(own), own.time[latest], predicted, values)
+    for k, number, times, last, now, value in zip(*(c.tolist() for c in columns), strict=True):
+        when = _ago(last, now)
+        text = f"once, {when}" if times == 1 else f"{times} times, last {when}"
+        said[k].append(
+            f"{names[number]}, {text}" + (f", value {value:.5g}" if value == value else "")
+        )
+    return [SEPARATOR.join(reasons) or NO_REASON for reasons in said]
+
+
+def treating_doctors(windows: Journeys) -> dict[str, ExtensionArray]:
+    """For each window, the doctor seen on the most days; of several, the one seen last."""
+    event = np.flatnonzero(windows.doctor != NO_DOCTOR)
+    seen = pd.DataFrame(
+        {
+            "row": windows.journey[event],
+            "doctor": windows.doctor[event],
+            "day": windows.time[event] // DAY,
+            "event": event,
+        }
+    )
+    days = seen.drop_duplicates(["row", "doctor", "day"], keep="last")
+    each = days.groupby(["row", "doctor"]).event.agg(["size", "max"]).reset_index()
+    chosen = each.sort_values(["size", "max"]).drop_duplicates("row", keep="last")
+    specialty, names = windows.stated_specialties()
+    numbers = np.full((2, len(windows)), -1)
+    numbers[:, chosen.row] = chosen.doctor, specialty[chosen["max"]]
+    known = {"doctor_id": windows.doctors.doctor_id, "specialty": names}
+    return {
+        column: values.astype("str").array.take(number, allow_fill=True)
+        for (column, values), number in zip(known.items(), numbers, strict=True)
+    }
+
+
+def _promise(scorer: Scorer, windows: Journeys, inputs: Inputs) -> Sparse:
+    """(windows, services): a rough guess at what each of a window's services adds to its risk."""
+    counts, effects = scorer.predictor.features.counts, scorer.predictor.effects
+    of_counts, of_values = np.split(effects, [len(counts.kept)])
+    of_terms = np.bincount(counts.term_of_column, of_counts, len(counts.terms))
+    seen = windows.service_counts
+    promise = np.log1p(seen.data) * (scorer.placement.terms @ of_terms)[seen.indices]
+    if len(of_values):
+        column = np.arange(len(of_values))
+        measured = len(scorer.predictor.features.measurements.scales)
+        owner = column // len(STATISTICS) % measured
+        added = inputs.signed_values() @ count_pairs(
+            column, owner, (len(column), measured), of_values
+        )
+        place = scorer.placement.measured[seen.indices]
+        if (place >= 0).any():
+            promise[place >= 0] += added[entry_rows(seen)[place >= 0], place[place >= 0]]
+    return with_data(seen, promise)
+
+
+def _name(services: pd.DataFrame, number: int) -> str:
+    service_id, described = services.service_id.iloc[number], services.description.iloc[number]
+    text = described if isinstance(described, str) and described.strip() else None
+    text = " ".join((text or terminology.describe(service_id) or "").replace(";", ",").split())
+    return text[0].upper() + text[1:] if text else service_id.replace(";", ",")
+
+
+def _ago(moment: int, now: int) -> str:
+    if now % DAY and moment % DAY and 0 <= now - moment < 2 * DAY:  # both have a time of day
+        hours = (now - moment) // _HOUR
+        return f"{hours} hours ago" if hours > 1 else "1 hour ago" if hours else "within the hour"
+    days = now // DAY - moment // DAY
+    return f"{days} days ago" if days > 1 else "1 day ago" if days == 1 else "on the day"

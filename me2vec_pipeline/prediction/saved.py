@@ -1,0 +1,133 @@
+"""Saved risk models: a folder with their embedding, a safetensors file each, and JSON.
+
+It holds no pickle, and no feature or split that fewer than `min_people` people share.
+"""
+
+import json
+from dataclasses import asdict, dataclass, fields, replace
+from pathlib import Path
+from typing import Any
+
+from me2vec_pipeline.embedding.model import Model
+from me2vec_pipeline.errors import UserError
+from me2vec_pipeline.prediction.attributes import Attributes
+from me2vec_pipeline.prediction.blend import Blend
+from me2vec_pipeline.prediction.counts import Counts
+from me2vec_pipeline.prediction.features import Features
+from me2vec_pipeline.prediction.measurements import Measurements
+from me2vec_pipeline.prediction.predictor import Facts, Predictor, TaskModel
+from me2vec_pipeline.prediction.scaling import Scale
+from me2vec_pipeline.prediction.trees import Trees
+from me2vec_pipeline.storage.saved_model import load_model, read_arrays, save_model, write_arrays
+from me2vec_pipeline.storage.store import sha256
+
+FORMAT = 1
+FOLDER = "risk"  # inside an exported model, and inside the step's output
+MANIFEST = "risk.json"
+
+
+@dataclass(frozen=True)
+class RiskModels:
+    embedding: Model
+    tasks: dict[str, TaskModel]
+    rules: dict[str, Any]
+    """The settings that say who is eligible, so that a new extract is listed by the same rules."""
+
+    def only(self, task: str | None) -> "RiskModels":
+        if task is None:
+            return self
+        if task not in self.tasks:
+            raise UserError(
+                f"There is no risk model for the task '{task}'. "
+                f"These tasks have one: {', '.join(self.tasks)}."
+            )
+        return replace(self, tasks={task: self.tasks[task]})
+
+
+def save_risk_models(models: RiskModels, folder: Path) -> None:
+    """Fill a new or empty folder."""
+    save_model(models.embedding, folder / "embedding")
+    for name, model in models.tasks.items():
+        for number, predictor in enumerate(model.predictors):
+            _save_predictor(predictor, folder / f"{name}-{number}.safetensors")
+        write_arrays(
+            folder / f"{name}.safetensors",
+            {"shares": model.shares},
+            predictors=len(model.predictors),
+        )
+    manifest = {
+        "format": FORMAT,
+        "tasks": {name: asdict(model.facts) for name, model in models.tasks.items()},
+        "rules": models.rules,
+        "sha256": {path.name: sha256(path) for path in sorted(folder.glob("*.safetensors"))},
+    }
+    (folder / MANIFEST).write_text(json.dumps(manifest, indent=1), encoding="utf-8")
+
+
+def load_risk_models(folder: Path) -> RiskModels:
+    """From their own folder, or from the exported model that holds it."""
+    if (folder / FOLDER / MANIFEST).is_file():
+        folder = folder / FOLDER
+    if not (folder / MANIFEST).is_file():
+        raise UserError(
+            f"{folder} holds no risk model. A run makes one for each outcome with enough cases, and "
+            "`me2vec export` puts it in the `model` folder."
+        )
+    damaged = MANIFEST
+    try:
+        manifest = json.loads((folder / MANIFEST).read_bytes())
+        if manifest["format"] > FORMAT:
+            raise UserError(
+                f"The risk models in {folder} are from a newer me2vec. Upgrade to open them."
+            )
+        facts = {name: Facts(**given) for name, given in manifest["tasks"].items()}
+        for damaged, expected in manifest["sha256"].items():
+            if sha256(folder / damaged) != expected:
+                raise ValueError
+        tasks = {name: _load_task(folder, name, facts[name]) for name in facts}
+        return RiskModels(load_model(folder / "embedding"), tasks, manifest["rules"])
+    except (ValueError, KeyError, TypeError, FileNotFoundError):
+        raise UserError(
+            f"The risk models in {folder} are damaged: {damaged} is missing or changed."
+        ) from None
+
+
+def copy_task(folder: Path, task: str, destination: Path) -> None:
+    """Write a folder that holds one task's model alone."""
+    save_risk_models(load_risk_models(folder).only(task), destination)
+
+
+def _load_task(folder: Path, name: str, facts: Facts) -> TaskModel:
+    arrays, notes = read_arrays(folder / f"{name}.safetensors")
+    files = (folder / f"{name}-{number}.safetensors" for number in range(notes["predictors"]))
+    return TaskModel(facts, tuple(map(_load_predictor, files)), arrays["shares"])
+
+
+def _save_predictor(predictor: Predictor, path: Path) -> None:
+    features, blend = predictor.features, vars(predictor.blend)
+    arrays = {"kept": features.counts.kept, "effects": predictor.effects}
+    write_arrays(
+        path,
+        arrays | {n: a for n, a in blend.items() if n != "trees"} | vars(predictor.blend.trees),
+        terms=features.counts.terms,
+        lookbacks=features.counts.lookbacks,
+        measured=features.measurements.scales,
+        scales=features.attributes.scales,
+        levels=features.attributes.levels,
+    )
+
+
+def _load_predictor(path: Path) -> Predictor:
+    arrays, notes = read_arrays(path)
+    measured, scales = (
+        {name: Scale(*scale) for name, scale in notes[kind].items()}
+        for kind in ("measured", "scales")
+    )
+    features = Features(
+        Counts(notes["terms"], notes["lookbacks"], arrays.pop("kept")),
+        Measurements(measured),
+        Attributes(scales, notes["levels"]),
+    )
+    trees = Trees(*(arrays.pop(field.name) for field in fields(Trees)))
+    effects = arrays.pop("effects")
+    return Predictor(features, Blend(trees=trees, **arrays), effects)
