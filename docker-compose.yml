@@ -4,7 +4,7 @@ name: me2vec
 
 x-me2vec: &me2vec
   image: me2vec-pipeline
-  build: .
+  pull_policy: never  # the mlflow service builds it
   restart: unless-stopped
   init: true
 
@@ -17,10 +17,16 @@ x-environment: &environment
   POSTGRES_PASSWORD: &password ${POSTGRES_PASSWORD:?choose a password}
   CODE_HOST: code
   CODE_PORT: "4000"
+  # For input in a database or a bucket. Each is passed on only where it is set.
+  PGPASSWORD:
+  AWS_ACCESS_KEY_ID:
+  AWS_SECRET_ACCESS_KEY:
+  AWS_REGION:
+  AWS_ENDPOINT_URL:
   MLFLOW_TRACKING_URI: http://mlflow:5000
   MLFLOW_DISABLE_TELEMETRY: "true"
-  ME2VEC_DAGSTER_URL: http://127.0.0.1:3000
-  ME2VEC_MLFLOW_URL: http://127.0.0.1:5000
+  ME2VEC_DAGSTER_URL: http://127.0.0.1:${ME2VEC_DAGSTER_PORT:-3000}
+  ME2VEC_MLFLOW_URL: http://127.0.0.1:${ME2VEC_MLFLOW_PORT:-5000}
   # Steps go to Celery when the stack is started with COMPOSE_PROFILES=workers.
   ME2VEC_CELERY_BROKER: ${COMPOSE_PROFILES:+redis://redis:6379/0}
 
@@ -58,9 +64,12 @@ services:
 
   mlflow:
     <<: *me2vec
+    build: .
+    pull_policy: build
     command:
       - mlflow
       - server
+      - --app-name=me2vec
       - --backend-store-uri=postgresql+psycopg2://me2vec@postgres:5432/mlflow
       - --artifacts-destination=/artifacts
       - --allowed-hosts=mlflow:*,localhost:*,127.0.0.1:*
@@ -74,7 +83,7 @@ services:
     volumes:
       - artifacts:/artifacts
     ports:
-      - 127.0.0.1:5000:5000
+      - 127.0.0.1:${ME2VEC_MLFLOW_PORT:-5000}:5000
     depends_on:
       postgres: { condition: service_healthy }
     healthcheck:
@@ -86,6 +95,7 @@ services:
     command: [dagster, code-server, start, --host=0.0.0.0, --port=4000, -m, me2vec_pipeline.defs.definitions]
     depends_on:
       postgres: { condition: service_healthy }
+      mlflow: { condition: service_started }
     healthcheck:
       <<: *health
       test: [CMD, dagster, api, grpc-health-check, --host=127.0.0.1, --port=4000]
@@ -94,7 +104,7 @@ services:
     <<: *dagster
     command: [dagster-webserver, --host=0.0.0.0, --port=3000, -w, /me2vec/dagster/workspace.yaml]
     ports:
-      - 127.0.0.1:3000:3000
+      - 127.0.0.1:${ME2VEC_DAGSTER_PORT:-3000}:3000
     depends_on:
       code: { condition: service_healthy }
     healthcheck:
@@ -122,11 +132,12 @@ services:
   worker:
     <<: *dagster
     profiles: [workers]
-    command: [celery, -A, dagster_celery.app, worker, --concurrency=1, --prefetch-multiplier=1]
+    command: [celery, -A, me2vec_pipeline.defs.worker, worker, --concurrency=1, --prefetch-multiplier=1]
     environment:
       <<: *environment
       CELERY_BROKER_URL: redis://redis:6379/0
       CELERY_RESULT_BACKEND: redis://redis:6379/0
+      ME2VEC_REDELIVER_SECONDS: ${ME2VEC_REDELIVER_SECONDS:-900}
     deploy:
       replicas: 2
     depends_on:
@@ -134,7 +145,7 @@ services:
       code: { condition: service_healthy }
     healthcheck:
       <<: *health
-      test: [CMD, celery, -A, dagster_celery.app, inspect, ping]
+      test: [CMD, celery, -A, me2vec_pipeline.defs.worker, inspect, ping]
 
 volumes:
   home:

@@ -91,7 +91,7 @@ def project(tmp_path):
 
 def test_a_kill_in_each_stage(project):
     processes = multiprocessing.get_context("forkserver")  # which imports the libraries once
-    processes.set_forkserver_preload([__name__, "mlflow", "me2vec_pipeline.pipeline.model_steps"])
+    processes.set_forkserver_preload([__name__, "mlflow", "me2vec_pipeline.training.steps"])
     good = project.export()
     project.write(1)
     for stage in (

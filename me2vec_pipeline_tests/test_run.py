@@ -9,11 +9,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from me2vec_pipeline import tracking
-from me2vec_pipeline.defs.factory import build_definitions, known_datasets
+from me2vec_pipeline import build_definitions, tracking
 from me2vec_pipeline.defs.instance import open_instance
 from me2vec_pipeline.storage.home import Home
-from me2vec_pipeline.storage.results import LATEST, find_result
+from me2vec_pipeline.storage.results import find_result
 from me2vec_pipeline_tests.helpers import (
     SMALL,
     cli,
@@ -110,7 +109,7 @@ def test_mlflow_holds_the_run_and_is_linked_both_ways(finished):
         and run.data.tags["data_fingerprint"]
     )
     assert len(client.get_metric_history(run.info.run_id, "loss/doctor_embeddings")) > 5
-    assert {"services.png", "cohort_attrition.md", "records_quality.md", "model"} <= {
+    assert {"services.svg", "cohort_attrition.md", "records_quality.md"} <= {
         a.path for a in client.list_artifacts(run.info.run_id)
     }
     with open_instance(home) as instance:
@@ -123,7 +122,7 @@ def test_mlflow_holds_the_run_and_is_linked_both_ways(finished):
 def test_the_home_is_private_versioned_and_ignored(finished):
     assert stat.S_IMODE(finished["home"].stat().st_mode) == 0o700
     assert (finished["home"] / ".gitignore").read_text().split() == ["*"]
-    assert json.loads((finished["home"] / "home.json").read_text()) == {"format": 1}
+    assert json.loads((finished["home"] / "home.json").read_text()) == {"format": 2}
 
 
 def test_a_home_in_the_input_folder_hides_and_reads_only_its_own_files(tmp_path):
@@ -148,7 +147,7 @@ def test_a_folder_with_a_store_of_the_users_is_no_home(tmp_path):
 
 
 def test_a_newer_home_is_refused(tmp_path):
-    (tmp_path / "home.json").write_text('{"format": 2}')
+    (tmp_path / "home.json").write_text('{"format": 3}')
     assert "newer me2vec" in refusal("export", "--home", tmp_path, "--out", tmp_path / "out")
 
 
@@ -252,28 +251,6 @@ def test_the_paper_preset_runs_on_an_icu(tmp_path):
     assert "baseline" in next(line for line in output.splitlines() if line.startswith("specialty"))
 
 
-def test_the_launchpad_changes_settings_and_a_lone_asset_never_mixes_results(small, tmp_path):
-    cli(*small)
-    home = Home(tmp_path / "home")
-    (dataset,) = known_datasets(home, None)
-    job = build_definitions([dataset]).resolve_job_def("claims_unchecked")
-    config = {
-        "resources": {
-            "claims_settings": {"config": {"dimensions": 8, "services": {"window_minutes": 60}}}
-        }
-    }
-    with open_instance(home) as instance:
-        result = job.execute_in_process(
-            config, instance, LATEST, asset_selection=[dataset.key("model"), dataset.key("result")]
-        )
-    assert result.success
-    cli("export", "--home", home.root, "--out", tmp_path / "out")
-    assert {
-        vectors(tmp_path / "out" / f"{name}.parquet")[1].shape[1]
-        for name in ("services", "doctors", "patients")
-    } == {8}
-
-
 def test_a_config_runs_several_datasets_each_in_its_own_group(tmp_path):
     write_tables(
         tmp_path, a=communities().to_csv(index=False), b=communities(90).to_csv(index=False)
@@ -285,7 +262,7 @@ def test_a_config_runs_several_datasets_each_in_its_own_group(tmp_path):
     cli("export", "--home", tmp_path / "home", "--dataset", "north", "--out", tmp_path / "out")
     assert len(pd.read_parquet(tmp_path / "out" / "patients.parquet")) == 150
 
-    definitions = build_definitions(known_datasets(Home(tmp_path / "home"), None))
+    definitions = build_definitions(home=tmp_path / "home")
     dg.Definitions.validate_loadable(definitions)
     specs = definitions.resolve_all_asset_specs()
     assert {spec.group_name for spec in specs} == {

@@ -8,8 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from me2vec_pipeline import tracking
-from me2vec_pipeline.defs.factory import build_definitions, known_datasets
+from me2vec_pipeline import build_definitions, tracking
 from me2vec_pipeline.defs.instance import open_instance
 from me2vec_pipeline.embedding.graphs.sparse import unit_rows
 from me2vec_pipeline.storage.home import Home
@@ -60,7 +59,7 @@ class Project:
         }
 
     def tick(self, name):
-        definitions = build_definitions(known_datasets(self.home, None))
+        definitions = build_definitions(home=self.home.root)
         with open_instance(self.home) as instance:
             given = {"instance": instance, "repository_def": definitions.get_repository_def()}
             if name == "schedule":
@@ -177,5 +176,9 @@ def test_pruning_keeps_the_newest_snapshots_whole(project):
     assert [result.manifest["as_of"] for result in all_results(project.home)] == [
         str(date(2020, 4, 30))
     ]
-    assert len(list(project.home.root.glob("store/*"))) == 8 < size
+    assert (
+        len(list(project.home.root.glob("store/*")))
+        == len(find_result(project.home).manifest["steps"])
+        < size
+    )
     assert (project.export("2020-04-30")["patients"] == expected["patients"]).all()
