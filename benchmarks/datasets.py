@@ -4,12 +4,18 @@ import os
 import subprocess
 import sys
 import tempfile
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-from me2vec_pipeline.config import resolve
-from me2vec_pipeline.pipeline.snapshot import Snapshot
+import pandas as pd
+
+from me2vec_pipeline.config import Settings
+from me2vec_pipeline.defs.graph import STEPS
+from me2vec_pipeline.defs.snapshot import Snapshot
+from me2vec_pipeline.embedding.journeys import Journeys
+from me2vec_pipeline.training.outputs import open_cohort
 from me2vec_pipeline.storage.home import Home
 
 DATA = Path(os.environ.get("ME2VEC_TEST_DATA", "../shared/data")).resolve()
@@ -36,6 +42,20 @@ def yardstick() -> float:
     return float(subprocess.check_output([sys.executable, TOOLS / "yardstick.py"]))
 
 
-def snapshot(source: str = "synthetic", location: Path | None = None, **values: Any) -> Snapshot:
+@dataclass(frozen=True)
+class Study:
+    settings: Settings
+    journeys: Journeys
+    sample_table: pd.DataFrame
+
+
+def snapshot(source: str = "synthetic", location: Path | None = None, **values: Any) -> Study:
+    """Some input's whole cohort and its samples, in memory."""
     values |= {"source": source} | ({"input": str(location)} if location else {})
-    return Snapshot(Home(Path(scratch().name, "home")), source, resolve(values))
+    latest, made = Snapshot(Home(Path(scratch().name, "home")).create(), source, values), {}
+    for step in (STEPS[name] for name in ("records", "cohort", "samples")):
+        made[step.name] = latest.build(step, {name: made[name] for name in step.upstream})
+    journeys = open_cohort(made["cohort"]).sample(sys.maxsize, 0)
+    return Study(
+        latest.settings, journeys, pd.read_parquet(made["samples"].folder / "samples.parquet")
+    )

@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+import time
 import urllib.request
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -18,6 +19,7 @@ import yaml
 
 from me2vec_pipeline import tracking
 from me2vec_pipeline.storage.home import Home
+from me2vec_pipeline.storage.store import Store
 from me2vec_pipeline_tests.helpers import ROOT, cli, free_port, listening, vectors, wait_for
 from me2vec_pipeline_tests.test_snapshots import months
 
@@ -27,7 +29,11 @@ LAUNCH = "mutation($p: LaunchBackfillParams!) { launchPartitionBackfill(backfill
 ADD_PARTITION = """mutation($r: RepositorySelector!, $k: String!) {
   addDynamicPartition(repositorySelector: $r, partitionsDefName: "claims_snapshots", partitionKey: $k) { __typename }
 }"""
-RUNS = "{ runsOrError { ... on Runs { results { status tags { key value } } } } }"
+RUNS = "{ runsOrError { ... on Runs { results { id status } } } }"
+EVENTS = """query($run: ID!) { logsForRun(runId: $run) { ... on EventConnection { events {
+  __typename ... on MessageEvent { stepKey }
+  ... on EngineEvent { metadataEntries { label ... on TextMetadataEntry { text } } }
+} } } }"""
 
 
 def test_the_compose_file_is_closed_by_default():
@@ -44,6 +50,7 @@ def test_the_compose_file_is_closed_by_default():
         for volume in service.get("volumes", [])
         if ":/input" in volume
     )
+    assert [name for name, service in services.items() if "build" in service] == ["mlflow"]
     assert services["postgres"]["environment"]["POSTGRES_PASSWORD"].startswith(
         "${POSTGRES_PASSWORD:?"
     )
@@ -51,7 +58,7 @@ def test_the_compose_file_is_closed_by_default():
 
 def on_this_machine(folder, ports):
     """The compose file with its variables filled in, and its hosts, ports and mounts made local."""
-    text = re.sub(r"\$\{\w+:[+-]([^}]*)\}", r"\1", COMPOSE)
+    text = re.sub(r"\$\{\w+:[+-]([^}]*)\}", r"\1", COMPOSE.replace("SECONDS:-900", "SECONDS:-3"))
     text = re.sub(r"\$\{\w+:\?[^}]*\}", "chosen", text)
     text = re.sub(
         r"(?<=[@/])(postgres|mlflow|redis)(?=:\d)|(?<=HOST: )\w+|0\.0\.0\.0", "127.0.0.1", text
@@ -72,6 +79,7 @@ def stack(tmp_path):
     months(2, 3).to_csv(tmp_path / "input" / "claims.csv", index=False)
     (tmp_path / "input" / "me2vec.toml").write_text(
         'source = "claims"\ninput = "."\nperiod = "month"\ndimensions = 16\n'
+        "cohort.shard_events = 2000\n"
     )
     for name in ("dagster", "workspace"):
         (Home(tmp_path / "me2vec").folder("dagster") / f"{name}.yaml").write_text(
@@ -79,6 +87,7 @@ def stack(tmp_path):
         )
     path = os.pathsep.join([str(Path(sys.executable).parent), str(POSTGRES), os.environ["PATH"]])
 
+    processes = []
     with ExitStack() as running:
 
         def start(name, command=None, **options):
@@ -86,13 +95,14 @@ def stack(tmp_path):
             environment = (
                 os.environ
                 | {"PATH": path}
-                | {key: value or "" for key, value in service.get("environment", {}).items()}
+                | {key: value for key, value in service.get("environment", {}).items() if value}
             )
             options = {"env": environment, "cwd": tmp_path} | options
             process = subprocess.Popen(
                 command or service["command"], start_new_session=True, **options
             )
             running.callback(stop, process)
+            processes.append(process)
             return lambda: (
                 subprocess.run(
                     service["healthcheck"]["test"][1:], capture_output=True, **options
@@ -154,13 +164,20 @@ def stack(tmp_path):
             healthy = start(name)
             wait_for(lambda port=port: listening(ports[port]))
             wait_for(healthy)
-        checks += [start("daemon"), start("worker")]
-        start(
-            "worker", [*compose["services"]["worker"]["command"], "--hostname=second@%h"]
-        )  # one host name here
+
+        def start_worker(name):  # there is one host name here
+            healthy = start(
+                "worker", [*compose["services"]["worker"]["command"], f"--hostname={name}"]
+            )
+            workers[name] = processes[-1]
+            return healthy
+
+        workers = {}
+        checks += [start("daemon"), start_worker("first@here")]
+        start_worker("second@here")
         for healthy in checks:
             wait_for(healthy)
-        yield ports
+        yield ports | {"workers": workers, "start_worker": start_worker}
 
 
 def stop(process):
@@ -169,7 +186,9 @@ def stop(process):
     process.wait()
 
 
-def test_a_backfill_on_celery_workers_equals_a_local_run(stack, tmp_path, monkeypatch):
+def test_a_backfill_on_celery_workers_of_which_one_is_killed_equals_a_local_run(
+    stack, tmp_path, monkeypatch
+):
     def ask(query, **variables):
         body = json.dumps({"query": query, "variables": variables}).encode()
         request = urllib.request.Request(
@@ -182,6 +201,31 @@ def test_a_backfill_on_celery_workers_equals_a_local_run(stack, tmp_path, monkey
         return (
             len(runs) == 2 and all(run["status"] in ("SUCCESS", "FAILURE") for run in runs) and runs
         )
+
+    def shard_steps(run):
+        """Each start of a shard with its worker, and the shards that have ended."""
+        events = ask(EVENTS, run=run["id"])["logsForRun"]["events"]
+        events = [
+            event for event in events if "patient_embeddings__shard" in (event.get("stepKey") or "")
+        ]
+        started = [
+            (event["stepKey"], entry["text"])
+            for event in events
+            for entry in event.get("metadataEntries", ())
+            if entry["label"] == "Celery worker"
+        ]
+        return started, {
+            e["stepKey"] for e in events if e["__typename"] == "ExecutionStepSuccessEvent"
+        }
+
+    def unfinished_third_shard():
+        for run in ask(RUNS)["runsOrError"]["results"]:
+            started, ended = shard_steps(run)
+            waiting = [(step, worker) for step, worker in started if step not in ended]
+            if len(ended) >= 2 and len(waiting) == 1 and waiting[0][0].endswith("[00002]"):
+                return waiting[0][1]
+        time.sleep(1)
+        return None
 
     partitions, repository = (
         ["2020-02-29", "2020-03-31"],
@@ -199,7 +243,16 @@ def test_a_backfill_on_celery_workers_equals_a_local_run(stack, tmp_path, monkey
         ]["__typename"]
         == "LaunchBackfillSuccess"
     )
+    # One shard's lock is held, so that its worker is surely in the middle of it when it is killed.
+    home = Home(tmp_path / "me2vec")
+    prepared = wait_for(lambda: list(home.root.glob("locks/patient_embeddings-*.prepared")), 400)[0]
+    with Store(home).lock(prepared.with_suffix(".2").name):
+        held_up = wait_for(unfinished_third_shard)
+        stop(stack["workers"][held_up])
+    time.sleep(3)  # until the broker may hand its step out again
+    stack["start_worker"]("restarted@here")
     assert [run["status"] for run in wait_for(finished_runs, 400)] == ["SUCCESS"] * 2
+    assert any(len({worker for _, worker in shard_steps(run)[0]}) > 1 for run in finished_runs())
     done = subprocess.run(
         ["redis-cli", "-p", str(stack["6379"]), "keys", "celery-task-meta-*"],
         capture_output=True,
