@@ -15,8 +15,8 @@ from me2vec_pipeline.config import Settings
 from me2vec_pipeline.defs.graph import STEPS
 from me2vec_pipeline.defs.snapshot import Snapshot
 from me2vec_pipeline.embedding.journeys import Journeys
-from me2vec_pipeline.training.outputs import open_cohort
 from me2vec_pipeline.storage.home import Home
+from me2vec_pipeline.training.outputs import open_cohort
 
 DATA = Path(os.environ.get("ME2VEC_TEST_DATA", "../shared/data")).resolve()
 TOOLS = Path(os.environ.get("ME2VEC_TOOLS", DATA.parent / "tools")).resolve()

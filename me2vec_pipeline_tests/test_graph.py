@@ -116,7 +116,7 @@ def test_checks_run_alone_and_without_a_partition(project):
 def test_a_bad_setting_is_refused_before_there_is_a_run(project, settings, message):
     with open_instance(project.home) as instance:
         runs = instance.get_runs_count()
-        with pytest.raises(Exception) as refused:  # noqa: PT011
+        with pytest.raises(Exception) as refused:
             project.launch("claims_main", settings=settings)
         assert message in f"{refused.value} {refused.value.__cause__}"
         assert instance.get_runs_count() == runs

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from me2vec_pipeline.cli import inputs, lookups, outputs, running
+from me2vec_pipeline.cli import inputs, lookups, outputs, running, scoring
 from me2vec_pipeline.errors import EXPECTED, UnknownId, describe
 
 
@@ -51,6 +51,6 @@ def start() -> None:
     main()
 
 
-for module in (running, outputs, lookups, inputs):
+for module in (running, scoring, outputs, lookups, inputs):
     for command in module.COMMANDS:
         main.add_command(command)

@@ -21,7 +21,7 @@ from me2vec_pipeline.errors import UserError
 @options.result
 def export(out: Path, formats: tuple[str, ...], **which: Any) -> None:
     """Write a result's vectors, events, samples, metrics and model."""
-    result = options.chosen_result(**which, needing="sample_model")
+    result = options.chosen_result(**which, needing="risk_models")
 
     from me2vec_pipeline.reporting.export import export
 

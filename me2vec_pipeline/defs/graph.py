@@ -142,6 +142,7 @@ _CHECKS = [
     ),
 ]
 
+_RISK_SETTINGS = ("source", "cohort", *_TASKS, "risk", *_READING, *_MODEL)
 _RISK = [
     Step(
         "sample_model",
@@ -151,6 +152,40 @@ _RISK = [
         settings=("source", "cohort", "labels.censor", "labels.task", *_MODEL),
         group="risk",
         by_content=True,
+    ),
+    Step(
+        "risk_models",
+        "prediction.steps:risk_models",
+        "One calibrated risk model a task. They hold no patient-level data.",
+        upstream=("records", "cohort", "samples", "sample_model"),
+        settings=_RISK_SETTINGS,
+        group="risk",
+    ),
+    Step(
+        "backtest",
+        "evaluation.backtest:backtest",
+        "What a model fitted at an earlier date found in the period after it, beside the count rival.",
+        upstream=("records", "cohort", "samples", "sample_model"),
+        settings=(*_RISK_SETTINGS, "evaluation"),
+        group="evaluation",
+        checks_on="risk_models",
+    ),
+    Step(
+        "risk_list",
+        "prediction.steps:risk_list",
+        "One row a task and a person who is eligible on the snapshot's date, with a risk and reasons.",
+        upstream=("records", "cohort", "risk_models"),
+        settings=_RISK_SETTINGS,
+        group="risk",
+        per_shard="prediction.steps:risk_list_shard",
+    ),
+    Step(
+        "risk_drift",
+        "evaluation.risk_drift:risk_drift",
+        "Whether the listed people's codes and risks resemble those that the model learned from.",
+        upstream=("risk_models", "risk_list"),
+        group="evaluation",
+        checks_on="risk_list",
     ),
 ]
 
