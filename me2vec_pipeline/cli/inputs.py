@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from me2vec_pipeline.cli import options
+from me2vec_pipeline.config.secrets import is_url, withhold
 from me2vec_pipeline.errors import UserError
 
 
@@ -16,12 +17,14 @@ from me2vec_pipeline.errors import UserError
 )
 @options.home
 def init(path: str, out: Path, home: Path | None) -> None:
-    """Write a commented config for the records at PATH."""
+    """Write a commented config for the records at PATH, which may be a URL."""
     from me2vec_pipeline.sources.proposal import propose_config
 
     if out.exists():
         raise UserError(f"{out} exists. Name another file with --out.")
-    written_as = path if Path(path).is_absolute() else os.path.relpath(path, out.parent)
+    path = withhold(path)
+    is_fixed = is_url(path) or Path(path).is_absolute()
+    written_as = path if is_fixed else os.path.relpath(path, out.parent)
     out.write_text(propose_config(path, written_as), encoding="utf-8")
     click.echo(f"Wrote {out}. Check it, then: me2vec run --config {out}")
 

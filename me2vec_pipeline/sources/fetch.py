@@ -1,16 +1,16 @@
 """Downloading the open eICU demo, checked against its publisher's checksums."""
 
-import http.client
+import io
 import logging
-import shutil
-import urllib.request
+import re
 from pathlib import Path
 
-from me2vec_pipeline.errors import UserError
-from me2vec_pipeline.sources.eicu import TABLES
-from me2vec_pipeline.storage.store import sha256
+import pooch
 
-log = logging.getLogger(__name__)
+from me2vec_pipeline.config.secrets import redact
+from me2vec_pipeline.errors import UserError
+from me2vec_pipeline.progress import progress
+from me2vec_pipeline.sources.eicu import TABLES
 
 EICU_DEMO_URL = "https://physionet.org/files/eicu-crd-demo/2.0.1"
 _CHECKSUMS, _LICENCE = "SHA256SUMS.txt", "LICENSE.txt"
@@ -19,47 +19,34 @@ _TIMEOUT_SECONDS = 60
 
 def fetch_eicu_demo(out: Path, url: str = EICU_DEMO_URL) -> None:
     """Files that are already there and right are kept, so a broken download can be resumed."""
+    pooch.get_logger().setLevel(logging.WARNING)
+    download = pooch.HTTPDownloader(timeout=_TIMEOUT_SECONDS)
+    url = url.rstrip("/")
     try:
-        with urllib.request.urlopen(
-            f"{url.rstrip('/')}/{_CHECKSUMS}", timeout=_TIMEOUT_SECONDS
-        ) as reply:
-            lines = [line.split() for line in reply.read().decode(errors="replace").splitlines()]
-        listed = {
-            line[1].lstrip("*").lower(): (line[1].lstrip("*"), line[0].lower())
-            for line in lines
-            if len(line) == 2
-        }
-        wanted = [f"{table}.csv.gz".lower() for table in TABLES]
-        if missing := [name for name in wanted if name not in listed]:
-            raise UserError(f"{url} does not list {missing[0]} in its {_CHECKSUMS}.")
-        out.mkdir(parents=True, exist_ok=True)
-        for name, checksum in filter(None, map(listed.get, [*wanted, _LICENCE.lower()])):
-            _fetch_file(f"{url.rstrip('/')}/{name}", out / name, checksum)
-    except (OSError, ValueError, http.client.HTTPException) as error:
+        download(f"{url}/{_CHECKSUMS}", listing := io.BytesIO(), None)
+        for name, checksum in progress(_wanted(listing.getvalue(), url), "Downloading"):
+            # pooch would replace such a file, which may be the user's full database.
+            if (out / name).exists() and pooch.file_hash(str(out / name)) != checksum:
+                raise UserError(
+                    f"{out / name} is not the published file. Move it away, or name another folder."
+                )
+            try:
+                pooch.retrieve(f"{url}/{name}", checksum, name, out, downloader=download)
+            except ValueError:
+                raise UserError(
+                    f"{name} does not match its checksum, and was discarded. Try again."
+                ) from None
+    except OSError as error:
         raise UserError(
-            f"The download from {url} failed: {error}. Run it again to resume."
+            redact(f"The download from {url} failed: {error}. Run it again to resume.")
         ) from None
 
 
-def _fetch_file(url: str, path: Path, checksum: str) -> None:
-    if path.exists():
-        if sha256(path) != checksum:
-            raise UserError(
-                f"{path} is not the published file. Move it away, or name another folder."
-            )
-        return
-    log.info("%s ...", path.name)
-    partial = path.with_name(f".{path.name}.part")
-    try:
-        with (
-            urllib.request.urlopen(url, timeout=_TIMEOUT_SECONDS) as reply,
-            partial.open("wb") as file,
-        ):
-            shutil.copyfileobj(reply, file)
-        if sha256(partial) != checksum:
-            raise UserError(
-                f"{path.name} does not match its checksum, and was discarded. Try again."
-            )
-        partial.rename(path)
-    finally:
-        partial.unlink(missing_ok=True)
+def _wanted(listing: bytes, url: str) -> list[tuple[str, str]]:
+    """Our tables and the licence, as the publisher spells their names, with their checksums."""
+    lines = re.findall(r"^(\w{64}) +\*?(\S+)", listing.decode(errors="replace"), re.MULTILINE)
+    listed = {name.lower(): (name, checksum.lower()) for checksum, name in lines}
+    tables = [f"{table}.csv.gz".lower() for table in TABLES]
+    if missing := [name for name in tables if name not in listed]:
+        raise UserError(f"{redact(url)} does not list {missing[0]} in its {_CHECKSUMS}.")
+    return [listed[name] for name in (*tables, _LICENCE.lower()) if name in listed]

@@ -31,7 +31,7 @@ def fingerprint(tables: Sequence[InputTable], cache: Path, compute: bool = True)
     """Changes with the input's content. None where that needs reading and `compute` is off.
 
     `cache` is a folder for this input alone. From now on the cleaned rows of `tables` are kept
-    there, and those of any other table are deleted.
+    there. With `compute`, those of any other table are deleted.
     """
     origins, known = _origins(tables), staged.read_note(cache / "checksums.json")
     seen = in_parallel(lambda origin: origin.marks_seen(), origins, "Looking for changes")
@@ -45,13 +45,14 @@ def fingerprint(tables: Sequence[InputTable], cache: Path, compute: bool = True)
         refuse_too_many_rows(tables)
         sums |= zip(unknown, in_parallel(lambda o: o.checksum(), unknown, "Checksums"), strict=True)
         confirm_unchanged(tables)
-    if (noted := {key: sums[o] for o in origins for key in keys[o]}) != known:
-        write_json(cache / "checksums.json", noted)
     for table in tables:
         if table.origin:
             table.cache, table.checksum = cache, sums[table.origin]
     contents = [staged.content_key(table) for table in tables]
-    staged.prune(cache, set(contents))
+    if compute:
+        staged.prune(cache, set(contents))
+        if (noted := {key: sums[o] for o in origins for key in keys[o]}) != known:
+            write_json(cache / "checksums.json", noted)
     return digest(contents)
 
 
