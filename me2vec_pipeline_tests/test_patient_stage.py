@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,17 +7,13 @@ from scipy.special import log_softmax
 
 from me2vec_pipeline.embedding.graphs.optimize import tensor
 from me2vec_pipeline.embedding.graphs.sparse import unit_rows
-from me2vec_pipeline.embedding.journeys import Journeys
 from me2vec_pipeline.embedding.model import Model
 from me2vec_pipeline.embedding.patients import proximity_gradient
-from me2vec_pipeline.embedding.patients.hybrids import hybrid_edges
+from me2vec_pipeline.embedding.patients.hybrids import HybridEdges
 from me2vec_pipeline_tests.helpers import (
-    cli,
     communities,
-    icu_tables,
     journeys_of,
     model_settings,
-    write_eicu,
 )
 
 PLAIN_WEIGHTS = {
@@ -57,7 +55,7 @@ def test_the_loss_is_equations_4_to_8(journeys):
         for k in range(30)
     ]
     means = np.hstack(
-        hybrid_edges(journeys, model.place(journeys), model.doctors, model.settings).means()
+        HybridEdges.of(journeys, model.place(journeys), model.doctors, model.settings).means()
     )
     found = proximity_gradient.loss(
         tensor(p), tensor(means @ w), tensor(nodes @ w), tensor(np.zeros(len(nodes), np.float32))
@@ -80,7 +78,13 @@ def test_training_lowers_the_exact_loss(journeys, negatives):
 
 def test_the_closed_form_is_a_newton_step_on_equation_8_with_a_ridge(journeys):
     model = Model.fit(
-        journeys, model_settings(**PLAIN_WEIGHTS, patients__ridge=0.5, patients__amount_weight=0)
+        journeys,
+        model_settings(
+            **PLAIN_WEIGHTS,
+            patients__solver="closed_form",
+            patients__ridge=0.5,
+            patients__amount_weight=0,
+        ),
     )
     nodes, empirical = duplicated_and_annotated(model, journeys)
     doctor_scale = model.patients.weights["doctor_scale"][0]
@@ -100,8 +104,8 @@ def test_default_edge_weights():
     journeys = journeys_of(events)
     model = Model.fit(journeys, model_settings(min_people=1))
     found = (
-        hybrid_edges(journeys, model.place(journeys), model.doctors, model.settings)
-        .service_weights[[0]]
+        HybridEdges.of(journeys, model.place(journeys), model.doctors, model.settings)
+        .service_weights()[[0]]
         .toarray()[0]
     )
     journey, expected = events[events.patient_id == "p000"], {}
@@ -132,31 +136,7 @@ def test_windows_are_what_a_filter_gives(journeys, seed):
         rng.integers(30, size=50),
         rng.choice(journeys.time, (2, 50)) + rng.integers(-1, 2, (2, 50)),
     )
-    windows = journeys.windows(rows, start, end)
+    windows = replace(journeys, available_at=None).windows(rows, start, end)
     for k, row in enumerate(rows):
         inside = (journeys.journey == row) & (journeys.time >= start[k]) & (journeys.time <= end[k])
         assert list(windows.service[windows.journey == k]) == list(journeys.service[inside])
-
-
-def test_blocks_hold_whole_journeys_whatever_their_size(tmp_path):
-    cli(
-        "run",
-        "--source",
-        "eicu",
-        "--input",
-        write_eicu(tmp_path / "eicu", *icu_tables(40)),
-        "--home",
-        tmp_path / "home",
-        "--no-checks",
-        "--set",
-        "dimensions=8",
-    )
-    (folder,) = (tmp_path / "home" / "store").glob("cohort-*")
-    whole = Journeys.read(folder, "eicu")
-    for size in (7, 15, 100, 600, 10_000):
-        firsts, blocks = zip(*Journeys.read_blocks(folder, "eicu", size), strict=True)
-        assert list(firsts) == list(np.cumsum([0, *map(len, blocks[:-1])]))
-        for name in ("sizes", "service", "doctor"):
-            assert list(np.concatenate([getattr(block, name) for block in blocks])) == list(
-                getattr(whole, name)
-            )

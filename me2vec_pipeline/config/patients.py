@@ -8,22 +8,26 @@ from me2vec_pipeline.config.section import Section
 
 
 class PatientSettings(Section):
-    solver: Literal["closed_form", "gradient"] = "closed_form"
-    """`closed_form`: Eq. 8 with a ridge, expanded to second order. `gradient`: Adam on Eq. 8."""
+    solver: Literal["encoder", "closed_form", "gradient"] = "encoder"
+    """`encoder`: a small network that learns to infer hidden events, joined with the linear vector.
+    `closed_form`: the linear vector alone, which is Eq. 8 with a ridge, expanded to second order.
+    `gradient`: Adam on Eq. 8, as in the paper."""
+    encoder_steps: int = Field(default=400, gt=0)
+    """`encoder`: the most training steps, of 512 patients each. Small data takes fewer."""
     sublinear: bool = True
     """Whether an edge's weight grows with the log of its count."""
     rarity: bool = True
-    """Whether services that few patients get weigh more."""
+    """Whether the linear vector weighs services by their inverse document frequency (IDF)."""
     recency: float = Field(default=0.5, ge=0, lt=1)
     """The share of an edge's weight that fades with the time to the patient's last event."""
     recency_windows: float = Field(default=12.0, gt=0)
     """That fading's time constant, in windows of T."""
     doctor_weight: float = Field(default=0.15, ge=0)
-    """`closed_form`: the length of a hybrid node's doctor part beside its service part."""
+    """Linear vector: the length of a hybrid node's doctor part beside its service part."""
     amount_weight: float = Field(default=0.2, ge=0)
-    """`closed_form`: the scale of the last dimension, the log of the patient's event count."""
+    """Linear vector: the scale of its last dimension, the log of the patient's event count."""
     ridge: float = Field(default=10.0, gt=0)
-    """`closed_form`: the pull toward the weighted mean, in units of the largest variance."""
+    """Linear vector: the pull toward the weighted mean, in units of the largest variance."""
     negatives: int = Field(default=10, gt=0)
     """`gradient`: hybrid nodes drawn for each edge, to estimate the normalizer of Eq. 5."""
     learning_rate: float = Field(default=0.0025, gt=0)

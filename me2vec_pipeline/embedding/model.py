@@ -7,11 +7,14 @@ import numpy as np
 import pandas as pd
 
 from me2vec_pipeline.config import ModelSettings
-from me2vec_pipeline.embedding.doctors.stage import Activity, DoctorStage, fit_doctors
+from me2vec_pipeline.embedding.doctors.placement import DoctorStage
+from me2vec_pipeline.embedding.doctors.stage import fit_doctors
 from me2vec_pipeline.embedding.journeys import Journeys
 from me2vec_pipeline.embedding.patients.recommender import Recommender, fit_recommender
 from me2vec_pipeline.embedding.patients.stage import PatientStage, fit_patients
-from me2vec_pipeline.embedding.services.stage import PlacedServices, ServiceStage, fit_services
+from me2vec_pipeline.embedding.population import Population
+from me2vec_pipeline.embedding.services.placement import PlacedServices, ServiceStage
+from me2vec_pipeline.embedding.services.stage import fit_services
 
 Level = Literal["services", "doctors", "patients"]
 
@@ -27,19 +30,19 @@ class Model:
     event_rules: dict[str, Any] = field(default_factory=dict)  # how its events were chosen
 
     @classmethod
-    def fit(cls, journeys: Journeys, settings: ModelSettings) -> Self:
-        settings = settings.for_model(journeys.window_minutes)
-        services = fit_services(journeys, settings)
-        placed = services.place(journeys.services)
-        doctors = fit_doctors(journeys, placed, settings)
-        return cls(settings, services, doctors, fit_patients(journeys, placed, doctors, settings))
+    def fit(cls, population: Population, settings: ModelSettings) -> Self:
+        settings = settings.for_model(population.window_minutes)
+        services = fit_services(population, settings)
+        placed = services.place(population.services)
+        doctors = fit_doctors(population, placed, settings)
+        return cls(settings, services, doctors, fit_patients(population, placed, doctors, settings))
 
-    def with_recommender(self, journeys: Journeys) -> Self:
-        fitted = fit_recommender(journeys, self.place(journeys), self.doctors, self.settings)
+    def with_recommender(self, population: Population) -> Self:
+        fitted = fit_recommender(population, self.place(population), self.doctors, self.settings)
         return replace(self, recommender=fitted)
 
-    def place(self, journeys: Journeys) -> PlacedServices:
-        return self.services.place(journeys.services)
+    def place(self, population: Population) -> PlacedServices:
+        return self.services.place(population.services)
 
     def embed(self, journeys: Journeys) -> np.ndarray:
         """(journeys, dimensions). Each row depends on its own journey alone."""
@@ -58,14 +61,15 @@ class Model:
         """`vector_of` says whether a vector is the service's own, or its relatives' by code and words."""
         placed = self.services.place(services)
         source = np.select(
-            [placed.own_row >= 0, placed.rarity > 0], ["service", "relatives"], "nothing"
+            [placed.own_row >= 0, placed.idf > 0], ["service", "relatives"], "nothing"
         )
-        return services.assign(vector_of=source), self.rotate("services", placed.vectors)
+        vectors = self.services.exported(services)
+        return services.assign(vector_of=source), self.rotate("services", vectors)
 
     def embed_doctors(
-        self, activity: Activity, placed: PlacedServices
+        self, population: Population, placed: PlacedServices
     ) -> tuple[pd.DataFrame, np.ndarray]:
-        doctors, vectors = self.doctors.embed(activity, placed, self.settings.min_people)
+        doctors, vectors = self.doctors.embed(population, placed, self.settings.min_people)
         return doctors, self.rotate("doctors", vectors)
 
     def rotate(self, level: Level, vectors: np.ndarray) -> np.ndarray:

@@ -12,7 +12,6 @@ leading generalized eigenvectors of the covariance of m against V + ridge I.
 import numpy as np
 import scipy.linalg
 
-from me2vec_pipeline.config import ModelSettings
 from me2vec_pipeline.embedding.graphs.sparse import count_pairs, multiply, unit_rows
 from me2vec_pipeline.embedding.graphs.threads import one_thread
 from me2vec_pipeline.embedding.patients.hybrids import HybridEdges
@@ -21,8 +20,8 @@ Weights = dict[str, np.ndarray]
 
 
 @one_thread()
-def fit(edges: HybridEdges, settings: ModelSettings) -> tuple[Weights, list[float]]:
-    s, placed = settings.patients, edges.journeys.sizes > 0
+def fit(edges: HybridEdges) -> tuple[Weights, list[float]]:
+    s, placed = edges.settings.patients, edges.journeys.sizes > 0
     service_means, doctor_means = (means[placed] for means in edges.means())
     spread = np.sqrt(doctor_means.var(axis=0).sum())
     doctor_scale = s.doctor_weight / spread if spread > 1e-4 else 0.0
@@ -34,14 +33,10 @@ def fit(edges: HybridEdges, settings: ModelSettings) -> tuple[Weights, list[floa
     within = _edge_covariance(edges, service_scale, doctor_scale)
     within += s.ridge * max(np.linalg.eigvalsh(within)[-1], 1e-6) * np.eye(len(within))
 
-    rank = settings.dimensions - bool(s.amount_weight)
+    rank = edges.settings.dimensions - bool(s.amount_weight)
     gains, axes = scipy.linalg.eigh(between, within)
-    gains, projection = (
-        gains[::-1],
-        (axes[:, ::-1][:, :rank] * (gains[::-1][:rank] > 1e-9 * gains[-1])),
-    )
-    # Signs are arbitrary, and fixed here so that equal data gives equal vectors on any machine.
-    projection *= np.sign(projection[np.abs(projection).argmax(axis=0), np.arange(rank)])
+    gains, axes = gains[::-1], axes[:, ::-1]
+    projection = fix_signs(axes[:, :rank] * (gains[:rank] > 1e-9 * gains[0]))
     length = np.linalg.norm(means @ projection.astype(np.float32), axis=1).mean()
     weights = {
         "centre": centre,
@@ -55,17 +50,22 @@ def fit(edges: HybridEdges, settings: ModelSettings) -> tuple[Weights, list[floa
 
 
 @one_thread()
-def embed(edges: HybridEdges, weights: Weights, settings: ModelSettings) -> np.ndarray:
+def embed(edges: HybridEdges, weights: Weights) -> np.ndarray:
     service_means, doctor_means = edges.means()
     means = (
         _joined(service_means, doctor_means, float(weights["doctor_scale"][0])) - weights["centre"]
     )
     vectors = means @ weights["projection"]
     vectors[edges.journeys.sizes == 0] = 0
-    if not settings.patients.amount_weight:
+    if not edges.settings.patients.amount_weight:
         return vectors
-    amount = settings.patients.amount_weight * (edges.amount - weights["amount_centre"])
+    amount = edges.settings.patients.amount_weight * (edges.amount - weights["amount_centre"])
     return np.column_stack([vectors, amount])
+
+
+def fix_signs(axes: np.ndarray) -> np.ndarray:
+    """An eigenvector's sign is arbitrary. Fixed, equal data gives equal vectors on any machine."""
+    return axes * np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(axes.shape[1])])
 
 
 def _joined(service_means: np.ndarray, doctor_means: np.ndarray, doctor_scale: float) -> np.ndarray:
@@ -77,14 +77,14 @@ def _edge_covariance(edges: HybridEdges, service_scale: float, doctor_scale: flo
     """V, through the service-doctor incidence of the edges; each patient weighs the same."""
     journeys = edges.journeys
     share = np.repeat(1 / np.maximum(journeys.sizes, 1).astype(np.float32), journeys.sizes)
-    shape = (len(edges.service_vectors), len(edges.doctor_vectors))
+    shape = (len(edges.services.vectors), len(edges.doctors.vectors))
     incidence = count_pairs(journeys.service, edges.doctor_row, shape, share / share.sum())
     on_service, on_doctor = incidence.sum(axis=1), incidence.sum(axis=0)
     # Rows that no edge touches are left out, so that they cannot even change the rounding.
     used = np.flatnonzero(on_service)
     incidence, on_service = incidence[used], on_service[used]
-    services = edges.service_vectors[used] * np.float32(service_scale)
-    doctors = edges.doctor_vectors * np.float32(doctor_scale)
+    services = edges.services.vectors[used] * np.float32(service_scale)
+    doctors = edges.doctors.vectors * np.float32(doctor_scale)
     services, doctors = services - on_service @ services, doctors - on_doctor @ doctors
     cross = services.T @ multiply(incidence, doctors)
     blocks = [

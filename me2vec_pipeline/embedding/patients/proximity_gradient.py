@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 import torch
 
-from me2vec_pipeline.config import ModelSettings
 from me2vec_pipeline.embedding.graphs.cooccurrence import CONTEXT_POWER
 from me2vec_pipeline.embedding.graphs.optimize import Adam, Plateau, tensor
 from me2vec_pipeline.embedding.graphs.threads import one_thread
@@ -31,7 +30,7 @@ class _Nodes:
     """Draws of hybrid nodes by frequency, weighted so that their sum estimates that over all."""
 
     def __init__(self, edges: HybridEdges, keys: np.ndarray, frequency: np.ndarray) -> None:
-        self.service, self.doctor = np.divmod(keys, len(edges.doctor_vectors))
+        self.service, self.doctor = np.divmod(keys, len(edges.doctors.vectors))
         self.edges, self.chance = edges, frequency**CONTEXT_POWER / (frequency**CONTEXT_POWER).sum()
         self.reached = np.cumsum(self.chance)
 
@@ -42,16 +41,17 @@ class _Nodes:
             drawn = np.searchsorted(self.reached[:-1], rng.random(size))
             log_weights = -np.log(size * self.chance[drawn])
         sides = (
-            self.edges.service_vectors[self.service[drawn]],
-            self.edges.doctor_vectors[self.doctor[drawn]],
+            self.edges.services.vectors[self.service[drawn]],
+            self.edges.doctors.vectors[self.doctor[drawn]],
         )
         return tensor(np.hstack(sides)), tensor(log_weights.astype(np.float32))
 
 
 @one_thread()
-def fit(edges: HybridEdges, settings: ModelSettings) -> tuple[Weights, list[float]]:
-    s, rng, journeys = settings.patients, np.random.default_rng(settings.seed), edges.journeys
-    key = journeys.service.astype(np.int64) * len(edges.doctor_vectors) + edges.doctor_row
+def fit(edges: HybridEdges) -> tuple[Weights, list[float]]:
+    settings, journeys = edges.settings, edges.journeys
+    s, rng = settings.patients, np.random.default_rng(settings.seed)
+    key = journeys.service.astype(np.int64) * len(edges.doctors.vectors) + edges.doctor_row
     node, keys = pd.factorize(key, sort=True)
     graph = journeys.tally(node, len(keys))
     frequency, placed = graph.sum(axis=0).astype(np.float64), journeys.sizes > 0
@@ -93,15 +93,15 @@ def fit(edges: HybridEdges, settings: ModelSettings) -> tuple[Weights, list[floa
 
 
 @torch.no_grad()
-def embed(edges: HybridEdges, weights: Weights, settings: ModelSettings) -> np.ndarray:
+def embed(edges: HybridEdges, weights: Weights) -> np.ndarray:
     """Given Eq. 4, each patient's problem is convex and their own: the same steps from zero."""
     nodes, log_weights = tensor(weights["nodes"]), tensor(weights["log_weights"])
     solved = []
     for means in tensor(np.hstack(edges.means()) @ weights["annotation"]).split(_PATIENTS_A_SOLVE):
         vectors = torch.zeros_like(means)
         optimizer = Adam([vectors])
-        for _ in range(settings.patients.epochs):
+        for _ in range(edges.settings.patients.epochs):
             context = torch.addmm(log_weights, vectors, nodes.T).softmax(dim=1)  # Eq. 5
-            optimizer.step([context @ nodes - means], settings.patients.learning_rate)
+            optimizer.step([context @ nodes - means], edges.settings.patients.learning_rate)
         solved.append(vectors)
     return torch.cat(solved).cpu().numpy() * (edges.journeys.sizes > 0)[:, None]

@@ -8,14 +8,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from me2vec_pipeline.config import ModelSettings
-from me2vec_pipeline.embedding.doctors.stage import DoctorStage
+from me2vec_pipeline.embedding.doctors.placement import DoctorStage
 from me2vec_pipeline.embedding.graphs.sparse import sample_rows, unit_rows
 from me2vec_pipeline.embedding.journeys import Journeys
-from me2vec_pipeline.embedding.patients.hybrids import hybrid_edges
-from me2vec_pipeline.embedding.services.stage import PlacedServices
+from me2vec_pipeline.embedding.patients.hybrids import HybridEdges
+from me2vec_pipeline.embedding.population import Population
+from me2vec_pipeline.embedding.services.placement import PlacedServices
 
 _MOST_EXAMPLES, _LEAST_EXAMPLES = 20_000, 20
-_MOST_EVENTS = 3_000_000
+_EVENTS_DRAWN_FROM, _MOST_EVENTS = 6_000_000, 3_000_000
 
 
 @dataclass(frozen=True)
@@ -46,18 +47,18 @@ def _described(
     journeys: Journeys, services: PlacedServices, doctors: DoctorStage, settings: ModelSettings
 ) -> np.ndarray:
     return np.hstack(
-        [unit_rows(side) for side in hybrid_edges(journeys, services, doctors, settings).means()]
+        [unit_rows(side) for side in HybridEdges.of(journeys, services, doctors, settings).means()]
     )
 
 
 def fit_recommender(
-    journeys: Journeys, services: PlacedServices, doctors: DoctorStage, settings: ModelSettings
+    population: Population, services: PlacedServices, doctors: DoctorStage, settings: ModelSettings
 ) -> Recommender | None:
     """None where too few patients have a second doctor."""
-    edges = journeys.optional_edges().tocoo()
+    journeys = population.sample(_EVENTS_DRAWN_FROM, settings.seed)
+    edges = journeys.removable_edges().tocoo()
     row = doctors.rows_of(journeys.doctors)[edges.col]
-    has_more = np.diff(journeys.doctor_counts.indptr)[edges.row] > 1
-    usable = np.flatnonzero((row < len(doctors.doctors)) & (has_more | doctors.by_stay))
+    usable = np.flatnonzero(row < len(doctors.doctors))
     if len(usable) < _LEAST_EXAMPLES or len(doctors.doctors) < 3:
         return None
 

@@ -7,14 +7,21 @@ from types import ModuleType
 import numpy as np
 
 from me2vec_pipeline.config import ModelSettings
-from me2vec_pipeline.embedding.doctors.stage import DoctorStage
+from me2vec_pipeline.embedding.doctors.placement import DoctorStage
 from me2vec_pipeline.embedding.graphs.sparse import sample_rows
 from me2vec_pipeline.embedding.journeys import Journeys
-from me2vec_pipeline.embedding.patients.hybrids import hybrid_edges
-from me2vec_pipeline.embedding.services.stage import PlacedServices
+from me2vec_pipeline.embedding.patients.hybrids import HybridEdges
+from me2vec_pipeline.embedding.population import Population
+from me2vec_pipeline.embedding.services.placement import PlacedServices
 
-_CLOSED_FORM_JOURNEYS = 50_000  # ample for a covariance of 256 by 256
-_EVENTS_A_BLOCK = 2_000_000
+# Imported when used, because only the paper's solver needs torch to embed.
+_SOLVERS = {
+    "encoder": "encoder",
+    "closed_form": "proximity_closed",
+    "gradient": "proximity_gradient",
+}
+MOST_EVENTS, MOST_JOURNEYS = 6_000_000, 50_000  # that are learned from
+_EVENTS_A_BLOCK, _EVENTS_A_JOURNEY = 2_000_000, 100  # its hidden layer is as large as 100 events
 
 
 @dataclass(frozen=True)
@@ -33,27 +40,26 @@ class PatientStage:
     ) -> tuple[np.ndarray, np.ndarray]:
         """Each journey's vector, and how many of its events the model could place."""
         vectors = np.empty((len(journeys), settings.dimensions), np.float32)
-        placed = np.empty(len(journeys), np.int64)
-        block = (journeys.offsets[:-1] + 20 * np.arange(len(journeys))) // _EVENTS_A_BLOCK
-        for rows in np.split(np.arange(len(journeys)), np.flatnonzero(np.diff(block)) + 1):
-            if len(rows):
-                part = journeys if len(rows) == len(journeys) else journeys.take(rows)
-                edges = hybrid_edges(part, services, doctors, settings)
-                vectors[rows] = _solver(settings).embed(edges, self.weights, settings)
-                placed[rows] = edges.journeys.sizes
+        placed, everyone = np.empty(len(journeys), np.int64), np.arange(len(journeys))
+        block = (journeys.offsets[:-1] + _EVENTS_A_JOURNEY * everyone) // _EVENTS_A_BLOCK
+        for rows in filter(len, np.split(everyone, np.flatnonzero(np.diff(block)) + 1)):
+            part = journeys if len(rows) == len(journeys) else journeys.take(rows)
+            edges = HybridEdges.of(part, services, doctors, settings)
+            vectors[rows] = _solver(settings).embed(edges, self.weights)
+            placed[rows] = edges.journeys.sizes
         return vectors, placed
 
 
 def fit_patients(
-    journeys: Journeys, services: PlacedServices, doctors: DoctorStage, settings: ModelSettings
+    population: Population, services: PlacedServices, doctors: DoctorStage, settings: ModelSettings
 ) -> PatientStage:
-    if settings.patients.solver == "closed_form" and len(journeys) > _CLOSED_FORM_JOURNEYS:
-        journeys = journeys.take(sample_rows(len(journeys), _CLOSED_FORM_JOURNEYS, settings.seed))
-    edges = hybrid_edges(journeys, services, doctors, settings)
-    return PatientStage(*_solver(settings).fit(edges, settings))
+    journeys = population.sample(MOST_EVENTS, settings.seed)
+    if settings.patients.solver != "gradient" and len(journeys) > MOST_JOURNEYS:
+        journeys = journeys.take(sample_rows(len(journeys), MOST_JOURNEYS, settings.seed))
+    edges = HybridEdges.of(journeys, services, doctors, settings)
+    return PatientStage(*_solver(settings).fit(edges))
 
 
 def _solver(settings: ModelSettings) -> ModuleType:
-    # Imported late: the closed form needs no torch.
-    name = "closed" if settings.patients.solver == "closed_form" else "gradient"
-    return import_module(f"me2vec_pipeline.embedding.patients.proximity_{name}")
+    name = _SOLVERS[settings.patients.solver]
+    return import_module(f"me2vec_pipeline.embedding.patients.{name}")
