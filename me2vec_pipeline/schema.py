@@ -32,20 +32,24 @@ SOURCE_TABLES = {
             "inpatient": "BOOLEAN",
             "doctor_id": "VARCHAR",
             "specialty": "VARCHAR",
-            "encounter_id": "VARCHAR",
+            "claim": "UBIGINT",  # the same on all rows of one of the patient's claims
+            "is_diagnosis": "BOOLEAN",  # where the code does not show it
             "known_at": "TIMESTAMP",
             "exclusion": "VARCHAR",
         }
     ),
-    "source_patients": Table(
+    # Any number of rows a patient.
+    "source_patient_rows": Table(
         {
             "patient_id": "VARCHAR",
             "person_id": "VARCHAR",
             "birth_date": "TIMESTAMP",
+            "birth_year": "BIGINT",
             "death_date": "TIMESTAMP",
             "sex": "VARCHAR",
             "site": "VARCHAR",
             "known_at": "TIMESTAMP",
+            "input_row": "BIGINT",
         }
     ),
     "source_doctors": Table({"doctor_id": "VARCHAR", "specialty": "VARCHAR"}),
@@ -73,7 +77,6 @@ RECORDS = {
             "inpatient": "BOOLEAN",  # whether it belongs to a hospital stay
             "doctor_id": "VARCHAR",
             "specialty": "VARCHAR",  # what this row says of its doctor
-            "encounter_id": "VARCHAR",
             "known_at": "TIMESTAMP",
             "available_at": "TIMESTAMP",  # the first moment at which a prediction may use it
         },
@@ -83,13 +86,20 @@ RECORDS = {
             "inpatient",
             "doctor_id",
             "specialty",
-            "encounter_id",
         ),
         references={"patient_id": "patients", "service": "services"},
     ),
     # A patient is what gets a vector: a person in claims, a unit stay in eICU.
     "patients": Table(
-        SOURCE_TABLES["source_patients"].columns,
+        {
+            "patient_id": "VARCHAR",
+            "person_id": "VARCHAR",
+            "birth_date": "TIMESTAMP",
+            "death_date": "TIMESTAMP",
+            "sex": "VARCHAR",
+            "site": "VARCHAR",
+            "known_at": "TIMESTAMP",
+        },
         optional=("birth_date", "death_date", "sex", "site", "known_at"),
         key=("patient_id",),
     ),
@@ -101,10 +111,10 @@ RECORDS = {
             "code_system": "VARCHAR",
             "code": "VARCHAR",
             "description": "VARCHAR",
-            "described_at": "TIMESTAMP",
+            "descriptions": 'STRUCT(since TIMESTAMP, "text" VARCHAR)[]',  # as of each moment
             "parents": "VARCHAR[]",  # service ids, from the source or its dictionary
         },
-        optional=("code_system", "description", "described_at", "parents"),
+        optional=("code_system", "description", "parents"),
         key=("service_id",),
     ),
     # Each statement of a doctor's specialty, so that a snapshot can weigh those it knows.

@@ -9,6 +9,8 @@ EIGHT_DAYS = 8 * 24 * 60
 class Source:
     module: str
     """The module of `me2vec_pipeline.sources` with its `select` and `load`."""
+    marks: tuple[str, ...] = ()
+    """Columns of one table by which `me2vec init` recognises it."""
     has_clock_times: bool = False
     """Whether times of day are always kept."""
     has_dates: bool = True
@@ -25,6 +27,7 @@ SOURCES = {
     "synthetic": Source("claims"),
     "eicu": Source(
         "eicu",
+        marks=("patientunitstayid",),
         has_clock_times=True,
         has_dates=False,
         doctors_are_specialties=True,
@@ -32,7 +35,7 @@ SOURCES = {
         period_months=12,
     ),
     "claims": Source("claims"),
-    "synpuf": Source("synpuf"),
-    "omop": Source("omop", has_clock_times=True),
-    "meds": Source("meds", has_clock_times=True),
+    "synpuf": Source("synpuf", marks=("desynpuf_id",)),
+    "omop": Source("omop", marks=("gender_concept_id",), has_clock_times=True),
+    "meds": Source("meds", marks=("subject_id", "time", "code"), has_clock_times=True),
 }

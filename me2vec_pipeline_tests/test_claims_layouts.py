@@ -14,9 +14,9 @@ def coded(*arguments, **values):
 def test_a_wide_row_gives_an_event_a_code_with_its_lines_doctor(tmp_path):
     write_tables(
         tmp_path,
-        claims="patient_id,date,dx1,dx2,dx10,px1,doctor_id,doctor_id_2\n1,2020-01-01,204.10,i10,,20410,a,b",
+        claims="patient_id,date,dx1,dx2,dx10,px1,doctor_id,doctor_id_2\n1,2020-01-01,204.10,i10,,38.91,a,b",
     )
-    assert coded(tmp_path) == [("DX:20410", "a"), ("DX:I10", "b"), ("PX:20410", "a")]
+    assert coded(tmp_path) == [("ICD10CM:I10", "b"), ("ICD9CM:20410", "a"), ("ICD9PROC:3891", "a")]
 
 
 def test_icd_spellings_meet_and_other_codes_stay_apart(tmp_path):
@@ -61,7 +61,7 @@ def test_tables_are_told_apart_by_their_columns(tmp_path):
     )
     with loaded("claims", tmp_path) as (db, quality, _):
         assert db.sql("SELECT service_id, description FROM cohort_services").fetchall() == [
-            ("I10", "hypertension"),
+            ("ICD10CM:I10", "hypertension"),
             ("NDC:00093", None),
         ]
         assert db.sql("SELECT doctor_id, specialty FROM cohort_doctors").fetchall() == [

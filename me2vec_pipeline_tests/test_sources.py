@@ -5,8 +5,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from me2vec_pipeline.cohorts import cohort
+from me2vec_pipeline.cohorts.samples import build_samples
 from me2vec_pipeline.errors import UserError
+from me2vec_pipeline.sources.records import left_out
 from me2vec_pipeline.storage import contract
 from me2vec_pipeline_tests.helpers import (
     cli,
@@ -17,6 +18,7 @@ from me2vec_pipeline_tests.helpers import (
     write_eicu,
     write_tables,
 )
+from me2vec_pipeline_tests.records import records_of
 
 # Each lists one patient id an event, from the files under $1.
 INDEPENDENT = {
@@ -28,11 +30,14 @@ INDEPENDENT = {
     "synpuf": """
         SELECT DESYNPUF_ID FROM (
             UNPIVOT (FROM read_csv([$1 || '/*Claims*', $1 || '/*Drug*'], union_by_name = true, all_varchar = true)
-                     WHERE coalesce(CLM_FROM_DT, SRVC_DT) NOTNULL)
-            ON COLUMNS('^(ICD9_DGNS_CD_|ICD9_PRCDR_CD_|HCPCS_CD_|PROD_SRVC_ID)'))""",
+                     WHERE coalesce(CLM_FROM_DT, CLM_THRU_DT, SRVC_DT) NOTNULL)
+            ON COLUMNS('^(ICD9_DGNS_CD_|ICD9_PRCDR_CD_|HCPCS_CD_|PROD_SRVC_ID)') INTO NAME cell VALUE code)
+        QUALIFY NOT regexp_matches(cell, 'DGNS|PRCDR_CD_[2-6]') OR 1 = row_number() OVER (
+            PARTITION BY CLM_ID, code, regexp_matches(cell, 'DGNS|PRCDR_CD_[2-6]'))""",
     "omop": """
         SELECT person_id FROM read_csv([$1 || '/CONDITION_OCC*', $1 || '/PROCEDURE_OCC*', $1 || '/D*_EXPOSURE.csv',
-            $1 || '/MEASUREMENT.csv', $1 || '/OBSERVATION.csv'], union_by_name = true, all_varchar = true)""",
+            $1 || '/MEASUREMENT.csv', $1 || '/OBSERVATION.csv'], union_by_name = true, all_varchar = true)
+        WHERE coalesce(observation_source_value, '') NOT IN ('56051-6', '69453-9', '32624-9')""",
     "meds": """
         SELECT subject_id FROM read_parquet($1 || '/*.parquet')
         WHERE time NOTNULL AND code NOT LIKE 'MEDS_%' AND code NOT LIKE 'HOSPITAL_DISCHARGE%'""",
@@ -50,7 +55,7 @@ PUBLIC = {
 def test_a_source_keeps_the_contract_and_exports_every_event(source, public, claims, tmp_path):
     folder = public(PUBLIC[source]) if source in PUBLIC else claims
     with loaded(source, folder) as (db, _, settings):
-        cohort.build_samples(db, settings)
+        build_samples(db, settings)
         assert not any((contract.check_records(db) | contract.check_samples(db)).values())
 
     cli(
@@ -123,7 +128,7 @@ def test_omop_falls_back_to_source_values_and_the_visits_provider(tmp_path):
     )
     assert [event[2:] for event in events_of("omop", tmp_path)] == [
         ("SNOMED:195967001", "7"),
-        ("DX:20410", "8"),
+        ("ICD9CM:20410", "8"),
         ("OMOP:99", None),
     ]
     with loaded("omop", tmp_path) as (db, quality, _):
@@ -151,9 +156,95 @@ def test_eicu_tables_may_have_any_case_and_format(tmp_path):
         events_of("eicu", folder)
 
 
+def test_omop_reads_values_source_codes_and_shards_and_names_a_second_person(tmp_path):
+    header = "person_id,measurement_concept_id,measurement_datetime,value_as_number"
+    write_tables(
+        tmp_path,
+        person="person_id,year_of_birth\n1,1951\n2,1960\n1,1950\n2,1960",
+        measurement_001=f"{header}\n1,7,2020-01-01 08:30:00,1.5",
+        measurement_002=f"{header}\n1,7,2020-01-02 08:30:00,",
+        condition_occurrence="""person_id,condition_concept_id,condition_start_date,condition_source_value,visit_occurrence_id
+            2,5,2020-01-01,I50.9,3
+            2,5,2020-01-01,I50.9,3""",
+        visit_occurrence="""visit_occurrence_id,person_id,visit_concept_id,visit_start_date,visit_end_date,discharged_to_concept_id
+            3,2,32037,2020-01-01,2020-01-05,4216643""",
+    )
+    records = records_of("omop", tmp_path, check=True)
+    assert records.rows("time", "value", "source_service_id", "inpatient") == [
+        (pd.Timestamp("2020-01-01 08:30"), 1.5, None, False),
+        (pd.Timestamp("2020-01-02 08:30"), None, None, False),
+        (pd.Timestamp("2020-01-05"), None, "ICD10CM:I509", True),
+    ]
+    assert records.patients.birth_date.dt.year.tolist() == [1950, 1960]
+    assert records.patients.death_date[1] == pd.Timestamp("2020-01-05")
+    (conflict,) = [line for line in left_out(records.quality) if "second" in line]
+    assert "person.csv, line 4" in conflict and "person.csv, line 2" in conflict
+
+
+def test_meds_reads_values_parents_and_the_conventions_of_older_data_sets(tmp_path):
+    for folder in ("data/train", "metadata"):
+        (tmp_path / folder).mkdir(parents=True)
+    days = pd.to_datetime(["1950-03-03", "2020-01-01", "2020-01-02", "2020-01-09"])
+    pd.DataFrame(
+        {
+            "subject_id": 1,
+            "time": days,
+            "code": ["SNOMED/184099003", "Visit/IP", "LOCAL//7", "SNOMED/419620001"],
+            "numeric_value": [None, None, 2.5, None],
+            "end": [None, days[3], None, None],
+        }
+    ).to_parquet(tmp_path / "data/train/0.parquet")
+    pd.DataFrame(
+        {"code": ["LOCAL//7"], "description": ["weak heart"], "parent_codes": [["ICD10CM/I50.9"]]}
+    ).to_parquet(tmp_path / "metadata/codes.parquet")
+    records = records_of("meds", tmp_path, check=True)
+    assert records.rows("code", "value", "description", "inpatient") == [
+        ("IP", None, None, True),
+        ("7", 2.5, "weak heart", True),
+    ]
+    assert list(records.events.parents[1]) == ["ICD10CM:I509"]
+    assert records.patients[["birth_date", "death_date"]].iloc[0].tolist() == [days[0], days[3]]
+    assert records.encounters.end_time.tolist() == [days[3]]
+
+
+def test_synpuf_times_a_stays_codes_at_discharge_and_finds_diagnoses_among_its_procedures(public):
+    events = records_of("synpuf", public("synpuf_500")).events
+    first_stay = events[(events.patient_id == "00013D2EFD8E45D1") & (events.code == "V4502")]
+    assert first_stay.time.tolist() == [pd.Timestamp("2010-03-13")]
+    procedures = events.service_id[events.service_id.str.startswith("ICD9PROC")]
+    assert procedures.str.fullmatch(r"ICD9PROC:\d{3,4}").all() and len(procedures) <= 159
+
+
+def test_eicu_without_a_care_team_times_drugs_that_have_no_order_time(tmp_path):
+    stays = [(1, 1, 0, 9000, "admit", 1, "Home"), (2, 2, 0, 9000, "admit", 1, "Floor")]
+    folder = write_eicu(tmp_path / "eicu", stays)
+    (folder / "carePlanCareProvider.csv").unlink()
+    write_tables(
+        folder,
+        medication="""patientunitstayid,drugorderoffset,drugstartoffset,drugordercancelled,drugname,drughiclseqno
+            1,30,8000,No,,1
+            1,0,8000,No,,2
+            1,0,-500,No,,3
+            1,0,0,No,,4""",
+    )
+    records = records_of("eicu", folder)
+    drugs = records.events[records.events.service_id.str.startswith("HICL")].sort_values("code")
+    minutes = (drugs.available_at - records.encounters.start_time[0]).dt.total_seconds() / 60
+    assert minutes.tolist() == [30, 8000, 0, 9000]
+    assert records.encounters.disposition.tolist() == ["left_hospital", "other"]
+
+
+def test_two_rows_for_one_unit_stay_are_named(tmp_path):
+    stay = (1, 1, 0, 100, "admit", 1, "Floor")
+    folder = write_eicu(tmp_path / "eicu", [stay, stay, (1, 1, 0, 200, "admit", 1, "Floor")])
+    with pytest.raises(UserError, match=r"patient.csv, line 4: .* line 2, .*unitdischargeoffset"):
+        records_of("eicu", folder)
+
+
 def test_the_contract_counts_what_breaks_it(tmp_path):
-    stays = [(1, 1, 0, 100, "admit", 1, "Floor"), (1, 2, 0, 100, "admit", 1, "Floor")]
-    with loaded("eicu", write_eicu(tmp_path / "eicu", stays)) as (db, _, _):
+    folder = write_eicu(tmp_path / "eicu", [(1, 1, 0, 100, "admit", 1, "Floor")])
+    with loaded("eicu", folder) as (db, _, _):
+        db.execute("INSERT INTO record_patients FROM record_patients")
         assert {rule: rows for rule, rows in contract.check_records(db).items() if rows} == {
             "patients has one row for each patient_id": 1
         }

@@ -26,6 +26,28 @@ ClaimsColumn = Literal[
     "discharge_date",
     "enrolment_start",
     "enrolment_end",
+    "through_date",
+    "code_version",
+    "value",
+    "age",
+    "age_year",
+    "discharge_status",
+    "died_in_hospital",
+    "encounter_type",
+    "bill_type",
+    "place_of_service",
+    "claim_id",
+    "original_claim_id",
+    "claim_version",
+    "claim_status",
+    "line_status",
+    "adjustment_type",
+    "frequency_code",
+    "denied",
+    "reversed",
+    "voided",
+    "paid_amount",
+    "quantity",
 ]
 CLAIMS_COLUMNS: tuple[ClaimsColumn, ...] = get_args(ClaimsColumn)
 
@@ -37,6 +59,8 @@ class CodeColumns(Section):
     """Their code system, if no column gives it."""
     doctor: str | None = None
     """The columns of each line's doctor, paired with the codes by number, as in `npi*`."""
+    version: str | None = None
+    """The column of their ICD version, or its columns paired by number, as in `dx_version*`."""
 
 
 class TableSettings(Section):

@@ -2,8 +2,9 @@
 
 from me2vec_pipeline.config import Settings
 from me2vec_pipeline.errors import UserError
+from me2vec_pipeline.sources.conflicts import find_conflict
 from me2vec_pipeline.sources.reading.discovery import named
-from me2vec_pipeline.sources.reading.staging import Field, Stager
+from me2vec_pipeline.sources.reading.reader import Field, Reader
 from me2vec_pipeline.sources.reading.tables import InputTable
 from me2vec_pipeline.storage.sql import run_script
 
@@ -36,26 +37,33 @@ TABLES = {
     "medication": _STAY
     | {
         "drugorderoffset": _OFFSET,
-        "drugordercancelled": _TEXT,
+        "drugstartoffset": Field("integer"),
+        "drugordercancelled": Field("label", "column"),
         "drugname": _TEXT,
         "drughiclseqno": Field("id", "column"),
     },
 }
+_OPTIONAL = ("carePlanCareProvider", "medication")
 
 
 def select(found: list[InputTable], settings: Settings) -> list[InputTable]:
-    required = [name for name in TABLES if name != "medication"]
-    if missing := [name for name in required if not named(found, name)]:
+    if missing := [name for name in TABLES if name not in _OPTIONAL and not named(found, name)]:
         raise UserError(
-            f"{settings.input} lacks the eICU table {', '.join(missing)} (.csv, .csv.gz or "
+            f"The input lacks the eICU table {', '.join(missing)} (.csv, .csv.gz or "
             ".parquet). The input is the folder that holds the tables."
         )
-    wanted = TABLES if settings.cohort.medications else required
+    wanted = [name for name in TABLES if settings.cohort.medications or name != "medication"]
     return [table for name in wanted for table in named(found, name)]
 
 
-def load(stager: Stager, tables: list[InputTable], settings: Settings) -> None:
+def load(reader: Reader, tables: list[InputTable], settings: Settings) -> None:
     for name, fields in TABLES.items():
-        stager.stage(f"eicu_{name}", named(tables, name), fields)
+        reader.read(f"eicu_{name}", named(tables, name), fields)
+    # Every time counts from the stay's row, so neither of two rows can be preferred.
+    if conflict := find_conflict(reader, "eicu_patient", "patientunitstayid", TABLES["patient"]):
+        raise UserError(
+            f"{conflict.place}: this row has the patientunitstayid of {conflict.earlier_place}, "
+            f"and another value in '{conflict.column}'. Keep one row for each unit stay."
+        )
     for script in ("stays", "events", "care_team"):
-        run_script(stager.db, f"sources/eicu/{script}")
+        run_script(reader.db, f"sources/eicu/{script}")

@@ -2,32 +2,42 @@
 
 from me2vec_pipeline.config import Settings
 from me2vec_pipeline.errors import UserError
-from me2vec_pipeline.sources.reading.staging import Field, Stager
+from me2vec_pipeline.sources.reading.reader import Field, Reader
 from me2vec_pipeline.sources.reading.tables import InputTable
 from me2vec_pipeline.storage.sql import run_script
 
-CODE_METADATA = "metadata/codes.parquet"
 MEASUREMENTS = {
     "subject_id": Field("id", "value"),
     "time": Field("date", "column"),
     "code": Field("text", "value"),
+    "numeric_value": Field("measure"),
+    "value": Field("measure"),  # its name in some flat exports
+    "end": Field("end_date"),
     "doctor_id": Field("id"),
     "specialty": Field(),
 }
-CODES = {"code": Field("text", "value"), "description": Field()}
+CODES = {"code": Field("text", "value"), "description": Field(), "parent_codes": Field("list")}
 
 
 def select(found: list[InputTable], settings: Settings) -> list[InputTable]:
-    shards = [table for table in found if table.label.startswith("data/")]
-    shards = shards or [table for table in found if "subject_id" in table.header(MEASUREMENTS)]
-    shards = [table for table in shards if not table.label.startswith("metadata/")]
+    others = [table for table in found if "metadata" not in _folders(table)]
+    shards = [table for table in others if "data" in _folders(table)]
+    shards = shards or [t for t in others if {"subject_id", "code"} <= {*t.header(MEASUREMENTS)}]
     if not shards:
-        raise UserError(f"{settings.input} has no table with the MEDS column 'subject_id'.")
-    return shards + [table for table in found if table.label == CODE_METADATA]
+        raise UserError("The input has no table with the MEDS columns subject_id and code.")
+    return shards + list(filter(_is_code_metadata, found))
 
 
-def load(stager: Stager, tables: list[InputTable], settings: Settings) -> None:
-    stager.stage("meds_data", [t for t in tables if t.label != CODE_METADATA], MEASUREMENTS)
-    stager.stage("meds_codes", [t for t in tables if t.label == CODE_METADATA], CODES)
+def load(reader: Reader, tables: list[InputTable], settings: Settings) -> None:
+    reader.read("meds_data", [t for t in tables if not _is_code_metadata(t)], MEASUREMENTS)
+    reader.read("meds_codes", list(filter(_is_code_metadata, tables)), CODES)
     for script in ("events", "people"):
-        run_script(stager.db, f"sources/meds/{script}")
+        run_script(reader.db, f"sources/meds/{script}")
+
+
+def _folders(table: InputTable) -> list[str]:
+    return table.label.lower().split("/")[:-1]
+
+
+def _is_code_metadata(table: InputTable) -> bool:
+    return table.name.lower() == "codes" and _folders(table)[-1:] == ["metadata"]

@@ -1,14 +1,19 @@
 """`me2vec init`: a commented config file for some input, with the mapping that can be proposed."""
 
-import json
+import glob
 import re
-from collections.abc import Mapping as AnyMapping
+from fnmatch import fnmatchcase
 from typing import Any
 
-from me2vec_pipeline.config import CodeColumns, Settings
+import tomli_w
+
+from me2vec_pipeline.config import Settings
 from me2vec_pipeline.errors import UserError
-from me2vec_pipeline.sources.aliases import guess_codes, guess_columns
-from me2vec_pipeline.sources.layouts import Mapping, read_layout
+from me2vec_pipeline.source_types import SOURCES
+from me2vec_pipeline.sources.claims.guessing import guess_mapping, patient_columns
+from me2vec_pipeline.sources.claims.known_exports import recognise_export
+from me2vec_pipeline.sources.claims.layouts import Mapping
+from me2vec_pipeline.sources.claims.selection import TableGroup, group_tables
 from me2vec_pipeline.sources.reading.discovery import find_tables
 from me2vec_pipeline.sources.reading.tables import InputTable
 from me2vec_pipeline.sources.records import source_module
@@ -39,61 +44,79 @@ def propose_config(location: str, written_as: str) -> str:
         f"input = {_toml(written_as)}",
     ]
     if source == "claims":
-        lines += ["", "# The mapping below is a proposal from the column names. Check it."]
-        sections: dict[str, list[str]] = {}
-        for table in tables:
-            name = re.sub(r"[^a-z0-9]+", "_", table.name.lower()).strip("_") or "table"
-            name += f"_{len(sections)}" * (name in sections)
-            sections[name] = _section(name, table, only=len(tables) == 1)
-        lines += [line for section in sections.values() for line in section]
+        lines += _claims_sections(tables)
     return "\n".join(lines) + "\n" + _OUTCOMES
 
 
 def _recognise(tables: list[InputTable], location: str) -> str:
-    marks = {
-        "eicu": "patientunitstayid",
-        "omop": "gender_concept_id",
-        "synpuf": "desynpuf_id",
-        "meds": "subject_id",
-    }
-    for source, column in marks.items():
+    for source, marks in ((name, s.marks) for name, s in SOURCES.items() if s.marks):
         try:
-            tables_read = source_module(source).select(
-                tables, Settings.model_validate({"source": source, "input": location})
-            )
+            settings = Settings.model_validate({"source": source, "input": location})
+            tables_read = source_module(source).select(tables, settings)
         except UserError:
             continue
-        header = {name for table in tables_read for name in table.header({column})}
-        if column in header and (source != "meds" or {"time", "code"} <= header):
+        if any(set(marks) <= set(table.header(marks)) for table in tables_read):
             return source
     return "claims"
 
 
-def _section(name: str, table: InputTable, only: bool) -> list[str]:
-    header = read_layout(table, Mapping()).header
-    columns, codes = guess_columns(header), guess_codes(header)
-    has_patient = "patient_id" in header or "patient_id" in columns
-    if codes and not has_patient:  # a dictionary's one code column
-        columns, codes = columns | {"code": codes[0].columns}, []
-    elif codes and "code" in header:
-        codes = [CodeColumns(columns="code"), *codes]
-    layout = read_layout(table, Mapping(columns, codes))
-    lines = [f"[tables.{name}]", f"path = {_toml(table.label)}"]
-    lines += [f"columns.{standard} = {_toml(column)}" for standard, column in columns.items()]
-    if codes:
-        lines += [
-            "codes = [",
-            *(f"    {_toml(group.model_dump(exclude_none=True))}," for group in codes),
-            "]",
-        ]
-    if layout.roles:
+def _claims_sections(tables: list[InputTable]) -> list[str]:
+    groups = group_tables([(table, Mapping()) for table in tables])
+    headers = {table: group.layout.header for group in groups for table in group.tables}
+    export = recognise_export({_name(table): header for table, header in headers.items()})
+    patient_names = patient_columns([group.layout.header for group in groups])
+    guessed = {t: guess_mapping(_name(t), headers[t], patient_names, export) for t in tables}
+    mapped = group_tables([(t, mapping) for t, mapping in guessed.items() if mapping is not None])
+    has_encounters = any("encounters" in group.layout.roles for group in mapped)
+    origin = f"that of {export.name}" if export else "a proposal from the column names"
+    lines = ["", f"# The mapping below is {origin}. Check it."]
+    names: set[str] = set()
+    for group in mapped:
+        for path in _paths(group, tables):
+            name = re.sub(r"[^a-z0-9]+", "_", path.split(":")[-1].split(".")[0].lower()).strip("_")
+            name = name or "table"
+            name += f"_{len(names)}" * (name in names)
+            names.add(name)
+            lines += _section(name, path, group, has_encounters, only=len(tables) == 1)
+    if passed_over := [table.label for table, mapping in guessed.items() if mapping is None]:
+        lines += ["", "# Left out, as they repeat other tables or hold no services:"]
+        lines += [f"#   {_toml(label)}" for label in passed_over]
+    return lines
+
+
+def _name(table: InputTable) -> str:
+    return table.name.lower()
+
+
+def _paths(group: TableGroup, found: list[InputTable]) -> list[str]:
+    """One pattern for files that differ only in their numbers, so that next month's is read too."""
+    labels = [table.label for table in group.tables]
+    patterns = {re.sub(r"\d[\d_-]*", "*", glob.escape(label)) for label in labels}
+    if len(labels) > 1 and len(patterns) == 1:
+        (pattern,) = patterns
+        if sum(fnmatchcase(t.label.lower(), pattern.lower()) for t in found) == len(labels):
+            return [pattern]
+    return labels
+
+
+def _section(name: str, path: str, group: TableGroup, linked: bool, only: bool) -> list[str]:
+    layout, mapping = group.layout, group.mapping
+    lines = [f"[tables.{name}]", f"path = {_toml(path)}"]
+    # Those that need no mapping are shown too, so that they can be checked.
+    lines += [f"columns.{n} = {_toml(c)}" for n, c in layout.columns.items() if n != c]
+    if mapping.codes:
+        entries = (f"    {_toml(codes.model_dump(exclude_none=True))}," for codes in mapping.codes)
+        lines += ["codes = [", *entries, "]"]
+    if unread := layout.unread_codes():
+        lines.append(f"# Not read, though they look like codes: {', '.join(unread)}")
+    if layout.roles and (layout.stands_alone or linked or "events" not in layout.roles):
         return ["", f"# Read as: {', '.join(layout.roles)}", *lines]
-    lines += [f'# columns.{standard} = ""' for standard in layout.lacks()]
+    lines += [f'# columns.{standard} = "YOUR_COLUMN"' for standard in layout.lacks()]
     note = f"# To read this table, name its {' and '.join(layout.lacks())} column."
     return ["", note, *(line if only or line.startswith("#") else f"# {line}" for line in lines)]
 
 
-def _toml(value: Any) -> str:
-    if isinstance(value, AnyMapping):
+def _toml(value: str | dict[str, Any]) -> str:
+    if isinstance(value, dict):
         return "{ " + ", ".join(f"{key} = {_toml(item)}" for key, item in value.items()) + " }"
-    return json.dumps(value, ensure_ascii=False)  # a JSON string is a TOML string
+    return tomli_w.dumps({"value": value}).removeprefix("value = ").rstrip()

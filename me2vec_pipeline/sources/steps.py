@@ -23,6 +23,11 @@ def normalise(folder: Path, settings: Settings, tables: list[InputTable]) -> Sum
         sql.write_tables(db, folder, RECORDS, "record_")
     with sql.step_database(folder, settings.reading.memory_limit_gb, record=folder) as db:
         span = known_span(db)
+        if span.later_events:
+            finding = "dated years after all the others, so outside every regular snapshot"
+            quality.append(
+                {"table": "events", "finding": finding, "rows": span.later_events, "place": ""}
+            )
         return {
             "counts": sql.count_rows(
                 db, "record_", ("events", "patients", "services", "encounters")

@@ -5,22 +5,25 @@ import re
 from me2vec_pipeline.config import CodeColumns, Settings
 from me2vec_pipeline.errors import UserError
 from me2vec_pipeline.sources import claims
-from me2vec_pipeline.sources.layouts import Mapping
-from me2vec_pipeline.sources.reading.staging import Field, Stager
+from me2vec_pipeline.sources.claims.layouts import Mapping
+from me2vec_pipeline.sources.claims.selection import group_tables
+from me2vec_pipeline.sources.reading.reader import Field, Reader
 from me2vec_pipeline.sources.reading.tables import InputTable
 from me2vec_pipeline.storage.sql import run_script
 
 _CLAIM = {
     "patient_id": "DESYNPUF_ID",
     "date": "CLM_FROM_DT",
-    "known_at": "CLM_THRU_DT",
-    "encounter_id": "CLM_ID",
+    "through_date": "CLM_THRU_DT",
+    "claim_id": "CLM_ID",
 }
 _FACILITY = _CLAIM | {"doctor_id": "AT_PHYSN_NPI"}
 _DIAGNOSES = CodeColumns(columns="ICD9_DGNS_CD_*", system="ICD9CM")
 _FACILITY_CODES = [
     _DIAGNOSES,
-    CodeColumns(columns="ICD9_PRCDR_CD_*", system="ICD9PROC"),
+    CodeColumns(columns="ICD9_PRCDR_CD_1", system="ICD9PROC"),
+    # CMS filled the other procedure columns with diagnoses.
+    CodeColumns(columns="ICD9_PRCDR_CD_*", system="ICD9CM"),
     CodeColumns(columns="HCPCS_CD_*", system="HCPCS"),
 ]
 
@@ -37,7 +40,7 @@ CLAIM_FILES = {
         _FACILITY_CODES,
     ),
     "prescription": Mapping(
-        {"patient_id": "DESYNPUF_ID", "date": "SRVC_DT", "encounter_id": "PDE_ID"},
+        {"patient_id": "DESYNPUF_ID", "date": "SRVC_DT", "claim_id": "PDE_ID"},
         [CodeColumns(columns="PROD_SRVC_ID", system="NDC")],
     ),
 }
@@ -59,27 +62,21 @@ def _of_kind(tables: list[InputTable], kind: str) -> list[InputTable]:
 def select(found: list[InputTable], settings: Settings) -> list[InputTable]:
     if not any(_of_kind(found, kind) for kind in CLAIM_FILES):
         raise UserError(
-            f"{settings.input} has no DE-SynPUF claims: no file name holds Carrier, Outpatient, "
+            "The input has no DE-SynPUF claims: no file name holds Carrier, Outpatient, "
             "Inpatient or Prescription."
         )
     return [table for kind in (*CLAIM_FILES, "beneficiary") for table in _of_kind(found, kind)]
 
 
-def load(stager: Stager, tables: list[InputTable], settings: Settings) -> None:
-    claims.load_mapped(
-        stager,
-        [
-            (table, mapping)
-            for kind, mapping in CLAIM_FILES.items()
-            for table in _of_kind(tables, kind)
-        ],
-    )
+def load(reader: Reader, tables: list[InputTable], settings: Settings) -> None:
+    mapped = [(t, mapping) for kind, mapping in CLAIM_FILES.items() for t in _of_kind(tables, kind)]
+    claims.load_groups(reader, group_tables(mapped))
     years = []
     for number, table in enumerate(_of_kind(tables, "beneficiary")):
         if not (year := re.search(r"20\d\d", table.name)):
             raise UserError(f"{table.label} needs its year in its name, as CMS gives it.")
-        stager.stage(f"beneficiaries_{number}", [table], BENEFICIARIES)
+        reader.read(f"beneficiaries_{number}", [table], BENEFICIARIES)
         years.append(f"SELECT *, {year[0]} AS summary_year FROM beneficiaries_{number}")
     if years:
-        stager.union("synpuf_beneficiaries", years)
-        run_script(stager.db, "sources/synpuf/beneficiaries")
+        reader.union("synpuf_beneficiaries", years)
+        run_script(reader.db, "sources/synpuf/beneficiaries")

@@ -5,16 +5,23 @@ CREATE MACRO known_specialty(label) AS CASE
         THEN label
 END;
 
+-- Results are reported by sex, so a cell's own text must not come through.
 CREATE MACRO read_sex(label) AS CASE
-    WHEN lower(label) IN ('f', 'female') THEN 'female'
-    WHEN lower(label) IN ('m', 'male') THEN 'male'
-    ELSE lower(label)
+    WHEN lower(label) IN ('f', 'female', 'w', 'woman') THEN 'female'
+    WHEN lower(label) IN ('m', 'male', 'man') THEN 'male'
+    WHEN lower(label) IN ('o', 'x', 'other', 'intersex', 'nonbinary', 'non-binary') THEN 'other'
 END;
 
 -- Midnight stands for a date without a time of day, which may be as late as that day's end.
 CREATE MACRO latest_moment(moment) AS CASE
     WHEN epoch_us(moment) % 86400000000 = 0 THEN make_timestamp(epoch_us(moment) + 86399999999)
     ELSE moment
+END;
+
+-- So a date is later than any time of its own day.
+CREATE MACRO later_of(moment, other) AS CASE
+    WHEN least(moment, other) = date_trunc('day', greatest(moment, other)) THEN least(moment, other)
+    ELSE greatest(moment, other)
 END;
 
 -- Extracts fill a missing doctor with punctuation, a word, or a run of one digit.
@@ -29,10 +36,7 @@ END;
 -- What tells one claim of a patient from the next. Null where the id is a placeholder.
 CREATE MACRO claim_key(id) AS CASE WHEN id NOT IN ('0', '-1') THEN hash(id) END;
 
--- Without a system, five digits or a letter and four digits may be HCPCS, and do not count.
-CREATE MACRO is_diagnosis(service_id) AS regexp_full_match(
-    service_id, '(DX|ICD9CM|ICD10CM):.*|\d{3,4}|[A-Z]\d[0-9A-Z]{1,2}|[A-Z]\d[0-9A-Z]{4,5}'
-);
+CREATE MACRO is_diagnosis(service_id) AS regexp_matches(service_id, '^(DX|ICD9CM|ICD10CM):');
 
 -- Each line of a claim repeats its diagnoses, which count once, on the first line. `events` names
 -- a table whose `diagnosis_of` is the claim's key on diagnoses, and null on all else.
@@ -40,7 +44,7 @@ CREATE MACRO count_diagnoses_once(events) AS TABLE
 FROM query_table(events)
 QUALIFY diagnosis_of IS NULL OR row_number() OVER (
     PARTITION BY patient_id, diagnosis_of, service, source_service_id
-    ORDER BY time, known_at, doctor_id, specialty, value, inpatient, encounter_id
+    ORDER BY time, known_at, doctor_id, specialty, value, inpatient
 ) = 1;
 
 -- A discharge status, as a UB-04 code or in words.

@@ -1,6 +1,7 @@
 -- eICU events: admission diagnoses, diagnoses, treatments and medication orders.
 -- A drug is its HICL ingredient code, which most rows without a name still have, or else its name.
--- It is timed when it was ordered: the start time is often back-dated.
+-- It is timed when it was ordered: the start time is often back-dated. An order time of
+-- exactly 0 was not recorded, and the drug is then timed at its start, or else at the unit discharge.
 CREATE TABLE eicu_drug_names AS
 SELECT
     drughiclseqno,
@@ -34,23 +35,25 @@ WITH charted AS (
     UNION ALL
     SELECT
         patientunitstayid,
-        drugorderoffset,
+        CASE
+            WHEN drugorderoffset != 0 OR drugstartoffset IS NULL THEN drugorderoffset
+            WHEN drugstartoffset != 0 THEN greatest(drugstartoffset, 0)
+        END,
         CASE WHEN drughiclseqno IS NULL THEN 'eicu_drug' ELSE 'HICL' END,
         coalesce(drughiclseqno, lower(drugname)),
         drughiclseqno,
-        coalesce(read_label(drugordercancelled) = 1, false)
+        coalesce(drugordercancelled = 1, false)
     FROM eicu_medication
 )
 
 SELECT
     charted.patientunitstayid AS patient_id,
-    stays.admitted_at + to_minutes(charted.offset_minutes) AS time,
+    stays.admitted_at + to_minutes(coalesce(charted.offset_minutes, unitdischargeoffset, 0)) AS time,
+    stays.admitted_at AS service_date,
     charted.code_system,
     charted.code,
     drugs.drug_name AS description,
-    NULL::VARCHAR AS doctor_id,
-    NULL::VARCHAR AS specialty,
-    NULL::VARCHAR AS encounter_id,
+    true AS inpatient,
     stays.known_at,
     CASE
         WHEN stays.patientunitstayid IS NULL THEN 'its stay is not in the patient table'

@@ -3,13 +3,13 @@
 -- one hospital stay on one clock. A stay is known at the end of that year.
 CREATE TABLE eicu_stays AS
 SELECT DISTINCT
-    *,
+    * EXCLUDE (input_row),
     make_timestamp(hospitaldischargeyear, 1, 1, 0, 0, 0)
     - to_minutes(hospitaladmitoffset) AS admitted_at,
     make_timestamp(hospitaldischargeyear, 12, 31, 0, 0, 0) AS known_at
 FROM eicu_patient;
 
-CREATE OR REPLACE VIEW source_patients AS
+CREATE OR REPLACE VIEW source_patient_rows AS
 SELECT
     patientunitstayid AS patient_id,
     uniquepid AS person_id,
@@ -17,11 +17,11 @@ SELECT
     admitted_at - to_years(
         CASE WHEN age LIKE '>%' THEN 90 ELSE try_cast(age AS INTEGER) END
     ) AS birth_date,
-    NULL::TIMESTAMP AS death_date,
-    read_sex(gender) AS sex,
+    gender AS sex,
     hospitalid AS site,
     known_at
-FROM eicu_stays;
+FROM eicu_stays
+UNION ALL BY NAME FROM no_patient_rows;
 
 CREATE OR REPLACE VIEW source_encounters AS
 SELECT

@@ -18,27 +18,35 @@ SELECT
         ELSE nullif(plain.system, '')
     END AS code_system,
     coalesce(nullif(icd.code, ''), nullif(plain.code, ''), meds_code) AS code,
-    (SELECT min(description) FROM meds_codes WHERE meds_codes.code = meds_code) AS description,
-    -- Vectors hold care, never an outcome or a demographic.
-    regexp_matches(
-        meds_code,
-        '(?i)^(MEDS_BIRTH|MEDS_DEATH|GENDER|SEX|RACE|ETHNICITY|HOSPITAL_DISCHARGE)($|/)'
-    ) AS describes_person
+    -- What it says of the person or of a stay. Older data sets use SNOMED's codes and OMOP's visits.
+    CASE
+        WHEN regexp_matches(meds_code, '^(MEDS_BIRTH|SNOMED//?(184099003|3950001)$)') THEN 'birth'
+        WHEN regexp_matches(meds_code, '^(MEDS_DEATH|SNOMED//?419620001$)') THEN 'death'
+        WHEN regexp_matches(meds_code, '(?i)^(GENDER|SEX)/') THEN 'sex'
+        WHEN regexp_matches(meds_code, '^(HOSPITAL_ADMISSION|Visit//?(IP|ERIP)$)') THEN 'admission'
+        WHEN starts_with(meds_code, 'HOSPITAL_DISCHARGE') THEN 'discharge'
+    END AS fact
 FROM split;
+
+CREATE OR REPLACE VIEW source_codes AS
+SELECT parts.code_system, parts.code, description, parent_codes
+FROM meds_codes
+INNER JOIN meds_code_parts AS parts ON meds_codes.code = parts.meds_code
+UNION ALL BY NAME FROM no_codes;
 
 CREATE OR REPLACE VIEW source_events AS
 SELECT
     subject_id AS patient_id,
     time,
+    time AS service_date,
     parts.code_system,
     parts.code,
-    parts.description,
+    coalesce(numeric_value, value) AS value,
     doctor_id,
     specialty,
-    NULL::VARCHAR AS encounter_id,
-    NULL::TIMESTAMP AS known_at,
     CASE
-        WHEN parts.describes_person THEN 'birth, death, demographic or discharge destination'
+        WHEN fact IN ('birth', 'death', 'sex', 'discharge')
+            THEN 'birth, death, demographic or discharge destination'
         WHEN time IS NULL THEN 'static measurement (no time)'
     END AS exclusion
 FROM meds_data

@@ -1,29 +1,35 @@
 -- MEDS subjects, and their hospital stays where admissions and discharges are coded.
-CREATE OR REPLACE VIEW source_patients AS
+CREATE TABLE meds_facts AS
+SELECT subject_id, time, "end", meds_code, fact, input_row
+FROM meds_data
+INNER JOIN meds_code_parts ON meds_data.code = meds_code
+WHERE fact IS NOT NULL;
+
+CREATE OR REPLACE VIEW source_patient_rows AS
 SELECT
     subject_id AS patient_id,
-    subject_id AS person_id,
-    min(time) FILTER (starts_with(code, 'MEDS_BIRTH')) AS birth_date,
-    min(time) FILTER (starts_with(code, 'MEDS_DEATH')) AS death_date,
-    read_sex(regexp_replace(
-        min(code) FILTER (code ILIKE 'GENDER/%' OR code ILIKE 'SEX/%'), '^.*/', ''
-    )) AS sex,
-    NULL::VARCHAR AS site,
-    NULL::TIMESTAMP AS known_at
-FROM meds_data
-GROUP BY subject_id;
+    CASE WHEN fact = 'birth' THEN time END AS birth_date,
+    CASE WHEN fact = 'death' THEN time END AS death_date,
+    CASE WHEN fact = 'sex' THEN regexp_replace(meds_code, '^.*/', '') END AS sex,
+    input_row
+FROM meds_facts
+UNION ALL BY NAME FROM no_patient_rows;
 
 CREATE OR REPLACE VIEW source_encounters AS
 WITH admissions AS (
-    SELECT DISTINCT subject_id, time
-    FROM meds_data
-    WHERE starts_with(code, 'HOSPITAL_ADMISSION') AND time IS NOT NULL
+    SELECT subject_id, time, max("end") AS stated_end
+    FROM meds_facts
+    WHERE fact = 'admission' AND time IS NOT NULL
+    GROUP BY subject_id, time
 ),
 
 discharges AS (
-    SELECT subject_id, time, bool_or(ends_with(code, '//DIED')) AS died
-    FROM meds_data
-    WHERE starts_with(code, 'HOSPITAL_DISCHARGE') AND time IS NOT NULL
+    SELECT
+        subject_id,
+        time,
+        min(read_disposition(nullif(regexp_replace(meds_code, '^\w+/*', ''), ''))) AS disposition
+    FROM meds_facts
+    WHERE fact = 'discharge' AND time IS NOT NULL
     GROUP BY subject_id, time
 )
 
@@ -32,10 +38,10 @@ SELECT
     NULL::VARCHAR AS hospital_stay_id,
     'inpatient' AS setting,
     admissions.time AS start_time,
-    discharges.time AS end_time,
+    coalesce(stated_end, discharges.time) AS end_time,
     NULL::BIGINT AS visit_number,
-    NULL::VARCHAR AS disposition,
-    discharges.died AS died_in_hospital,
+    CASE WHEN end_time::DATE = discharges.time::DATE THEN disposition END AS disposition,
+    CASE WHEN end_time::DATE = discharges.time::DATE THEN disposition = 'died' END AS died_in_hospital,
     admissions.time AS known_at
 FROM admissions
 ASOF LEFT JOIN discharges

@@ -1,15 +1,14 @@
 -- DE-SynPUF beneficiaries: one summary row a person and year.
-CREATE OR REPLACE VIEW source_patients AS
+CREATE OR REPLACE VIEW source_patient_rows AS
 SELECT
     desynpuf_id AS patient_id,
-    desynpuf_id AS person_id,
-    min(bene_birth_dt) AS birth_date,
-    min(bene_death_dt) AS death_date,
-    min(CASE bene_sex_ident_cd WHEN '1' THEN 'male' WHEN '2' THEN 'female' END) AS sex,
-    arg_min(sp_state_code, summary_year) AS site,
-    NULL::TIMESTAMP AS known_at
+    bene_birth_dt AS birth_date,
+    bene_death_dt AS death_date,
+    CASE bene_sex_ident_cd WHEN '1' THEN 'male' WHEN '2' THEN 'female' END AS sex,
+    arg_min(sp_state_code, summary_year) OVER (PARTITION BY desynpuf_id) AS site,
+    input_row
 FROM synpuf_beneficiaries
-GROUP BY desynpuf_id;
+UNION ALL BY NAME FROM no_patient_rows;
 
 -- The files count the months of cover but do not say which. A year counts when Parts A and B
 -- covered all of it, or all of it up to the month of death.

@@ -1,0 +1,137 @@
+"""Claims in the user's own layout: long or wide, in one table or several."""
+
+from me2vec_pipeline.config import Settings
+from me2vec_pipeline.config.claims import CLAIMS_COLUMNS
+from me2vec_pipeline.sources.claims.adjustments import apply_adjustments
+from me2vec_pipeline.sources.claims.encounters import complete_from_encounters, index_stays
+from me2vec_pipeline.sources.claims.events import events_query
+from me2vec_pipeline.sources.claims.layouts import IDS, TIMES, Layout
+from me2vec_pipeline.sources.claims.selection import (
+    TableGroup,
+    group_tables,
+    mappings,
+    refuse_gaps,
+)
+from me2vec_pipeline.sources.reading.discovery import refuse_copies
+from me2vec_pipeline.sources.reading.reader import Field, Kind, Reader
+from me2vec_pipeline.sources.reading.tables import InputTable
+from me2vec_pipeline.storage.sql import run_script
+
+_TYPED: dict[tuple[Kind, str], str] = {
+    (
+        "id",
+        "VARCHAR",
+    ): "patient_id person_id doctor_id encounter_id claim_id original_claim_id site "
+    "code_version claim_status line_status adjustment_type frequency_code bill_type "
+    "discharge_status encounter_type place_of_service sex",
+    ("text", "VARCHAR"): "description specialty",
+    ("code", "VARCHAR"): "code_system",
+    ("date", "TIMESTAMP"): "date known_at birth_date admission_date enrolment_start",
+    ("end_date", "TIMESTAMP"): "through_date death_date discharge_date enrolment_end",
+    ("integer", "BIGINT"): "birth_year age age_year",
+    ("measure", "DOUBLE"): "value claim_version paid_amount quantity",
+    ("label", "INTEGER"): "died_in_hospital denied reversed voided",
+}
+_COLUMNS = {name: typed for typed, names in _TYPED.items() for name in names.split()}
+assert {*_COLUMNS, "code"} == set(CLAIMS_COLUMNS)
+# The roles that need nothing but their own rows, with the columns without which a row is useless.
+_PLAIN_ROLES = {
+    "demographics": {"patient_id"},
+    "admissions": {"patient_id"},
+    "enrolment": {"patient_id"},
+    "providers": {"doctor_id"},
+}
+
+
+def select(found: list[InputTable], settings: Settings) -> list[InputTable]:
+    tables = [table for table, _ in mappings(found, settings)]
+    refuse_copies(tables)
+    return tables
+
+
+def load(reader: Reader, tables: list[InputTable], settings: Settings) -> None:
+    load_groups(reader, group_tables(mappings(tables, settings)))
+
+
+def load_groups(reader: Reader, groups: list[TableGroup]) -> None:
+    refuse_gaps(groups)
+    for group in groups:
+        if not group.layout.roles:
+            for table in group.tables:
+                reader.note(table.label, "not read, as its columns do not say what it holds", 0)
+        elif unread := group.layout.unread_codes():
+            names = ", ".join(unread)
+            reader.note(
+                group.label, f"not mapped, so not read, though they look like codes: {names}", 0
+            )
+    groups = [group for group in groups if group.layout.roles]
+    run_script(reader.db, "sources/claims/rows")
+    encounters = [group for group in groups if "encounters" in group.layout.roles]
+    for number, group in enumerate(groups):
+        has_encounters = any(other is not group for other in encounters)
+        _read(reader, group, f"claims_{number}", has_encounters)
+    complete_from_encounters(reader, groups)
+    apply_adjustments(reader, groups)
+
+    def having(role: str) -> list[TableGroup]:
+        return [group for group in groups if role in group.layout.roles]
+
+    has_stays = index_stays(reader, having("encounters"))
+    reader.union("claims_events", [events_query(reader, g, has_stays) for g in having("events")])
+    nothing = f"SELECT {_nulls(set())}, NULL::BIGINT AS input_row WHERE false"
+    reader.db.execute(f"CREATE VIEW claims_nothing AS {nothing}")
+    for role in _PLAIN_ROLES:
+        views = [f"FROM {group.view}" for group in having(role)]
+        reader.union(f"claims_{role}", views or ["FROM claim_rows('claims_nothing')"])
+    dictionaries = [_dictionary_query(reader, group) for group in having("dictionary")]
+    reader.union("source_codes", ["FROM no_codes", *dictionaries])
+    run_script(reader.db, "sources/claims/contract")
+
+
+def fields_of(layout: Layout, has_encounters: bool = False) -> dict[str, Field]:
+    """`has_encounters`: whether another table can give rows their dates."""
+    essential = _essential(layout, has_encounters)
+    fields = {
+        name: Field(_COLUMNS[name][0], "value" if name in essential else "nothing", column)
+        for name, column in layout.columns.items()
+        if name != "code"
+    }
+    for line, code in enumerate(layout.codes):
+        fields[f"code_{line}"] = Field("code", column=code.column)
+        for name, column in (("doctor", code.doctor), ("version", code.version)):
+            if column:
+                fields[f"{name}_{line}"] = Field("id", column=column)
+    return fields
+
+
+def _read(reader: Reader, group: TableGroup, view: str, has_encounters: bool) -> None:
+    fields = fields_of(group.layout, has_encounters)
+    reader.read(f"{view}_cells", group.tables, fields)
+    reader.db.execute(
+        f"""CREATE VIEW {view}_columns AS SELECT *, {_nulls(set(fields))} FROM {view}_cells;
+            CREATE VIEW {view} AS FROM claim_rows('{view}_columns')"""
+    )
+    group.view = view
+
+
+def _essential(layout: Layout, has_encounters: bool) -> set[str]:
+    """The columns without whose value a row is of no use."""
+    if "events" not in layout.roles:
+        return set.intersection(*(_PLAIN_ROLES.get(role, set()) for role in layout.roles))
+    times = TIMES & set(layout.columns)
+    has_other_times = len(times) > 1 or (has_encounters and layout.has_any(IDS))
+    return {"patient_id"} | (set() if has_other_times else times)
+
+
+def _nulls(present: set[str]) -> str:
+    lacking = (f"NULL::{typed[1]} AS {n}" for n, typed in _COLUMNS.items() if n not in present)
+    return ", ".join(lacking)
+
+
+def _dictionary_query(reader: Reader, group: TableGroup) -> str:
+    (code,) = group.layout.codes
+    reader.db.execute(f"SET VARIABLE {group.view}_system = ?::VARCHAR", [code.system])
+    version = "version_0" if code.version else "code_version"
+    return f"""SELECT coalesce(getvariable('{group.view}_system'), code_system) AS code_system,
+                      code_0 AS code, {version} AS code_version, description
+               FROM {group.view} WHERE code_0 IS NOT NULL"""

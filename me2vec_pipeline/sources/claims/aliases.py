@@ -1,0 +1,147 @@
+"""Names that claims extracts commonly use for the standard columns."""
+
+import re
+
+from me2vec_pipeline.config import CodeColumns
+
+# In each entry, an earlier name is preferred. `me2vec init` proposes these.
+_PROPOSED = {
+    "patient_id": "person_id member_id bene_id desynpuf_id subject_id enrolid patid pat_id "
+    "patientid memberid mbr_id beneficiary_id bene_mbi_id mrn patient member",
+    "date": "service_date date_of_service dos svcdate svc_date svc_dt srvc_dt clm_from_dt from_date "
+    "from_dt claim_date claim_start_date service_start_date service_from_date first_service_dt "
+    "claim_line_start_date event_date fill_date fill_dt dispensing_date prescribing_date "
+    "visit_date encounter_date encounter_start_date recorded_date procedure_date diagnosis_date "
+    "observation_date result_datetime result_date occurrence_date fst_dt servicedate charttime "
+    "chartdate time datetime start_date start",
+    "through_date": "clm_thru_dt claim_end_date service_end_date service_to_date thru_date thru_dt "
+    "to_date last_service_dt lst_dt encounter_end_date claim_line_end_date",
+    "code": "service_code concept_code event_code billing_code source_code",
+    "code_system": "code_type codetype vocabulary vocabulary_id system source_code_type",
+    "description": "code_description long_description long_title source_description descr desc",
+    "value": "numeric_value value_as_number valuenum result_value lab_value result",
+    "doctor_id": "npi provider_id rendering_npi rendering_provider_npi rendering_id provider_npi "
+    "prov_id provid physician_id prescriber_id prescriber_npi prescribing_npi "
+    "prescribing_provider_npi prescribing_provider_id prf_physn_npi at_physn_npi rndrng_physn_npi "
+    "prscrbr_id attending_npi attending_provider_id practitioner_id provider doctor",
+    "specialty": "speciality provider_specialty prov_specialty primary_specialty prvdr_spclty "
+    "at_physn_spclty_cd stdprov taxonomy",
+    "encounter_id": "visit_id hadm_id admission_id encounter",
+    "known_at": "received_date receipt_date nch_wkly_proc_dt paid_date paid_dt processed_date "
+    "pddate clm_efctv_dt storetime",
+    "birth_date": "dob date_of_birth birthdate bene_birth_dt birth_dt dob_dt bene_dob",
+    "birth_year": "year_of_birth yob dobyr yrdob",
+    "death_date": "dod date_of_death deathdate bene_death_dt death_dt",
+    "sex": "gender gender_code sex_code sex_ident_cd bene_sex_ident_cd gndr_cd bene_sex_cd",
+    "site": "hospital_id facility_id region",
+    "enrolment_start": "enrollment_start enrollment_start_date enrolment_start_date coverage_start "
+    "coverage_start_date eligibility_start eligibility_start_date elig_start eligeff dtstart",
+    "enrolment_end": "enrollment_end enrollment_end_date enrolment_end_date coverage_end "
+    "coverage_end_date eligibility_end eligibility_end_date elig_end eligend dtend",
+}
+# These need no mapping: each has one meaning, and passing over it would give a wrong result.
+_ALWAYS_READ = {
+    "admission_date": "admit_date admdate admit_dt admission_dt admsn_dt clm_admsn_dt admittime "
+    "admission_time admission_datetime",
+    "discharge_date": "disch_date disdate disch_dt discharge_dt dschrg_dt nch_bene_dschrg_dt "
+    "dischtime discharge_time discharge_datetime",
+    "discharge_status": "discharge_status_code discharge_disposition_code discharge_disposition "
+    "ptnt_dschrg_stus_cd bene_ptnt_stus_cd stus_cd patient_status patient_status_code "
+    "patient_discharge_status dstatus disch_status",
+    "died_in_hospital": "hospital_expire_flag",
+    "encounter_type": "encounterclass encounter_class nch_clm_type_cd clm_type_cd claim_type",
+    "place_of_service": "place_of_service_code line_place_of_srvc_cd clm_pos_cd stdplac pos",
+    "bill_type": "bill_type_code type_of_bill type_of_bill_code tob",
+    "code_version": "icd_version icd_ver icd_version_code icd_flag icd_indicator icd_type "
+    "icd_code_type icd_vrsn_cd dxver",
+    "claim_id": "clm_id claim_number claim_no claim_num claimid clmid cur_clm_uniq_id",
+    "original_claim_id": "orig_claim_id orig_clm_id original_claim_number prior_claim_id "
+    "previous_claim_id former_claim_id replaces_claim_id replaced_claim_id parent_claim_id "
+    "adjusted_claim_id",
+    "claim_version": "claim_version_number version_number adjustment_sequence adjustment_seq "
+    "adjustment_number adj_seq",
+    "claim_status": "claim_status_code claim_status_cd clm_status clm_stat_cd claimstatus "
+    "payment_status adjudication_status carr_clm_pmt_dnl_cd",
+    "line_status": "claim_line_status line_status_code",
+    "adjustment_type": "adjustment_type_code adjustment_code adjustment_indicator adj_type "
+    "adj_code adj_ind adjstmt_ind clm_adjsmt_type_cd transaction_type final_action",
+    "frequency_code": "claim_frequency_code claim_frequency claim_frequency_type_code clm_freq_cd "
+    "clm_bill_freq_cd freq_cd",
+    "denied": "denied_flag denied_ind denied_indicator denial_flag is_denied",
+    "reversed": "reversal reversal_flag reversal_ind reversal_indicator reversed_flag is_reversal "
+    "is_reversed",
+    "voided": "void void_flag void_ind void_indicator voided_flag is_void is_voided",
+    "paid_amount": "paid_amt amount_paid amt_paid net_paid plan_paid netpay",
+    "quantity": "qty units quantity_dispensed",
+}
+PROPOSED = {name: aliases.split() for name, aliases in _PROPOSED.items()}
+ALWAYS_READ = {name: aliases.split() for name, aliases in _ALWAYS_READ.items()}
+ALIASES = {alias for aliases in (PROPOSED | ALWAYS_READ).values() for alias in aliases}
+
+# The first match wins. Each may end in a line number.
+_DIAGNOSIS = r"((prncpal|principal|primary|secondary|other|clm)_)?(dgns|dx|diag|diagnosis)"
+_CODE_ALIASES = {
+    "ICD9PROC": r"icd_?9_(prcdr|proc|procedure)",
+    "ICD10PCS": r"icd_?10_?(pcs|prcdr|proc|procedure)",
+    "ICD9CM": r"icd_?9(_?cm)?(_dgns|_dx|_diag|_diagnosis)?",
+    "ICD10CM": r"icd_?10(_?cm)?(_dgns|_dx|_diag|_diagnosis)?",
+    "DX": rf"icd|pdx|(icd_)?{_DIAGNOSIS}(_e)?",
+    "HCPCS": r"(clm_line_)?(hcpcs|cpt|cpt4|cpt_hcpcs)",
+    "PX": r"pproc|((icd|principal|primary|clm)_)?(px|proc|prcdr|procedure)",
+    "NDC": r"ndc|ndcnum|prod_srvc_id|national_drug|clm_line_ndc",
+    "LOINC": r"loinc",
+    "SNOMED": r"snomed",
+    "RxNorm": r"rxnorm|rxcui",
+    "DRUG": r"drug|drug_name|medication|generic_name",
+}
+# One drug in several codings would count several times, so only the first of these is proposed.
+_DRUG_SYSTEMS = ("NDC", "RxNorm", "DRUG")
+_CODE_WORD = re.compile(
+    r"(^|_)(icd|dx|px|pdx|diag|diagnosis|dgns|proc|prcdr|procedure|cpt|hcpcs|ndc|drg|loinc|snomed"
+    r"|rxnorm|rxcui|atc|cvx|rev_cntr|rev_code|revenue|reasoncode|code(?=\d*$)(?<=^code))\d*(_|$)"
+)
+_ABOUT_A_CODE = re.compile(
+    r"vrsn|ver(sion)?\b|_version|type|_dt|date|poa|mod|mdfr|desc|name|flag|_ind|_sw|amt|amount|qty"
+    r"|cnt|count|num|seq|rank|pointer|ptr|_yr|outlier|severity|mortality|_id$|rev_cntr_"
+)
+
+
+def guess_columns(header: list[str], aliases: dict[str, list[str]] = PROPOSED) -> dict[str, str]:
+    """Standard name -> the column that probably means it, for those the header lacks."""
+    present = set(header)
+    return {
+        name: found[0]
+        for name, names in aliases.items()
+        if name not in present and (found := [alias for alias in names if alias in present])
+    }
+
+
+def stem(column: str) -> str:
+    """The name with `*` for its line number. The 9 of icd9 is none."""
+    return column if re.fullmatch(r"icd_?(9|10)|cpt4", column) else re.sub(r"\d+$", "*", column)
+
+
+def guess_codes(header: list[str]) -> list[CodeColumns]:
+    stems = list(dict.fromkeys(map(stem, header)))
+    doctor_names = ("doctor_id", *PROPOSED["doctor_id"])
+    doctors = [s for s in stems if "*" in s and s.rstrip("_*") in doctor_names]
+    groups = [
+        CodeColumns(columns=s, system=system, doctor=doctors[0] if doctors and "*" in s else None)
+        for s in stems
+        if (system := _system_of(s))
+    ]
+    drugs = [system for system in _DRUG_SYSTEMS if any(g.system == system for g in groups)]
+    return [group for group in groups if group.system not in drugs[1:]]
+
+
+def looks_like_codes(column: str) -> bool:
+    return bool(
+        _system_of(stem(column)) or (_CODE_WORD.search(column) and not _ABOUT_A_CODE.search(column))
+    )
+
+
+def _system_of(column_stem: str) -> str | None:
+    for system, alias in _CODE_ALIASES.items():
+        if re.fullmatch(rf"({alias})(_?cd|_?code)?(_?\*)?", column_stem):
+            return system
+    return None

@@ -1,0 +1,57 @@
+"""From a claims table's rows to events: one for each code."""
+
+from me2vec_pipeline.sources.claims.layouts import IDS, CodeColumn
+from me2vec_pipeline.sources.claims.selection import TableGroup
+from me2vec_pipeline.sources.reading.reader import Reader
+
+
+def events_query(reader: Reader, group: TableGroup, has_stays: bool) -> str:
+    """A query with the columns of `source_events`."""
+    view, codes = group.view, group.layout.codes
+    cells = {
+        "code": [f"code_{line}" for line in range(len(codes))],
+        "doctor": [f"doctor_{n}" if c.doctor else "NULL::VARCHAR" for n, c in enumerate(codes)],
+        "version": [_version(line, code) for line, code in enumerate(codes)],
+        "number": [str(line) for line in range(len(codes))],
+    }
+    _count_unusable(reader, group, cells["code"])
+    is_wide = len(codes) > 1
+    shape = "unnest([{}]) AS line_{}" if is_wide else "{} AS line_{}"
+    spread = ", ".join(shape.format(", ".join(values), name) for name, values in cells.items())
+    reader.db.execute(f"SET VARIABLE {view}_systems = ?::VARCHAR[]", [[c.system for c in codes]])
+    system = f"getvariable('{view}_systems')[{'line_number + 1' if is_wide else 1}]"
+    # Without an id, a wide row is a line of the claim of that day and doctor.
+    claim = f"coalesce(claim_key(claim_id), {'hash(date, doctor_id)' if is_wide else 'NULL'})"
+    in_stays = "in_their_stays" if has_stays and group.layout.has_any(IDS) else "without_stays"
+    reader.db.execute(
+        f"""CREATE VIEW {view}_lines AS
+            SELECT *, coalesce({system}, code_system) AS line_system
+            FROM (SELECT *, {claim} AS claim, {spread} FROM {in_stays}('{view}'))
+            WHERE line_code IS NOT NULL AND care_date IS NOT NULL AND patient_id IS NOT NULL"""
+    )
+    if not is_wide:
+        return f"FROM claim_events('{view}_lines')"
+    # Most cells of a wide table are blank, and later steps scan its events several times.
+    reader.db.execute(f"CREATE TABLE {view}_events AS FROM claim_events('{view}_lines')")
+    return f"FROM {view}_events"
+
+
+def _version(line: int, code: CodeColumn) -> str:
+    """Beside `dx1`, a `code_system` column can only be giving the ICD version."""
+    if code.system not in (None, "DX", "PX"):
+        return "NULL::VARCHAR"
+    cells = [f"version_{line}"] * bool(code.version) + ["code_version"]
+    return f"coalesce({', '.join(cells + ['code_system'] * bool(code.system))})"
+
+
+def _count_unusable(reader: Reader, group: TableGroup, codes: list[str]) -> None:
+    found = reader.db.execute(
+        f"""SELECT CASE WHEN coalesce({", ".join(codes)}) IS NULL THEN 'no code'
+                        WHEN care_date IS NULL OR patient_id IS NULL THEN 'no date' END AS problem,
+                   count(*), min(input_row)
+            FROM {group.view} WHERE problem IS NOT NULL GROUP BY problem ORDER BY problem"""
+    ).fetchall()
+    for problem, count, first in found:
+        if problem == "no date" and group.layout.has_any(IDS):
+            problem = "no date, and no encounter that gives one"
+        group.note(reader, problem, count, first)

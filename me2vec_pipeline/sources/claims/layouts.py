@@ -1,0 +1,179 @@
+"""What a claims table is, judged by its columns: events, demographics, providers and so on."""
+
+import re
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from me2vec_pipeline.config import CodeColumns
+from me2vec_pipeline.config.claims import CLAIMS_COLUMNS
+from me2vec_pipeline.errors import UserError
+from me2vec_pipeline.sources.claims import aliases
+from me2vec_pipeline.sources.reading.tables import InputTable, plain_name
+
+STANDARD_CODE_COLUMNS = [
+    group
+    for name, system in (
+        *(("code", None), ("dx", "DX"), ("px", "PX")),
+        *(("cpt", "HCPCS"), ("hcpcs", "HCPCS"), ("ndc", "NDC")),
+    )
+    for group in (
+        CodeColumns(columns=name, system=system),
+        CodeColumns(columns=f"{name}*", system=system, doctor="doctor_id*"),
+    )
+]
+IDS = {"claim_id", "encounter_id"}
+TIMES = {"date", "through_date", "admission_date", "discharge_date"}
+STATUSES = {"claim_status", "line_status", "adjustment_type", "frequency_code", "bill_type"}
+FLAGS = {"denied", "reversed", "voided"}
+_DEMOGRAPHICS = {"person_id", "birth_date", "birth_year", "age", "death_date", "sex", "site"}
+# Columns that give the ICD version of all of a row's diagnoses, or of all its procedures.
+_VERSIONS = {
+    "DX": re.compile(r"(dx|diag|diagnosis|dgns)_?(code_)?(type|ver|version|vrsn_cd|icd_version)"),
+    "PX": re.compile(r"(px|proc|procedure|prcdr)_?(code_)?(type|ver|version|vrsn_cd|icd_version)"),
+}
+
+
+@dataclass(frozen=True)
+class Mapping:
+    columns: dict[Any, str] = field(default_factory=dict)
+    codes: list[CodeColumns] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class CodeColumn:
+    column: str
+    system: str | None
+    doctor: str | None
+    version: str | None
+
+
+@dataclass(frozen=True)
+class Layout:
+    header: list[str]
+    columns: dict[str, str]  # standard name -> the file's
+    codes: list[CodeColumn]
+
+    def has(self, *names: str) -> bool:
+        return all(name in self.columns for name in names)
+
+    def has_any(self, names: set[str]) -> bool:
+        return not names.isdisjoint(self.columns)
+
+    @property
+    def stands_alone(self) -> bool:
+        """Whether it says who and when, or must take that from a table of encounters."""
+        return self.has("patient_id") and self.has_any(TIMES)
+
+    @cached_property
+    def roles(self) -> list[str]:
+        """A table can be several things at once, like claims that repeat the birth date."""
+        patient, has_id = self.has("patient_id"), self.has_any(IDS)
+        typed = self.has_any({"encounter_type", "bill_type"})
+        impersonal = not patient and not has_id
+        fits = {
+            "events": bool(self.codes) and (self.stands_alone or has_id),
+            "encounters": has_id and self.stands_alone,
+            "admissions": patient
+            and (self.has("admission_date") or (typed and self.has("date")))
+            and self.has_any({"discharge_date", "through_date"}),
+            "adjustments": has_id and not self.codes and self.has_any(STATUSES | FLAGS),
+            "demographics": patient and self.has_any(_DEMOGRAPHICS),
+            "enrolment": patient and self.has("enrolment_start"),
+            "providers": impersonal and self.has("doctor_id", "specialty") and not self.codes,
+            "dictionary": impersonal
+            and self.has("description")
+            and len(self.codes) == 1
+            and not self.has("date"),
+        }
+        return [role for role, fit in fits.items() if fit]
+
+    def lacks(self) -> list[str]:
+        """What keeps this from being a table of events on its own."""
+        has = {
+            "patient_id": self.has("patient_id"),
+            "date": self.has_any(TIMES),
+            "code": self.codes,
+        }
+        return [name for name, present in has.items() if not present]
+
+    def unread_codes(self) -> list[str]:
+        """The columns that look like codes and are not read, with `*` for a line number."""
+        read = {*self.columns.values(), *(n for c in self.codes for n in (c.column, c.version))}
+        unread = [c for c in self.header if c not in read and aliases.looks_like_codes(c)]
+        stems = [aliases.stem(column) for column in unread]
+        names = (s if stems.count(s) > 1 else c for c, s in zip(unread, stems, strict=True))
+        return list(dict.fromkeys(names))
+
+
+def read_header(table: InputTable, mapping: Mapping) -> list[str]:
+    mapped = map(plain_name, mapping.columns.values())
+    return table.header({*CLAIMS_COLUMNS, *mapped, *aliases.ALIASES})
+
+
+def layout_of(header: list[str], mapping: Mapping) -> Layout:
+    mapped = {name: plain_name(column) for name, column in mapping.columns.items()}
+    free = [column for column in header if column not in mapped.values()]
+    columns: dict[str, str] = {name: name for name in CLAIMS_COLUMNS if name in free}
+    columns |= aliases.guess_columns(free, aliases.ALWAYS_READ)
+    if "status" in free:  # without claim ids, it may be that of one order or test
+        columns.setdefault("claim_status" if "claim_id" in columns else "line_status", "status")
+    columns |= {name: column for name, column in mapped.items() if column in header}
+    if "age_year" not in columns:
+        columns.pop("age", None)
+    # An empty name switches a column off.
+    columns = {name: column for name, column in columns.items() if mapped.get(name) != ""}
+    groups = mapping.codes or STANDARD_CODE_COLUMNS
+    if "code" in mapped:
+        groups = [CodeColumns(columns=mapped["code"], doctor=mapped.get("doctor_id")), *groups]
+    codes: dict[str, CodeColumn] = {}
+    for group in groups:
+        doctors = _numbered(header, group.doctor) if group.doctor else {}
+        for number, column in _numbered(header, group.columns).items():
+            if column not in columns.values() or column == columns.get("code"):
+                version = _version_column(header, group, column, number)
+                codes.setdefault(
+                    column, CodeColumn(column, group.system, doctors.get(number), version)
+                )
+    return Layout(header, columns, list(codes.values()))
+
+
+def _version_column(header: list[str], group: CodeColumns, column: str, number: int) -> str | None:
+    """The column with this code's own ICD version, or else with that of its kind."""
+    if group.version:
+        versions = _numbered(header, group.version)
+        return versions.get(number, versions.get(-1))
+    if group.system not in _VERSIONS:
+        return None
+    own = [re.sub(r"_cd(_?\d*)$", r"_vrsn_cd\1", column)]
+    for word in ("version", "ver", "type"):
+        own += [f"{column}_{word}", re.sub(r"_?(\d+)$", rf"_{word}\1", column)]
+        own += [re.sub(r"_?(\d+)$", rf"_{word}_\1", column)]
+    found = [name for name in own if name != column and name in header]
+    return next(iter(found or filter(_VERSIONS[group.system].fullmatch, header)), None)
+
+
+def refuse(table: InputTable, layout: Layout, mapping: Mapping) -> UserError:
+    """Say which column is missing. No header cell is quoted unless we know it for a name."""
+    name = layout.lacks()[0]
+    if not any(layout.header):
+        return UserError(f"{table.label} is empty.")
+    if name in mapping.columns:
+        return UserError(f"{table.label} has no column '{mapping.columns[name]}' (columns.{name}).")
+    guess = aliases.guess_columns(layout.header).get(name, "YOUR_COLUMN")
+    return UserError(
+        f"{table.label} has no column '{name}'. Map it with --set columns.{name}={guess}, "
+        "or let `me2vec init` propose a mapping."
+    )
+
+
+def matches(header: list[str], pattern: str) -> bool:
+    return bool(_numbered(header, pattern))
+
+
+def _numbered(header: list[str], pattern: str) -> dict[int, str]:
+    """The columns that fit a pattern such as `dx*`, by the number that `*` stands for."""
+    parts = [re.escape(part.strip("_")) for part in plain_name(pattern).split("*", 1)]
+    regex = r"_?(\d+)_?".join(parts) if "*" in pattern else re.escape(plain_name(pattern))
+    found = filter(None, map(re.compile(regex).fullmatch, header))
+    return {int(match[1]) if match.groups() else -1: match[0] for match in found}
