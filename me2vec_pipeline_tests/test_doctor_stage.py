@@ -4,12 +4,13 @@ import pytest
 import scipy.sparse as sp
 import torch
 
+from me2vec_pipeline.config import resolve_model
 from me2vec_pipeline.embedding.doctors import attention
 from me2vec_pipeline.embedding.doctors.edge_ops import HAS_DGL, Edges
-from me2vec_pipeline.embedding.doctors.stage import Activity
 from me2vec_pipeline.embedding.graphs.optimize import Adam, tensor
 from me2vec_pipeline.embedding.model import Model
 from me2vec_pipeline.embedding.services.stage import PlacedServices
+from me2vec_pipeline.inference import billing
 from me2vec_pipeline_tests.helpers import (
     cli,
     communities,
@@ -103,7 +104,7 @@ def test_a_rare_doctor_takes_their_specialtys_vector_and_a_new_one_gets_their_ow
     assert "rare" not in set(model.doctors.doctors.doctor_id)
 
     journeys = journeys_of(events.replace({"doctor_id": {"d2_05": "new"}}))
-    doctors, vectors = model.embed_doctors(Activity.of(journeys), model.place(journeys))
+    doctors, vectors = model.embed_doctors(journeys, model.place(journeys))
     found = doctors.reset_index().set_index("doctor_id")
     assert found.loc[["rare", "new"], ["specialty", "vector_of"]].to_numpy().tolist() == [
         ["specialty 1", "specialty"],
@@ -171,3 +172,59 @@ def test_the_specialty_command(tmp_path):
     assert "names the input" in refusal(
         "specialty", "--input", tmp_path / "billing.csv", "--out", tmp_path / "billing.csv"
     )
+
+
+def overlapping_billing(doctors):
+    """Eight specialties that bill much alike, so that a network can be sure only by memorizing."""
+    rng = np.random.default_rng(0)
+    habits, labels = rng.dirichlet(np.full(150, 0.8), 8), np.arange(doctors) % 8
+    counts = sp.csr_array(rng.multinomial(4, habits[labels]).astype(np.float32))
+    codes = [f"c{number}" for number in range(150)]
+    services = pd.DataFrame({"service_id": codes, "code_system": None, "description": None})
+    table = pd.DataFrame(
+        {"doctor_id": np.arange(doctors).astype(str), "specialty": labels.astype(str)}
+    )
+    return table, services, counts, resolve_model("default", billing.SETTINGS | {"dimensions": 32})
+
+
+@pytest.mark.parametrize("labelled", [160, 1000])
+def test_inferred_specialties_are_right_as_often_as_they_claim(labelled):
+    doctors, *rest = overlapping_billing(labelled + 2000)
+    blanked = doctors.assign(specialty=doctors.specialty[:labelled])
+    inferred = billing.infer_specialties(blanked, *rest)
+    right = (inferred.specialty.to_numpy() == doctors.specialty[labelled:].to_numpy()).mean()
+    assert 0.3 < right < 0.8
+    assert inferred.probability.mean() == pytest.approx(right, abs=1 / labelled**0.5)
+
+
+def test_the_audit_puts_swapped_specialties_first_and_skips_what_it_cannot_judge(tmp_path):
+    billed = communities(300).value_counts(["doctor_id", "specialty", "code"]).reset_index()
+    for doctor, stated in {"d0_03": "specialty 1", "d2_07": "specialty 0", "d1_01": "lone"}.items():
+        billed.loc[billed.doctor_id == doctor, "specialty"] = stated
+    billed.loc[len(billed)] = "odd", "specialty 1", "q", 5
+    billed.to_csv(tmp_path / "in.csv", index=False)
+    files = ("--input", tmp_path / "in.csv", "--out", tmp_path / "out.csv")
+    assert "no answer for 2 more" in cli("specialty", "--audit", *files, "--set", "dimensions=16")
+    ranked = pd.read_csv(tmp_path / "out.csv")
+    first = ranked.head(2).set_index("doctor_id").likeliest_specialty.to_dict()
+    assert first == {"d0_03": "specialty 0", "d2_07": "specialty 2"}
+    assert list(ranked["rank"]) == list(range(1, 36)) and ranked.probability.is_monotonic_increasing
+
+
+def test_one_claims_text_does_not_become_a_busy_doctors_specialty():
+    events = communities()
+    theirs = events.index[events.doctor_id == "d1_04"]
+    events.loc[theirs, "specialty"] = ["Seen with Zqxmarker", *[None] * (len(theirs) - 1)]
+    stage = Model.fit(journeys_of(events), model_settings()).doctors
+    assert stage.specialties == ["specialty 0", "specialty 1", "specialty 2"]
+    assert stage.doctors.set_index("doctor_id").specialty["d1_04"] == "specialty 1"
+
+
+def test_a_new_doctors_specialty_is_not_taken_from_another_patients_claims():
+    events = communities()
+    model = Model.fit(journeys_of(events), model_settings())
+    two = events[events.patient_id.isin(["p000", "p001"])].assign(doctor_id="new")
+    two["specialty"] = np.where(two.patient_id == "p000", None, "specialty 2")
+    journeys = journeys_of(two)
+    rows = model.doctors.assign(journeys, model.place(journeys)) - len(model.doctors.doctors)
+    assert list(rows) == [0] * 24 + [2] * 24

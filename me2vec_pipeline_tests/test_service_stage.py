@@ -1,10 +1,15 @@
+import os
+import subprocess
+import sys
 from collections import Counter
+from dataclasses import replace
 from itertools import permutations
 
 import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
+from scipy.special import logsumexp
 
 from me2vec_pipeline.embedding.graphs import skipgram, walks
 from me2vec_pipeline.embedding.graphs.cooccurrence import (
@@ -14,6 +19,7 @@ from me2vec_pipeline.embedding.graphs.cooccurrence import (
     strongest_edges,
 )
 from me2vec_pipeline.embedding.graphs.factorize import factorize
+from me2vec_pipeline.embedding.graphs.neighbour_embedding import TEMPERATURE, gradient
 from me2vec_pipeline.embedding.graphs.sparse import unit_rows
 from me2vec_pipeline.embedding.services.stage import fit_services
 from me2vec_pipeline.errors import NotEnoughData
@@ -36,11 +42,12 @@ def test_edge_scores_are_those_of_the_whole_graph_with_windows_repeated_by_weigh
     windows = sp.random_array((200, 30), density=0.15, rng=0, format="csr")
     weights = np.random.default_rng(0).integers(1, 4, 200)
     graph = cooccurrence(windows[np.repeat(np.arange(200), weights)]).toarray()
-    degree = graph.sum(axis=1)
+    degree, mean_weight = graph.sum(axis=1), weights @ (windows > 0) / (windows > 0).sum(axis=0)
+    smoothing = np.minimum.outer(mean_weight, mean_weight)
 
     def lift(power):
         expected = np.outer(degree, degree**power / (degree**power).sum())
-        return np.log((graph + 1) / (expected + 1)).clip(0)
+        return np.log((graph + smoothing) / (expected + smoothing)).clip(0)
 
     wanted = [(pmi, 30), (association, 30), (pmi, 3)]
     whole, associated, pruned = (g.toarray() for g in strongest_edges(windows, weights, 1, wanted))
@@ -145,3 +152,61 @@ def test_an_unseen_code_is_placed_by_its_parent_or_its_words():
 def test_codes_of_too_few_people_are_refused():
     with pytest.raises(NotEnoughData, match="shared by 5 people"):
         fit_services(journeys_of(communities(4)), model_settings())
+
+
+def test_the_neighbour_embeddings_gradient_is_its_cross_entropys():
+    rng = np.random.default_rng(0)
+    vectors = unit_rows(rng.normal(size=(24, 64))).astype(np.float32)
+    shares = sp.triu(sp.random_array((24, 24), density=0.2, rng=0), 1, format="csr")
+    shares = (shares / shares.sum() / 2).astype(np.float32)
+
+    def loss(points):
+        scores = unit_rows(points) @ unit_rows(points).T / TEMPERATURE
+        return logsumexp(scores[~np.eye(24, dtype=bool)]) - 2 * (shares.toarray() * scores).sum()
+
+    direction = rng.normal(size=vectors.shape)
+    numeric = (loss(vectors + 1e-5 * direction) - loss(vectors - 1e-5 * direction)) / 2e-5
+    exact = gradient(shares, vectors, [np.arange(24)])
+    assert (2 / TEMPERATURE * exact * direction).sum() == pytest.approx(numeric, rel=1e-3)
+    drawn = [gradient(shares, vectors, np.split(rng.permutation(24), 2)) for _ in range(200)]
+    assert np.corrcoef(np.mean(drawn, axis=0).ravel(), exact.ravel())[0, 1] > 0.98
+
+
+def test_each_drug_is_nearest_to_its_own_diagnosis_with_more_pairs_than_dimensions():
+    rng, visit = np.random.default_rng(0), np.repeat(np.arange(1500), 2)
+    pair = (60 * rng.random(len(visit)) ** 2).astype(int)  # common ones, and a long tail
+    visits = pd.DataFrame({"patient_id": visit, "date": "2020-01-01"})
+    given = visits.assign(code=[f"drug_{n}" for n in pair]).sample(frac=0.7, random_state=0)
+    journeys = journeys_of(pd.concat([visits.assign(code=[f"ill_{n}" for n in pair]), given]))
+    stage = fit_services(journeys, model_settings())
+    drugs, ills = (
+        unit_rows(stage.lookup_vectors[stage.ids.get_indexer([f"{kind}_{n}" for n in range(60)])])
+        for kind in ("drug", "ill")
+    )
+    assert list((drugs @ ills.T).argmax(axis=1)) == list(range(60))
+
+
+def test_a_rare_code_is_placed_by_the_parents_that_its_source_gives():
+    journeys = journeys_of(communities())
+    parents = [[f"LOINC:{code[:2]}"] for code in journeys.services.code]
+    journeys = replace(journeys, services=journeys.services.assign(parents=parents))
+    stage = fit_services(journeys, model_settings())
+    new = pd.DataFrame(
+        {"service_id": ["x", "y"], "description": None, "parents": [["LOINC:g2"], None]}
+    )
+    table, vectors = stage.embed(new)
+    assert list(table.vector_of) == ["relatives", "nothing"]
+    assert stage.ids[(stage.lookup_vectors @ vectors[0]).argmax()].startswith("g2")
+
+
+def test_walks_from_several_threads_need_no_openmp():
+    script = """
+import numpy as np, scipy.sparse as sp
+from concurrent.futures import ThreadPoolExecutor
+from me2vec_pipeline.embedding.graphs.walks import node2vec_walks
+graph = sp.csr_array(1 - np.eye(50))
+with ThreadPoolExecutor(4) as pool:
+    first, *others = pool.map(lambda _: node2vec_walks(graph, 100, 50, 4, 1, 0), range(8))
+assert all((first == other).all() for other in others)"""
+    without_openmp = os.environ | {"NUMBA_THREADING_LAYER": "workqueue", "NUMBA_NUM_THREADS": "2"}
+    subprocess.run([sys.executable, "-c", script], env=without_openmp, check=True)

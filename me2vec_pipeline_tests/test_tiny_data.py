@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 import scipy.sparse as sp
 
-from me2vec_pipeline.embedding.doctors.stage import Activity
 from me2vec_pipeline.embedding.graphs.factorize import factorize
 from me2vec_pipeline.embedding.journeys import MINUTE, Journeys
 from me2vec_pipeline.embedding.model import Model
@@ -49,7 +48,7 @@ def journeys_from(patient, service, doctor, specialties=2):
 def assert_fits(journeys, settings):
     model = Model.fit(journeys, settings).with_recommender(journeys)
     services = model.embed_services(journeys.services)[1]
-    doctors = model.embed_doctors(Activity.of(journeys), model.place(journeys))[1]
+    doctors = model.embed_doctors(journeys, model.place(journeys))[1]
     for vectors, rows in (
         (model.embed(journeys), len(journeys)),
         (services, len(journeys.services)),

@@ -1,5 +1,6 @@
-"""The commands that look things up in a result."""
+"""The commands that look things up: in a result, or in a table of what doctors bill."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -10,10 +11,12 @@ from me2vec_pipeline.errors import UserError
 if TYPE_CHECKING:
     import pandas as pd
 
+    from me2vec_pipeline.cohorts.stored import StoredCohort
     from me2vec_pipeline.embedding.journeys import Journeys
     from me2vec_pipeline.embedding.model import Model
     from me2vec_pipeline.storage.results import Result
 
+_NAMES_IN_A_TITLE = 3
 listing = options.together(
     click.option(
         "--top", "-k", type=click.IntRange(1), default=10, show_default=True, help="Rows to show."
@@ -45,47 +48,83 @@ def _model(result: "Result") -> "Model":
     return load_model(result.step("model").folder / "model")
 
 
-def _journey(result: "Result", patient_id: str) -> "Journeys":
-    import pandas as pd
+def _cohort(result: "Result") -> "StoredCohort":
+    from me2vec_pipeline.cohorts.stored import StoredCohort
 
-    from me2vec_pipeline.embedding.journeys import Journeys
+    return StoredCohort(result.step("cohort").folder, result.manifest["source"])
+
+
+def _journey(cohort: "StoredCohort", patient_id: str) -> "Journeys":
+    import numpy as np
+
     from me2vec_pipeline.inference.lookup.neighbours import find_row
 
-    folder = result.step("cohort").folder
-    ids = pd.read_parquet(folder / "patients.parquet", columns=["patient_id"]).patient_id
-    return Journeys.read_one(
-        folder, result.manifest["source"], find_row(ids, patient_id, "patient")
-    )
+    return cohort.take(np.array([find_row(cohort.patients.patient_id, patient_id, "patient")]))
+
+
+def _names(table: "pd.DataFrame", columns: list[str]) -> str:
+    rows = table[columns].head(_NAMES_IN_A_TITLE).iterrows()
+    names = "; ".join(" ".join(row.dropna().unique()) for _, row in rows)
+    more = len(table) - _NAMES_IN_A_TITLE
+    return f"{names}; and {more:,} more" if more > 0 else names
 
 
 @click.command()
-@click.option("--service", help="A code, or words of its description.")
+@click.option(
+    "--service",
+    "services",
+    multiple=True,
+    help="A code, a code with all below it, or words of a description; repeatable.",
+)
 @click.option("--doctor", help="A doctor's id.")
 @click.option("--patient", help="A patient's id.")
+@click.option("--system", help="With --service: only codes of this system, such as ICD10CM.")
+@click.option(
+    "--out",
+    type=options.PATH,
+    help="With --service: write the codes to a new TOML file that sets study.case_codes.",
+)
 @listing
 def similar(
-    service: str | None,
+    services: tuple[str, ...],
     doctor: str | None,
     patient: str | None,
+    system: str | None,
+    out: Path | None,
     top: int,
     as_json: bool,
     **which: Any,
 ) -> None:
-    """List the nearest neighbours of a service, doctor or patient."""
-    from me2vec_pipeline.inference.lookup.neighbours import find_service
-    from me2vec_pipeline.inference.lookup.stored import stored_vectors
-
-    asked: dict[Any, str | None] = {"services": service, "doctors": doctor, "patients": patient}
-    if len(levels := [level for level, wanted in asked.items() if wanted is not None]) != 1:
+    """List the nearest neighbours of some services, a doctor or a patient."""
+    if bool(services) + (doctor is not None) + (patient is not None) != 1:
         raise UserError("Give one of --service, --doctor and --patient.")
-    found = stored_vectors(options.chosen_result(**which), levels[0])
-    row = found.row_of(asked[levels[0]]) if service is None else find_service(found.table, service)
-    name = (
-        found.table.iloc[row]
-        .filter(regex="^(code|description|doctor_id|specialty|patient_id)$")
-        .dropna()
-    )
-    _show(found.around(row, top), as_json, f"Nearest to {' '.join(dict.fromkeys(name))}:")
+    if not services and (system or out):
+        raise UserError("--system and --out go with --service.")
+    if out and out.exists():
+        raise UserError(f"{out} exists, and may hold a list that you have edited. Name a new file.")
+    result = options.chosen_result(**which)
+    if patient is not None:
+        from me2vec_pipeline.inference.lookup.patients import similar_patients
+
+        _show(similar_patients(result, patient, top), as_json, f"Nearest to {patient}:")
+    elif doctor is not None:
+        from me2vec_pipeline.inference.lookup.doctors import find_doctor, similar_doctors
+
+        model = _model(result)
+        asked = model.doctors.doctors.iloc[[find_doctor(model, doctor)]]
+        title = f"Nearest to {_names(asked, ['doctor_id', 'specialty'])}:"
+        _show(similar_doctors(model, doctor, top), as_json, title)
+    else:
+        from me2vec_pipeline.inference.lookup.services import code_list, search_services
+
+        search = search_services(_model(result), services, top, system)
+        title = f"Nearest to {_names(search.seeds, ['code', 'description'])}:"
+        _show(search.neighbours, as_json, title)
+        if out:
+            out.parent.mkdir(parents=True, exist_ok=True)
+            out.write_text(code_list(search), encoding="utf-8")
+            codes = len(search.seeds) + len(search.neighbours)
+            click.echo(f"Wrote {codes:,} codes to {out}. Review them before use.", err=as_json)
 
 
 @click.command()
@@ -94,10 +133,13 @@ def similar(
 @listing
 def recommend(patient: str, specialty: str | None, top: int, as_json: bool, **which: Any) -> None:
     """List the likeliest doctors whom a patient has not seen yet."""
+    from me2vec_pipeline.inference.lookup.explanation import require_known
     from me2vec_pipeline.inference.lookup.recommendation import recommend
 
     result = options.chosen_result(**which)
-    ranked = recommend(_model(result), _journey(result, patient), top, specialty)
+    model, journey = _model(result), _journey(_cohort(result), patient)
+    require_known(model, journey)
+    ranked = recommend(model, journey, top, specialty)
     _show(ranked.drop(columns="patient_id"), as_json, f"Doctors for {patient}:")
 
 
@@ -112,28 +154,73 @@ def explain(
     doctor: str | None, patient: str | None, like: str | None, top: int, as_json: bool, **which: Any
 ) -> None:
     """Show what lies behind a vector or a match."""
-    from me2vec_pipeline.embedding.journeys import Journeys
     from me2vec_pipeline.inference.lookup import explanation
 
     if not (doctor or patient) or (like and (doctor or not patient)):
         raise UserError("Give --doctor, --patient, both, or --patient with --like.")
     result = options.chosen_result(**which)
-    model = _model(result)
+    model, cohort = _model(result), _cohort(result)
     if patient is None:
-        journeys = Journeys.read(result.step("cohort").folder, result.manifest["source"])
-        table, title = (
-            explanation.explain_doctor(model, journeys, doctor),
-            "Services by attention weight:",
-        )
+        table = explanation.explain_doctor(model, cohort, doctor)
+        title = "The doctor's services, by attention weight:"
     elif doctor:
-        table = explanation.explain_recommendation(model, _journey(result, patient), doctor)
-        title = "The log-odds of this doctor that would go without each:"
+        table = explanation.explain_recommendation(model, _journey(cohort, patient), doctor)
+        title = "How far the doctor's log-odds fall when each service or doctor is left out:"
     else:
-        table = explanation.explain_patient(
-            model, _journey(result, patient), _journey(result, like) if like else None
-        )
-        title = f"The cosine to {'the other' if like else 'the present'} vector that would go without each:"
+        other = _journey(cohort, like) if like else None
+        table = explanation.explain_patient(model, _journey(cohort, patient), other)
+        target = "the other patient" if like else "the patient's full vector"
+        title = f"How far the similarity to {target} falls when each service or doctor is left out:"
     _show(table.head(top), as_json, title)
 
 
-COMMANDS = [similar, recommend, explain]
+@click.command()
+@click.option(
+    "--input",
+    "location",
+    metavar="FILE",
+    required=True,
+    help="Rows of doctor_id, specialty, code, count.",
+)
+@click.option("--out", type=options.PATH, required=True, help="The CSV file to write.")
+@click.option(
+    "--audit",
+    is_flag=True,
+    help="Instead, rank the doctors whose billing does not fit their stated specialty.",
+)
+@click.option(
+    "--set", "assignments", multiple=True, metavar="KEY=VALUE", help="A model setting; repeatable."
+)
+@options.home
+def specialty(
+    location: str, out: Path, audit: bool, assignments: tuple[str, ...], home: Path | None
+) -> None:
+    """Infer the blank specialties of a doctor-by-code table, or audit the stated ones."""
+    from me2vec_pipeline.config import merge, parse_assignments, resolve
+    from me2vec_pipeline.inference import billing
+    from me2vec_pipeline.reporting.vector_files import write_csv
+    from me2vec_pipeline.sources.reading.discovery import find_tables
+    from me2vec_pipeline.sources.records import left_out
+
+    settings = resolve(merge(billing.SETTINGS, parse_assignments(assignments)))
+    tables = find_tables(location)
+    if out.exists() and any(table.path and out.samefile(table.path) for table in tables):
+        raise UserError("--out names the input. Name another file.")
+    doctors, services, counts, quality = billing.read_billing(tables, settings.reading)
+    answer = billing.audit_specialties if audit else billing.infer_specialties
+    table = answer(doctors, services, counts, settings)
+    out.parent.mkdir(parents=True, exist_ok=True)
+    write_csv(out, table)
+    lines, answered = left_out(quality), table.specialty.count()
+    if audit:
+        lines.append(f"Wrote {answered:,} doctors to {out}, with the worst fit first.")
+        why = "nobody else has their specialty, or bills their codes or related ones"
+    else:
+        lines.append(f"Wrote the specialties of {answered:,} doctors to {out}.")
+        why = "nobody else bills their codes or related ones"
+    if unanswered := (doctors.specialty.notna() == audit).sum() - answered:
+        lines.append(f"There is no answer for {unanswered:,} more: {why}.")
+    click.echo("\n".join(lines))
+
+
+COMMANDS = [similar, recommend, explain, specialty]

@@ -24,7 +24,7 @@ def align(
     doctors = _shared(model.doctors.doctors.doctor_id, anchor.doctors.doctors.doctor_id)
     journeys = journeys.take(sample_rows(len(journeys), _MOST_JOURNEYS, model.settings.seed))
     pairs = {
-        "services": (model.services.vectors[ours], anchor.services.vectors[theirs]),
+        "services": (model.services.lookup_vectors[ours], anchor.services.lookup_vectors[theirs]),
         "doctors": (model.doctors.vectors[doctors[0]], anchor.doctors.vectors[doctors[1]]),
         "patients": (model.embed(journeys), anchor.embed(journeys)),
     }

@@ -1,26 +1,23 @@
 """Specialties from a doctor-by-code table, where there are no patients and no dates."""
 
-import logging
-from collections.abc import Iterator
-from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
+from me2vec_pipeline import terminology
 from me2vec_pipeline.config import ModelSettings, ReadingSettings
-from me2vec_pipeline.embedding.doctors.specialty import best_temperature
+from me2vec_pipeline.embedding.doctors.specialty import calibrating_temperature, temperature_for
 from me2vec_pipeline.embedding.doctors.specialty_training import fit_classifier
 from me2vec_pipeline.embedding.graphs.sparse import Sparse, count_pairs
 from me2vec_pipeline.embedding.graphs.threads import side_by_side
 from me2vec_pipeline.embedding.services.counts import ServiceCounts
-from me2vec_pipeline.embedding.services.stage import PlacedServices, fit_service_counts
+from me2vec_pipeline.embedding.services.stage import fit_service_counts
 from me2vec_pipeline.errors import NotEnoughData
-from me2vec_pipeline.sources.reading.staging import Field, Stager
+from me2vec_pipeline.sources.reading.reader import Field, Reader
 from me2vec_pipeline.sources.reading.tables import InputTable
 from me2vec_pipeline.storage import sql
-
-log = logging.getLogger(__name__)
 
 FIELDS = {
     "doctor_id": Field("id", "value"),
@@ -34,10 +31,9 @@ FIELDS = {
 SETTINGS = {
     "min_people": 2,
     "services": {"lookup_steps": 0},
-    "doctors": {"count_values": True, "batch_size": 512, "max_steps": 700, "epochs": 80},
+    "doctors": {"count_values": True, "batch_size": 512, "max_steps": 700, "epochs": 25},
 }
 NETWORKS = 4
-_CALIBRATION_SHARE = 0.02  # of the labelled doctors, a different few for each network
 _RARE_LEANING = 0.12  # in a near tie, the rarer specialty is named
 
 
@@ -46,76 +42,139 @@ def read_billing(
 ) -> tuple[pd.DataFrame, pd.DataFrame, Sparse, list[dict]]:
     """The doctors, the services, their counts and the account of the rows."""
     with sql.connect(reading.memory_limit_gb) as db:
-        stager = Stager(db, reading)
-        stager.stage("billing", tables, FIELDS)
+        reader = Reader(db, reading)
+        reader.read("billing", tables, FIELDS)
         sql.run_script(db, "sources/billing")
         if unbilled := sql.scalar(
             db, "SELECT count(*) FROM billing WHERE NOT count > 0 OR isinf(count) OR isnan(count)"
         ):
-            stager.note(tables[0].label, "the count is not a positive number", unbilled)
-        doctors, services, billed = (
-            db.table(f"billing_{n}").df() for n in ("doctors", "services", "counts")
+            reader.note(tables[0].label, "the count is not a positive number", unbilled)
+        doctors, spellings, billed = (
+            db.table(f"billing_{name}").df() for name in ("doctors", "spellings", "counts")
         )
-    shape = (len(doctors), len(services))
-    counts = count_pairs(
-        billed.doctor.to_numpy(), billed.service.to_numpy(), shape, billed["count"].to_numpy("f4")
+    services, service = _name_services(spellings)
+    cells = billed.doctor.to_numpy(), service[billed.spelling]
+    counts = count_pairs(*cells, (len(doctors), len(services)), billed["count"].to_numpy("f4"))
+    return doctors, services, counts, reader.quality
+
+
+def _name_services(spellings: pd.DataFrame) -> tuple[pd.DataFrame, np.ndarray]:
+    """The distinct services, and each spelling's."""
+    labels = spellings.code_system.to_numpy(object, na_value=None)
+    named = pd.DataFrame(map(terminology.name_service, labels, spellings.code), dtype="str")
+    bare = spellings.code_system.isna().to_numpy()
+    if 2 * (named.code_system[bare] == "HCPCS").sum() > bare.sum():
+        # Among procedures, a CPT code that looks like an ICD-9 diagnosis is still a procedure.
+        labels = np.where(bare, "PX", labels)
+        named = pd.DataFrame(map(terminology.name_service, labels, spellings.code), dtype="str")
+    named["description"] = spellings.description.astype("str")
+    services = named.drop(columns="exclusion").groupby("service_id", as_index=False).first()
+    services["description"] = services.description.fillna(
+        services.service_id.map(terminology.describe)
     )
-    return doctors, services, counts, stager.quality
+    return services, pd.Index(services.service_id).get_indexer(named.service_id)
 
 
 def infer_specialties(
     doctors: pd.DataFrame, services: pd.DataFrame, counts: Sparse, settings: ModelSettings
 ) -> pd.DataFrame:
-    """doctor_id, specialty and probability for the doctors without a specialty. The service graph
-    joins the codes that one doctor bills, and several attention networks vote."""
-    labels, names = pd.factorize(doctors.specialty, sort=True)
-    if len(names) < 2:
-        raise NotEnoughData("At least two different specialties must be filled in to learn from.")
-    known, blank = np.flatnonzero(labels >= 0), np.flatnonzero(labels < 0)
-    probabilities = np.zeros((len(blank), len(names)))
-    if len(blank):
-        placed = fit_service_counts(ServiceCounts.of_table(services, counts), settings).place(
-            services
-        )
-        probabilities = _vote(counts[known], labels[known], counts[blank], placed, settings)
-    chosen = (probabilities / np.bincount(labels[known]) ** _RARE_LEANING).argmax(axis=1)
+    """doctor_id, specialty and probability for the doctors without a specialty. One whose codes no
+    other doctor bills is left blank."""
+    blank = doctors.specialty.isna().to_numpy()
+    if not blank.any():
+        return doctors[["doctor_id", "specialty"]][:0].assign(probability=0.0)
+    found = cross_fit(doctors.specialty, services, counts, settings)
+    leaning = found.probabilities[blank] / found.sizes**_RARE_LEANING
+    chosen, is_placed = leaning.argmax(axis=1), found.is_placed[blank]
     return pd.DataFrame(
         {
             "doctor_id": doctors.doctor_id.to_numpy()[blank],
-            "specialty": names[chosen],
-            "probability": probabilities[np.arange(len(blank)), chosen],
+            "specialty": found.names[chosen].where(is_placed),
+            "probability": np.where(is_placed, found.probabilities[blank, chosen], np.nan),
         }
     )
 
 
-def _vote(
-    counts: Sparse,
-    labels: np.ndarray,
-    asked: Sparse,
-    placed: PlacedServices,
-    settings: ModelSettings,
-) -> np.ndarray:
-    held_out = list(_calibration_sets(labels, settings.seed))
+def audit_specialties(
+    doctors: pd.DataFrame, services: pd.DataFrame, counts: Sparse, settings: ModelSettings
+) -> pd.DataFrame:
+    """The doctors with a stated specialty, from the one whose billing fits it least.
 
-    def train(number: int) -> list[np.ndarray]:
-        log.info("network %d of %d", number + 1, NETWORKS)
+    The only doctor of a specialty, and one whose codes nobody else bills, cannot be judged.
+    """
+    found = cross_fit(doctors.specialty, services, counts, settings)
+    stated = found.names.get_indexer(doctors.specialty)
+    rows = np.flatnonzero((stated >= 0) & (found.sizes[stated] > 1) & found.is_placed)
+    probabilities, stated = found.probabilities[rows], stated[rows]
+    fit = probabilities[np.arange(len(rows)), stated]
+    ranked = pd.DataFrame(
+        {
+            "doctor_id": doctors.doctor_id.to_numpy()[rows],
+            "specialty": found.names[stated],
+            "probability": fit,
+            "likeliest_specialty": found.names[probabilities.argmax(axis=1)],
+            "likeliest_probability": probabilities.max(axis=1),
+        }
+    )
+    ranked = ranked.sort_values("probability", kind="stable", ignore_index=True)
+    return ranked.assign(rank=np.arange(1, len(ranked) + 1))
+
+
+class Predictions(NamedTuple):
+    names: pd.Index
+    sizes: np.ndarray  # each specialty's number of doctors
+    probabilities: np.ndarray  # (doctors, specialties), none from a network that learned the doctor
+    is_placed: np.ndarray  # whether anything is known of the doctor's codes
+
+
+def cross_fit(
+    specialty: pd.Series, services: pd.DataFrame, counts: Sparse, settings: ModelSettings
+) -> Predictions:
+    """Several attention networks each learn without one fold of the doctors, and score that fold.
+    Their hits there calibrate the probabilities. For blank doctors they all vote."""
+    labels, names = pd.factorize(specialty, sort=True)
+    if len(names) < 2:
+        raise NotEnoughData("At least two different specialties must be filled in to learn from.")
+    placed = fit_service_counts(ServiceCounts.of_table(services, counts), settings).place(services)
+    is_placed = np.diff(placed.usable(counts).indptr) > 0
+    fold, blank = _folds(labels, settings.seed), np.flatnonzero(labels < 0)
+
+    def train(number: int) -> np.ndarray:
+        rows = np.flatnonzero((labels >= 0) & (fold != number))
         seeded = settings.model_copy(update={"seed": settings.seed + number})
         network = fit_classifier(
-            counts, labels, placed, settings.dimensions, seeded, held_out[number]
+            counts[rows], labels[rows], placed, settings.dimensions, seeded, hold_out=False
         )
-        raw = replace(network, temperature=1.0)
-        return [
-            np.log(raw.apply(rows, placed)[1] + 1e-30) for rows in (asked, counts[held_out[number]])
-        ]
+        return network.logits(counts, placed)
 
-    votes, trials = zip(*side_by_side(train, range(NETWORKS)), strict=True)
-    truths = labels[np.concatenate(held_out)]
-    # Averaging already softens the networks' overconfidence, so each needs only part of its cure.
-    temperature = best_temperature(np.vstack(trials), truths) if len(truths) else 1.0
-    return softmax(np.array(votes) / temperature**0.5, axis=2).mean(axis=0)
+    logits = np.array(side_by_side(train, range(NETWORKS)))
+    scored = np.flatnonzero((fold >= 0) & is_placed)
+    # A specialty's only doctor would have been missed, as doctors of unseen specialties will be.
+    lone = np.count_nonzero((labels >= 0) & (fold < 0))
+    temperature = calibrating_temperature(logits[fold[scored], scored], labels[scored], lone)
+    votes = softmax(logits / temperature, axis=2)
+    probabilities = votes[fold, np.arange(len(fold))]
+    if len(blank):
+        probabilities[blank] = _pool(votes[:, blank])
+    return Predictions(names, np.bincount(labels[labels >= 0]), probabilities, is_placed)
 
 
-def _calibration_sets(labels: np.ndarray, seed: int) -> Iterator[np.ndarray]:
-    order = np.random.default_rng(seed).permutation(len(labels))
-    size = min(max(int(_CALIBRATION_SHARE * len(labels)), 20), len(labels) // (2 * NETWORKS))
-    return (order[number * size : (number + 1) * size] for number in range(NETWORKS))
+def _pool(votes: np.ndarray) -> np.ndarray:
+    """The mean of (networks, doctors, specialties) calibrated votes, calibrated again.
+
+    The mean is less sure than a single vote, though it is right more often. It is sharpened to a
+    vote's confidence, plus what it expects to gain where a vote differs from it.
+    """
+    mean = votes.mean(axis=0)
+    gain = mean.max(axis=1).mean() - mean[np.arange(len(mean)), votes.argmax(axis=2)].mean()
+    logits = np.log(mean + 1e-30)
+    return softmax(logits / temperature_for(logits, votes.max(axis=2).mean() + gain), axis=1)
+
+
+def _folds(labels: np.ndarray, seed: int) -> np.ndarray:
+    """Each specialty is dealt round the folds. -1 is for the blank, and for a specialty's only
+    doctor, whom every network learns."""
+    order = np.lexsort((np.random.default_rng(seed).random(len(labels)), labels))
+    fold = np.empty_like(labels)
+    fold[order] = np.arange(len(labels)) % NETWORKS
+    return np.where((labels >= 0) & (np.bincount(labels + 1)[labels + 1] > 1), fold, -1)

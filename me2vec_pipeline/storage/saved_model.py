@@ -77,6 +77,7 @@ def save_doctors(stage: DoctorStage, folder: Path) -> None:
         {"vectors": stage.vectors} | (stage.classifier.weights if stage.classifier else {}),
         specialties=stage.specialties,
         referral_dimensions=stage.referral_dimensions,
+        coverage=stage.coverage,
         doctors_are_specialties=stage.doctors_are_specialties,
         classifier=stage.classifier and [stage.classifier.typical, stage.classifier.temperature],
     )

@@ -17,28 +17,23 @@ FROM votes
 GROUP BY doctor_id
 ORDER BY doctor;
 
+-- The terminology decides which spellings are one service.
 CREATE TABLE billing_spellings AS
-SELECT *, service_key(code_system, code) AS service_id
-FROM (SELECT code_system, code, min(description) AS description FROM billing GROUP BY ALL);
-
-CREATE TABLE billing_services AS
 SELECT
-    (row_number() OVER (ORDER BY service_id) - 1)::INTEGER AS service,
-    service_id,
-    min(code_system) AS code_system,
-    min(code) AS code,
+    (row_number() OVER (ORDER BY code_system, code) - 1)::INTEGER AS spelling,
+    code_system,
+    code,
     min(description) AS description
-FROM billing_spellings
-GROUP BY service_id
-ORDER BY service;
+FROM billing
+GROUP BY code_system, code
+ORDER BY spelling;
 
 CREATE TABLE billing_counts AS
-SELECT doctor, service, sum(count) AS count
+SELECT doctor, spelling, sum(count) AS count
 FROM billing
 INNER JOIN billing_doctors USING (doctor_id)
 INNER JOIN billing_spellings AS spelled
     ON billing.code = spelled.code AND billing.code_system IS NOT DISTINCT FROM spelled.code_system
-INNER JOIN billing_services USING (service_id)
 WHERE count > 0 AND isfinite(count)
-GROUP BY doctor, service
-ORDER BY doctor, service;
+GROUP BY doctor, spelling
+ORDER BY doctor, spelling;

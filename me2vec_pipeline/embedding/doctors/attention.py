@@ -9,9 +9,8 @@ from torch.nn.functional import elu, embedding_bag, leaky_relu
 
 from me2vec_pipeline.config import DoctorSettings
 from me2vec_pipeline.embedding.doctors.edge_ops import Edges
-from me2vec_pipeline.embedding.graphs.optimize import DEVICE, tensor
-from me2vec_pipeline.embedding.graphs.sparse import Sparse, entry_rows, normalize_rows, with_data
-from me2vec_pipeline.embedding.graphs.threads import one_thread
+from me2vec_pipeline.embedding.graphs.optimize import DEVICE, reproducible, tensor
+from me2vec_pipeline.embedding.graphs.sparse import Sparse, normalize_rows, with_data
 from me2vec_pipeline.embedding.services.placement import PlacedServices
 
 SLOPE = 0.2
@@ -139,7 +138,7 @@ class Network:
         )
 
     @torch.no_grad()
-    @one_thread()
+    @reproducible()
     def apply(self, counts: Sparse) -> tuple[np.ndarray, np.ndarray]:
         """Every doctor's vector and specialty logits, in bounded memory."""
         outputs = [self(counts[rows]) for rows in _batches(counts)]
@@ -152,7 +151,8 @@ class Network:
 def sizes(counts: Sparse) -> np.ndarray:
     """(doctors, 3) logs of the number of services, and (halved) of their total and largest count."""
     largest = np.zeros(counts.shape[0], np.float32)
-    np.maximum.at(largest, entry_rows(counts), counts.data)
+    filled = np.diff(counts.indptr) > 0
+    largest[filled] = np.maximum.reduceat(counts.data, counts.indptr[:-1][filled])
     breadth = np.log(np.maximum(np.diff(counts.indptr), 1))
     return np.column_stack(
         [breadth, np.log1p(counts.sum(axis=1)) / 2, np.log1p(largest) / 2]

@@ -1,6 +1,6 @@
 """Stage 2, once fitted: vectors for doctors and specialties, and for doctors who are new."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -32,6 +32,8 @@ class DoctorStage:
     referral_dimensions: int
     classifier: Classifier | None
     doctors_are_specialties: bool = False  # and then every event has one, stated or inferred
+    # The share of the patient-doctor edges that `doctors` have: of all (under ""), and by specialty.
+    coverage: dict[str, float] = field(default_factory=dict)
 
     @property
     def by_stay(self) -> bool:

@@ -11,7 +11,7 @@ import scipy.sparse as sp
 
 from me2vec_pipeline.embedding.graphs.sampling import PrioritySample
 from me2vec_pipeline.embedding.graphs.sparse import RunningSum, Sparse
-from me2vec_pipeline.embedding.journeys import people_per_column
+from me2vec_pipeline.embedding.journeys import Journeys, people_per_column
 from me2vec_pipeline.embedding.population import Population
 from me2vec_pipeline.progress import progress
 
@@ -45,7 +45,6 @@ class Practices:
             population = population.sample(_MOST_STAY_EVENTS, seed)
         doctors = population.doctors
         number, names = pd.factorize(doctors.specialty, sort=True)
-        specialty = np.append(number + 1, 0).astype(np.int32)  # 0 for none, and for no doctor
         people, specialty_people = np.zeros(len(doctors), np.int64), np.zeros(len(names), np.int64)
         counts = RunningSum()
         sample = PrioritySample(MOST_EDGES, seed, getitem, partial(sp.vstack, format="csr"))
@@ -53,9 +52,7 @@ class Practices:
             loads, edges = shard.caseloads(), shard.doctor_counts
             counts.add(loads.counts)
             people += people_per_column(edges, shard.person)
-            # By the events, since a specialty that was only consulted teaches the network nothing.
-            by_specialty = shard.tally(specialty[shard.doctor], len(names) + 1)
-            specialty_people += people_per_column(by_specialty, shard.person)[1:]
+            specialty_people += _people_by_specialty(shard, number, names)
             sample.add(edges, edges, np.diff(edges.indptr))
         return cls(
             doctors,
@@ -74,3 +71,17 @@ class Practices:
         labels = renumbered[np.append(number, -1)[self.in_charge]]
         rows = np.flatnonzero((labels >= 0) & (np.diff(self.caseloads.indptr) > 0))
         return Examples(rows, labels[rows], names[common])
+
+
+def _people_by_specialty(shard: Journeys, specialty: np.ndarray, names: pd.Index) -> np.ndarray:
+    """The people with an event in each specialty's charge, given each doctor's `specialty`.
+
+    A name that no provider file has counts only for the people whose claims state it. Otherwise one
+    claim's free text could become a busy doctor's specialty, and be saved with the model.
+    """
+    of_event = np.append(specialty, -1)[shard.doctor]
+    if votes := shard.votes:
+        number = np.append(names.get_indexer(votes.names), -1)
+        is_stated = np.isin(of_event, number[votes.on_file]) | (number[votes.claimed] == of_event)
+        of_event = np.where(is_stated, of_event, -1)
+    return people_per_column(shard.tally(of_event + 1, len(names) + 1), shard.person)[1:]

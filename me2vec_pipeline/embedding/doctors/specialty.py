@@ -4,13 +4,15 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy.special import log_softmax, softmax
+from scipy.special import softmax
 
 from me2vec_pipeline.embedding.graphs.sparse import Sparse
 from me2vec_pipeline.embedding.services.placement import PlacedServices
 
 if TYPE_CHECKING:
     from me2vec_pipeline.embedding.doctors.attention import Network
+
+_LOG_TEMPERATURES = (-3.0, 5.0)
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,9 @@ class Classifier:
         vectors, logits = self._network(services).apply(services.usable(counts))
         return vectors, softmax(logits / self.temperature, axis=1)
 
+    def logits(self, counts: Sparse, services: PlacedServices) -> np.ndarray:
+        return self._network(services).apply(services.usable(counts))[1]
+
     def attention(self, counts: Sparse, services: PlacedServices) -> np.ndarray:
         """Eq. 2's (entries of `counts`, heads) weights."""
         return self._network(services)(counts).attention.cpu().numpy()
@@ -35,10 +40,26 @@ class Classifier:
         return Network(from_arrays(self.weights), np.array(self.typical, np.float32), services)
 
 
-def best_temperature(logits: np.ndarray, labels: np.ndarray) -> float:
-    candidates = np.geomspace(0.5, 4, 31)
-    return float(min(candidates, key=lambda t: log_loss(logits / t, labels)))
+def calibrating_temperature(logits: np.ndarray, labels: np.ndarray, misses: int = 0) -> float:
+    """The one at which held-out answers claim to be right as often as they are.
+
+    Beside any further `misses`, one hit and one miss are added (Laplace's rule), so that a few
+    doctors never prove certainty.
+    """
+    if not len(labels):
+        return 1.0
+    hits = np.count_nonzero(logits.argmax(axis=1) == labels)
+    return temperature_for(logits, (hits + 1) / (len(labels) + misses + 2))
 
 
-def log_loss(logits: np.ndarray, labels: np.ndarray) -> float:
-    return float(-log_softmax(logits, axis=1)[np.arange(len(labels)), labels].mean())
+def temperature_for(logits: np.ndarray, confidence: float) -> float:
+    """The one at which the best answers' mean probability is closest to `confidence`."""
+    from scipy.optimize import brentq
+
+    def excess(log_temperature: float) -> float:
+        return softmax(logits / np.exp(log_temperature), axis=1).max(axis=1).mean() - confidence
+
+    cold, hot = _LOG_TEMPERATURES
+    if excess(cold) <= 0 or excess(hot) >= 0:
+        return float(np.exp(cold if excess(cold) <= 0 else hot))
+    return float(np.exp(brentq(excess, cold, hot, xtol=1e-3)))

@@ -60,6 +60,7 @@ def fit_doctors(
         practice[managing >= 0] = means[managing[managing >= 0]]
         practice[managing < 0] = _mean_practice(consulted, practices, services, classifier)
     else:
+        doctors["specialty"] = doctors.specialty.where(doctors.specialty.isin(specialties))
         practice, probabilities = practice_vectors(practices.caseloads, services, classifier)
         means, practice = normalize_rows(members, 1) @ practice, practice[own]
         if probabilities is not None:
@@ -79,7 +80,15 @@ def fit_doctors(
         referrals.shape[1],
         classifier,
         are_specialties,
+        _coverage(practices, own, specialties),
     )
+
+
+def _coverage(practices: Practices, own: np.ndarray, specialties: list[str]) -> dict[str, float]:
+    people, specialty = pd.Series(practices.people), practices.doctors.specialty.to_numpy()
+    shares = people[own].groupby(specialty[own]).sum() / people.groupby(specialty).sum()
+    overall = float(people[own].sum() / max(people.sum(), 1))
+    return {"": overall} | shares.reindex(specialties).fillna(0).to_dict()
 
 
 def referral_dimensions(settings: ModelSettings) -> int:

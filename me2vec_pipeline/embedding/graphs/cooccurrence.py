@@ -27,7 +27,7 @@ class Pairs(NamedTuple):
     row: np.ndarray
     column: np.ndarray
     degree: np.ndarray  # of every node
-    smoothing: float  # added to observed and expected counts: a rare pair is mostly chance
+    smoothing: np.ndarray  # added to observed and expected counts: a rare pair is mostly chance
 
     def log_lift(self, context_power: float) -> np.ndarray:
         context = self.degree**context_power
@@ -70,11 +70,15 @@ def strongest_edges(
     present, by_node = binary(windows), _by_node(windows, weights)
     others = np.diff(present.indptr).astype(np.float32) - 1
     degree = by_node @ others
+    # In a sample, one chance meeting counts as many, so the smoothing grows with the weights.
+    prior = smoothing * by_node.sum(axis=1) / np.maximum(np.diff(by_node.indptr), 1, dtype="f4")
 
     def block(rows: slice) -> list[Sparse]:
         graph = by_node[rows] @ present
         node = entry_rows(graph) + rows.start
-        pairs = Pairs(graph.data, node, graph.indices, degree, smoothing)
+        pairs = Pairs(
+            graph.data, node, graph.indices, degree, np.minimum(prior[node], prior[graph.indices])
+        )
         return [
             top_of_rows(with_data(graph, score(pairs) * (node != graph.indices)), neighbours)
             for score, neighbours in wanted

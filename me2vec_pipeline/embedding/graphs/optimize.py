@@ -1,11 +1,15 @@
 """What every torch training loop here shares."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from threading import Lock
 
 import numpy as np
 import torch
 from torch.optim.adam import adam
+
+from me2vec_pipeline.embedding.graphs.threads import one_thread
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
@@ -14,8 +18,31 @@ def tensor(array: np.ndarray) -> torch.Tensor:
     return torch.from_numpy(np.require(array, requirements=["C", "W"])).to(DEVICE)
 
 
+_switch = Lock()
+_modes_before: list[int] = []  # an entry for each open `reproducible`, in any thread
+
+
+@contextmanager
+def reproducible() -> Iterator[None]:
+    """The same seed gives the same bits: one thread, and on a GPU no sums in a racing order.
+
+    torch's switch is global, so the last fit to end puts it back.
+    """
+    with _switch:
+        _modes_before.append(torch.get_deterministic_debug_mode())
+        if DEVICE.type == "cuda":
+            torch.set_deterministic_debug_mode("warn")
+    try:
+        with one_thread():
+            yield
+    finally:
+        with _switch:
+            torch.set_deterministic_debug_mode(_modes_before.pop())
+
+
 class Adam:
-    """torch's fused Adam without `torch.optim.Optimizer`, which spends 2 s importing the compiler."""
+    """torch's fused Adam, called without `torch.optim.Optimizer`. That class, which torch's
+    schedules need too, imports the compiler: 1.3 s in every process that fits a model."""
 
     def __init__(self, parameters: Iterable[torch.Tensor], weight_decay: float = 0.0) -> None:
         self.parameters, self.weight_decay = list(parameters), weight_decay

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from me2vec_pipeline.embedding.graphs.cooccurrence import CONTEXT_POWER
+from me2vec_pipeline.progress import progress
 
 _LEARNING_RATE = 0.05
 
@@ -26,7 +27,7 @@ def fit_pairs(
     start = np.random.default_rng(seed).normal(0, 0.1, (2, len(pairs), dimensions))
     vectors, contexts = tensor(start.astype(np.float32))
     optimizer, losses = Adam([vectors, contexts]), []
-    for step in range(passes):
+    for step in progress(range(passes), "Fitting skip-gram"):
         scores = vectors @ contexts.T
         if step % 10 == 0:
             losses.append(float((drawn * softplus(scores) - positive * scores).sum()))

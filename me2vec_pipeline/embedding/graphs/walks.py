@@ -3,7 +3,7 @@
 import numba
 import numpy as np
 
-from me2vec_pipeline.embedding.graphs.sparse import Sparse
+from me2vec_pipeline.embedding.graphs.sparse import THREADS, Sparse, map_row_blocks
 
 END = -1  # fills a walk that met a dead end
 
@@ -15,7 +15,13 @@ def node2vec_walks(
     back, 1 for a neighbour of the previous node and 1/q for any other."""
     graph = graph.sorted_indices()
     starts = np.tile(np.arange(graph.shape[0], dtype=np.int32), walks)
-    return _node2vec(*_arrays(graph), starts, length, 1 / p, 1 / q, seed)
+    arrays, first_state = _arrays(graph), seed << 32
+
+    # Not numba's `parallel`: without OpenMP, two threads that call such a kernel abort the process.
+    def block(rows: slice) -> np.ndarray:
+        return _node2vec(*arrays, starts[rows], length, 1 / p, 1 / q, first_state + rows.start)
+
+    return np.concatenate(map_row_blocks(block, np.ones(len(starts)), THREADS))
 
 
 def pair_counts(walks: np.ndarray, nodes: int, context: int) -> np.ndarray:
@@ -45,7 +51,7 @@ def _pick(first: int, last: int, reached: np.ndarray, chance: float) -> int:
     return first + int(np.searchsorted(reached[first + 1 : last], target, side="right"))
 
 
-@numba.njit(cache=True, parallel=True)
+@numba.njit(cache=True, nogil=True)
 def _node2vec(
     indptr: np.ndarray,
     indices: np.ndarray,
@@ -54,12 +60,12 @@ def _node2vec(
     length: int,
     back: float,
     away: float,
-    seed: int,
+    first_state: int,
 ) -> np.ndarray:
     walks = np.full((len(starts), length), END, np.int32)
     ceiling = max(back, 1.0, away)
-    for walk in numba.prange(len(starts)):
-        state = (np.uint64(seed) << np.uint64(32)) + np.uint64(walk)
+    for walk in range(len(starts)):
+        state = np.uint64(first_state) + np.uint64(walk)
         previous, node = END, starts[walk]
         for step in range(length):
             walks[walk, step] = node
@@ -84,7 +90,7 @@ def _node2vec(
     return walks
 
 
-@numba.njit(cache=True)
+@numba.njit(cache=True, nogil=True)
 def _forward_pairs(walks: np.ndarray, nodes: int, context: int) -> np.ndarray:
     counts = np.zeros((nodes, nodes), np.float32)
     for walk in walks:

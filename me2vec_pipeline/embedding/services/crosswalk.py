@@ -12,7 +12,6 @@ from me2vec_pipeline.embedding.graphs.sparse import Sparse, count_pairs
 _OTHER_VERSION = {"ICD9CM": "ICD10CM", "ICD10CM": "ICD9CM"}
 _CATEGORY = 3  # characters; a shorter prefix is no longer the same disease
 _PEOPLE_OF_A_RARE_CODE = 1.0
-POWER = 1.0
 
 
 class Crosswalk:
@@ -35,8 +34,8 @@ class Crosswalk:
             for match, share in terminology.crosswalk(service_id).items():
                 found = self._own_rows(match)
                 for column in found:
-                    weights[column] += self._people[column] * share**POWER
-                total += 0 if found else _PEOPLE_OF_A_RARE_CODE * share**POWER
+                    weights[column] += self._people[column] * share
+                total += 0 if found else _PEOPLE_OF_A_RARE_CODE * share
             total += sum(weights.values())
             rows += [row] * len(weights)
             columns += weights

@@ -91,6 +91,12 @@ class ServiceStage:
             features = sp.vstack([features, borrowed], format="csr")[row]
         return PlacedServices(vectors, idf, own_row, features, self._kinds, self._is_category)
 
+    def embed(self, services: pd.DataFrame) -> tuple[pd.DataFrame, np.ndarray]:
+        """`vector_of` says whether an exported vector is the service's own, or its relatives'."""
+        vectors, is_own = self.exported(services), self.ids.get_indexer(services.service_id) >= 0
+        source = np.select([is_own, vectors.any(axis=1)], ["service", "relatives"], "nothing")
+        return services.assign(vector_of=source), vectors
+
     def exported(self, services: pd.DataFrame) -> np.ndarray:
         """The vectors for look-ups. A code without its own stands among its closest relatives."""
         if self.lookup_vectors is self.vectors:
@@ -119,7 +125,7 @@ class ServiceStage:
 
     def _relatives(self, services: pd.DataFrame) -> tuple[Sparse, np.ndarray, Sparse]:
         """The codes' shares of own codes, what is left of 1 beside those, and their tokens."""
-        matches = self._crosswalk.equivalents(services.service_id)
+        matches = self.crosswalk.equivalents(services.service_id)
         tokens = token_matrix(tokens_of(services, self.features is None), self._token_columns)
         return matches, (1 - matches.sum(axis=1)).clip(0), tokens
 
@@ -127,7 +133,7 @@ class ServiceStage:
         return weigh_tokens(tokens, self.tokens.idf.to_numpy(), self._kinds[len(self.services) :])
 
     @cached_property
-    def _crosswalk(self) -> Crosswalk:
+    def crosswalk(self) -> Crosswalk:
         return Crosswalk(self.services, self.uses_crosswalk)
 
     @cached_property

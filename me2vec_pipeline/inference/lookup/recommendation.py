@@ -6,13 +6,15 @@ import pandas as pd
 from me2vec_pipeline.embedding.journeys import Journeys
 from me2vec_pipeline.embedding.model import Model
 from me2vec_pipeline.errors import UnknownId, UserError
-from me2vec_pipeline.inference.lookup.neighbours import near_misses
+from me2vec_pipeline.inference.lookup.suggestions import suggest
 
 _SCORES_A_BLOCK = 10_000_000
+_LEAST_COVERAGE = 0.25  # below it, the doctors who can be named are too few to stand for the rest
 
 
 def match_terms(model: Model, journeys: Journeys) -> tuple[np.ndarray, np.ndarray]:
     """Rows for the journeys and for the model's doctors, whose products score each pair."""
+    _coverage(model, "")
     if model.recommender is None:
         raise UserError("This model cannot recommend: too few of its patients saw a second doctor.")
     doctors = model.doctors.doctors
@@ -28,18 +30,19 @@ def recommend(
     model: Model, journeys: Journeys, top: int, specialty: str | None = None
 ) -> pd.DataFrame:
     """Each patient's `top` doctors not seen yet. `probability` is that of being the next new doctor
-    among all such candidates. A patient of whom the model knows nothing gets no rows."""
+    (of that specialty), and leaves room for the doctors who have no vector of their own. A patient
+    of whom the model knows nothing gets no rows."""
     if top < 1:
         raise UserError("Ask for at least one result.")
     queries, keys = match_terms(model, journeys)
     doctors = model.doctors.doctors
-    candidates = np.arange(len(doctors))
+    candidates, coverage = np.arange(len(doctors)), _coverage(model, "")
     if specialty is not None:
         candidates = np.flatnonzero(doctors.specialty.str.lower() == specialty.strip().lower())
         if not len(candidates):
-            raise UnknownId(
-                "specialty", specialty, near_misses(doctors.specialty.dropna(), specialty)
-            )
+            names = doctors.specialty.dropna().drop_duplicates()
+            raise UnknownId("specialty", specialty, suggest(names, specialty, names))
+        coverage = _coverage(model, doctors.specialty.iloc[candidates[0]])
     position = pd.Index(doctors.doctor_id.iloc[candidates]).get_indexer(journeys.doctors.doctor_id)
     known = np.flatnonzero(np.diff(model.place(journeys).usable(journeys.service_counts).indptr))
     top, found = min(top, len(candidates)), []
@@ -68,6 +71,20 @@ def recommend(
             "patient_id": journeys.patients.patient_id.to_numpy()[ranked.row],
             "doctor_id": doctors.doctor_id.to_numpy()[ranked.doctor],
             "specialty": doctors.specialty.to_numpy()[ranked.doctor],
-            "probability": ranked.probability.to_numpy(),
+            "probability": coverage * ranked.probability.to_numpy(),
         }
     )
+
+
+def _coverage(model: Model, specialty: str) -> float:
+    """The share of the patient-doctor edges that can be recommended, where it is enough."""
+    shares = model.doctors.coverage
+    share = shares.get(specialty, shares.get("", 1.0))
+    if share < _LEAST_COVERAGE:
+        which = f"{specialty} doctors" if specialty else "doctors"
+        raise UserError(
+            f"This model cannot recommend {which}. Those seen with at least "
+            f"{model.settings.min_people} people (min_people) have a vector of their own, and they "
+            f"are only {share:.0%} of the {which} that its patients went to. It needs more patients."
+        )
+    return share
