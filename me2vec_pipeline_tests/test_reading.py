@@ -94,6 +94,7 @@ VARIANTS = {
     "empty rows": "\n" + text().replace("\n", "\n,,,\n\n  \n"),
     "title": "Claims, 2014\nsep=,\n,,,\n" + text(),
     "float ids": text([["123.0", *ROWS[0][1:3], "7.0"], *ROWS[1:]]),
+    "invisible letters": text().replace(", 5%", ",\xa05%\u200b"),
     "null words": text([ROWS[0], [*ROWS[1][:3], "NULL"], ROWS[2]]),
     **{
         form: text(dates=form)
@@ -128,7 +129,9 @@ def test_other_formats_give_the_clean_events(tmp_path):
     frame = pd.DataFrame(ROWS, columns=HEADER)
     assert read(tmp_path, gzip.compress(text().encode()), "CLAIMS.CSV.GZ") == CLEAN
     frame.assign(doctor_id=pd.to_numeric(frame.doctor_id)).to_parquet(tmp_path / "a.parquet")
-    frame.to_excel(tmp_path / "a.xlsx", index=False, startrow=2)
+    with pd.ExcelWriter(tmp_path / "a.xlsx") as book:
+        pd.DataFrame({"About this extract": ["Made up"]}).to_excel(book, sheet_name="Read me")
+        frame.to_excel(book, index=False, startrow=2)
     with duckdb.connect(tmp_path / "a.duckdb") as db:
         db.from_df(frame).create("claims")
     dated = frame.assign(date=pd.to_datetime(frame.date))
@@ -327,6 +330,7 @@ def test_many_files_give_the_rows_of_one_and_are_still_told_apart(tmp_path):
     assert [(note["rows"], note["place"]) for note in reader.quality[1:]] == [
         (122, ""),
         (1, "17.csv, line 6"),
+        (0, "empty.csv"),
     ]
 
 

@@ -45,7 +45,10 @@ def tidy(cells: pa.Array) -> pa.Array:
     if pa.types.is_floating(cells.type):
         return pc.if_else(pc.is_nan(cells), None, cells)
     if is_text(cells):
-        cells = pc.utf8_trim_whitespace(cells.cast(pa.string()))
+        cells = cells.cast(pa.string())
+        if _has(cells, b"\0\xa0\x8b\xbb"):  # bytes of these letters, which cannot be seen
+            cells = _replace(_replace(cells, "\xa0", " "), r"[\x00\x{200b}\x{feff}]", "")
+        cells = pc.utf8_trim_whitespace(cells)
         return pc.if_else(pc.is_in(cells, _BLANKS), NO_TEXT, cells)
     return cells
 
@@ -82,9 +85,15 @@ def read_code(cells: pa.Array) -> pa.Array:
 
 
 def read_measure(cells: pa.Array) -> pa.Array:
+    numbers = _floats(cells)
+    return pc.if_else(pc.is_finite(numbers), numbers, None)
+
+
+def _floats(cells: pa.Array) -> pa.Array:
     """1,234.5 and 12,5 can be told apart. A lone 1,234 is read as a thousand, like 1,234,567."""
     with suppress(pa.ArrowInvalid):
         return cells.cast(pa.float64(), safe=False)
+    cells = _replace(cells, r"[ '\x{202f}](\d{3})\b", r"\1")
     english = _matches(cells, r"[^,]*|[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?")
     continental = pc.replace_substring(pc.replace_substring(cells, ".", ""), ",", ".")
     cells = pc.if_else(english, pc.replace_substring(cells, ",", ""), continental)
@@ -98,7 +107,7 @@ def read_number(cells: pa.Array) -> pa.Array:
         only_some = 0 < len(pointed) < len(cells) - cells.null_count
         if only_some and pc.all(_matches(pointed, r"-?[1-9]\d{0,2}(\.\d{3})+")).as_py():
             raise AmbiguousNumbers
-    return read_measure(cells)
+    return _floats(cells)
 
 
 def read_integer(cells: pa.Array) -> pa.Array:
@@ -125,7 +134,7 @@ def read_list(cells: pa.Array) -> pa.Array:
 
 
 def _has(cells: pa.Array, letters: bytes) -> bool:
-    """Whether any cell may hold one of the letters, at a fiftieth of a regular expression's cost."""
+    """Whether any cell may hold one of the letters, for less than a regular expression costs."""
     text = (cells.buffers()[2] or pa.py_buffer(b"")).to_pybytes()
     return any(letter in text for letter in letters)
 

@@ -102,12 +102,14 @@ class Cleaning:
                     account.findings
                 )
             for finding in account.findings.values():
-                if finding.problem != "empty":
+                if finding.problem != "empty" and finding.rows:
                     finding.place = table.place(finding.first_row)
 
     def _numbered(self) -> Batches:
         for number, (table, account) in enumerate(zip(self.tables, self.accounts, strict=True)):
             if not (columns := find_columns(table, self.fields)):
+                why = "none of its columns is known" if any(table.names) else "it is empty"
+                account.findings[f"not read: {why}"] = Finding("passed over", 0, None)
                 continue
             with closing(table.columns(columns)) as batches:
                 for batch in batches:

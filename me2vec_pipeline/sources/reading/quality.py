@@ -58,6 +58,6 @@ def _notes(accounts: Accounts) -> list[Note]:
     notes = {"read": {"rows": sum(account.rows for _, account in accounts), "place": ""}}
     for label, account in accounts:
         for text, found in sorted(account.findings.items(), key=lambda f: f[0] != "empty"):
-            place = f"{label}, {found.place}" if several and found.place else found.place
+            place = ", ".join(filter(None, [label * several, found.place]))
             notes.setdefault(text, {"rows": 0, "place": place})["rows"] += found.rows
     return [{"table": table, "finding": text} | note for text, note in notes.items()]

@@ -23,6 +23,7 @@ from me2vec_pipeline.sources.reading.cleaning import (
     schema_of,
 )
 from me2vec_pipeline.sources.reading.dates import DateReader
+from me2vec_pipeline.sources.reading.formats import Sheet
 from me2vec_pipeline.sources.reading.quality import Note, judge
 from me2vec_pipeline.sources.reading.staged import Staged
 from me2vec_pipeline.sources.reading.tables import BATCH_ROWS, InputTable, ReadAgain
@@ -55,6 +56,7 @@ class Reader:
 
         Without tables, the view is empty. `strict` stops at the first cell that cannot be read.
         """
+        tables = self._without_cover_sheets(tables, fields)
         parts = self._stage(tables, fields)
         accounts = {t: a for p in parts for t, a in zip(p.tables, p.accounts, strict=True)}
         limit = None if strict else self.settings.max_unreadable_share
@@ -74,6 +76,17 @@ class Reader:
             self.db.execute(f"SET max_expression_depth = {1000 + 4 * len(queries)}")
         union = " UNION ALL BY NAME ".join(f"({query})" for query in queries)
         self.db.execute(f"CREATE OR REPLACE VIEW {view} AS {union}")
+
+    def _without_cover_sheets(
+        self, tables: Sequence[InputTable], fields: Fields
+    ) -> Sequence[InputTable]:
+        known = {f.column or name for name, f in fields.items()}
+        covers = [t for t in tables if isinstance(t, Sheet) and known.isdisjoint(t.header(known))]
+        if len(covers) == len(tables):
+            return tables
+        for sheet in covers:
+            self.note(sheet.label, "not read: none of its columns is known", 0)
+        return [table for table in tables if table not in covers]
 
     def _stage(self, tables: Sequence[InputTable], fields: Fields) -> list[Staged]:
         scratch = None
