@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from html.parser import HTMLParser
 from pathlib import Path
 
 import pandas as pd
@@ -13,6 +14,20 @@ from me2vec_pipeline.storage.store import digest
 
 FORMAT_1 = Path(__file__).parent / "fixtures" / "format_1"
 HOSTILE = "</title><script>alert(1)</script> & <img src=x> ![x](http://y)"
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.texts = [], []
+        self.feed(html)
+        self.text = " ".join(" ".join(self.texts).split())
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append((tag, dict(attributes)))
+
+    def handle_data(self, text):
+        self.texts.append(text)
 
 
 def old_result(folder):

@@ -1,16 +1,12 @@
 import re
-from html.parser import HTMLParser
 
 import pytest
 
 from me2vec_pipeline import tracking
-from me2vec_pipeline.reporting.report import flow
-from me2vec_pipeline.reporting.tables import as_markdown
 from me2vec_pipeline.storage.home import Home
 from me2vec_pipeline.storage.results import find_result
 from me2vec_pipeline_tests.helpers import SMALL, cli, communities, refusal, write_tables
-
-HOSTILE = "<script>alert(1)</script> & <b>$x^$</b>"
+from me2vec_pipeline_tests.results import HOSTILE, Page
 
 
 @pytest.fixture(scope="module")
@@ -56,7 +52,7 @@ def test_mlflow_has_a_child_a_method_with_the_same_metric_names(compared):
     runs = client.search_runs(
         [client.get_experiment_by_name("me2vec/claims").experiment_id], order_by=["start_time"]
     )
-    parent = next(run for run in runs if run.info.run_name.startswith("compare"))
+    parent = next(run for run in runs if run.info.run_name.startswith("comparison"))
     children = {
         run.info.run_name: run.data
         for run in runs
@@ -73,7 +69,7 @@ def test_mlflow_has_a_child_a_method_with_the_same_metric_names(compared):
         "unseen",
     }
     assert "readmission/female/auroc" in children["tf_idf"].metrics
-    assert {"report.html", "services_0.png", "roc.png"} <= {
+    assert "report.html" in {
         artifact.path for artifact in client.list_artifacts(parent.info.run_id)
     }
 
@@ -96,61 +92,23 @@ def test_adding_a_method_recomputes_no_other(compared):
     assert "no method 'glove'" in refusal(*options, "--set", "compare.methods=glove")
 
 
-def test_the_report_is_offline_and_shows_html_as_text(compared, tmp_path):
+def test_the_report_has_every_experiment_and_no_patient(compared, tmp_path):
     cli("report", "--home", compared[1].root, "--out", tmp_path / "report.html")
-    page, tags, texts = (tmp_path / "report.html").read_text(), [], []
-    parser = HTMLParser()
-    parser.handle_starttag, parser.handle_data = (
-        lambda tag, attributes: tags.append((tag, dict(attributes))),
-        texts.append,
-    )
-    parser.feed(page)
-    assert not {"script", "b", "link"} & {tag for tag, _ in tags}
-    assert all(
-        link.startswith(("#", "data:"))
-        for _, found in tags
-        for name, link in found.items()
-        if name.endswith(("href", "src"))
-    )
-    assert any(
-        HOSTILE in text.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")
-        for text in texts
-    )
-    assert all(
-        title in page
-        for title in (
-            "Effort: quick",
-            "Table 3",
-            "Table 4",
-            "Table 5",
-            "Tables 6 and 7",
-            "Fig. 3",
-            "Fig. 4",
-            "Spatial isolation",
-        )
-    )
-    assert not re.search(r"\bp\d{3}\b", " ".join(texts))
+    page = Page((tmp_path / "report.html").read_text())
+    assert [tag for tag, _ in page.tags if tag in ("script", "link", "img")] == ["script"]
+    for words in (
+        HOSTILE,
+        "Predicting outcome: AUROC",
+        "Predicting a patient's doctors: AUROC",
+        "Readmission: ROC curves",
+        "Starting an LSTM: the full tables",
+        "Doctors, by specialty",
+        "the rank correlation of rarity",
+    ):
+        assert words in page.text
+    assert not re.search(r"\bp\d{3}\b", page.text)
 
 
 def test_a_plain_run_has_a_report_too(finished, tmp_path):
     cli("report", "--home", finished["home"], "--out", tmp_path / "report.html")
-    assert "link_prediction" in (tmp_path / "report.html").read_text()
-
-
-def test_a_small_count_cannot_be_read_from_the_flow():
-    steps = [
-        {"reason": "all", "dropped": 0, "remaining": 503},
-        {"reason": "rare", "dropped": 4, "remaining": 499, "positives": 7},
-    ]
-    assert [(row.get("dropped"), row["remaining"]) for row in flow(steps)] == [
-        ("", "about 500"),
-        ("<11", "about 500"),
-        (None, "<11"),
-    ]
-
-
-def test_text_stays_text_in_markdown():
-    assert (
-        as_markdown([{"a": "![x](http://y) | <b>\n"}]).splitlines()[-1]
-        == r"| \!\[x\](http\://y) \| \<b\> |"
-    )
+    assert "Predicting a patient's doctors: " in Page((tmp_path / "report.html").read_text()).text

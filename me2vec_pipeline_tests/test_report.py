@@ -2,7 +2,6 @@
 
 import base64
 import re
-from html.parser import HTMLParser
 from xml.etree import ElementTree
 
 import numpy as np
@@ -23,6 +22,7 @@ from me2vec_pipeline.reporting.trends import trends
 from me2vec_pipeline.storage.store import Output
 from me2vec_pipeline_tests.results import (
     HOSTILE,
+    Page,
     backtest,
     check,
     comparison,
@@ -30,20 +30,6 @@ from me2vec_pipeline_tests.results import (
     rich_result,
     with_checks,
 )
-
-
-class Page(HTMLParser):
-    def __init__(self, html):
-        super().__init__()
-        self.tags, self.texts = [], []
-        self.feed(html)
-        self.text = " ".join(" ".join(self.texts).split())
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.append((tag, dict(attributes)))
-
-    def handle_data(self, text):
-        self.texts.append(text)
 
 
 @pytest.fixture(scope="module")
@@ -193,7 +179,7 @@ def test_scores_are_plotted_by_as_of_date_whatever_the_order_of_runs(tmp_path):
 
 def test_the_picture_of_services_names_only_common_ones(rich):
     output = rich.step("service_embeddings")
-    (words,) = pictures(presentation.step("service_embeddings", output)["map_of_services"])
+    (words,) = pictures(presentation.step("service_embeddings", output)["map"])
     assert "</title><script>" in words and "office visit" in words
     people = [
         re.match(r"Seen with (\d+)", p.detail)[1] for p in maps.service_map(output.folder).points

@@ -2,11 +2,13 @@
 
 import base64
 from collections.abc import Mapping
+from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 from me2vec_pipeline.reporting.backtests import group_rows, top_rows
-from me2vec_pipeline.reporting.charts import LineChart, Map, as_svg
-from me2vec_pipeline.reporting.masking import flows, masked_counts, masked_rows
+from me2vec_pipeline.reporting.charts import as_svg
+from me2vec_pipeline.reporting.masking import flow, flows, masked_counts, masked_rows
 from me2vec_pipeline.reporting.scores import BACKTEST, Checks, scores
 from me2vec_pipeline.reporting.tables import Row, as_markdown, markdown_text, with_interval
 from me2vec_pipeline.reporting.trends import trends
@@ -30,7 +32,8 @@ def step(name: str, output: Output) -> Metadata:
     if said := notes(summary):
         shown["note"] = " ".join(said)
     shown |= {title: Markdown(as_markdown(rows)) for title, rows in tables(summary).items()}
-    shown |= {f"map_of_{title}": _image(chart) for title, chart in pictures(name, output).items()}
+    if svg := picture(name, output.folder):
+        shown["map"] = _image(svg)
     if losses := summary.get("losses"):
         shown["final_loss"] = round(losses[-1], 4)
     return shown | {fact: summary[fact] for fact in _FACTS if summary.get(fact)}
@@ -47,20 +50,23 @@ def tables(summary: Mapping[str, Any]) -> dict[str, list[Row]]:
         for name, rows in summary.items()
         if rows and isinstance(rows, list) and isinstance(rows[0], dict)
     }
+    if "service_attrition" in found:
+        found["service_attrition"] = flow(summary["service_attrition"])
     if "attrition" in found:
         by_task = flows(summary["attrition"])
         found["attrition"] = [{"task": task, **row} for task in by_task for row in by_task[task]]
     return found
 
 
-def pictures(name: str, output: Output) -> dict[str, Map]:
-    if name not in ("service_embeddings", "doctor_embeddings", "patient_embeddings"):
-        return {}
-    from me2vec_pipeline.reporting import maps  # pandas
+@lru_cache(maxsize=3)  # Dagster and MLflow both show it, and a step's folder never changes
+def picture(step: str, folder: Path) -> str | None:
+    """The SVG map of a stage's vectors."""
+    if step not in ("service_embeddings", "doctor_embeddings", "patient_embeddings"):
+        return None
+    from me2vec_pipeline.reporting import maps  # it imports pandas
 
-    level = name.removesuffix("_embeddings")
-    chart = getattr(maps, f"{level}_map")(output.folder)
-    return {f"{level}s": chart} if chart else {}
+    chart = getattr(maps, step.replace("_embeddings", "_map"))(folder)
+    return chart and as_svg(chart)
 
 
 def headline(summary: Summary) -> str:
@@ -107,7 +113,9 @@ def result(published: Result) -> Metadata:
     if checks := published.checks:
         shown["checks"] = Markdown(checks_table(checks))
     if charts := trends(published):
-        shown["by_snapshot"] = Markdown("\n\n".join(map(_image, charts.values())))
+        shown["by_snapshot"] = Markdown(
+            "\n\n".join(_image(as_svg(chart)) for chart in charts.values())
+        )
     return shown
 
 
@@ -134,6 +142,7 @@ def experiment(name: str, methods: Mapping[str, Mapping[str, Any]]) -> Metadata:
     return {"scores": Markdown("\n\n".join(parts) if named else "Nothing could be scored.")}
 
 
-def _image(chart: LineChart | Map) -> Markdown:
-    encoded = base64.b64encode(as_svg(chart).encode()).decode()
-    return Markdown(f"![{markdown_text(chart.title)}](data:image/svg+xml;base64,{encoded})")
+def _image(svg: str) -> Markdown:
+    return Markdown(
+        f"![chart](data:image/svg+xml;base64,{base64.b64encode(svg.encode()).decode()})"
+    )

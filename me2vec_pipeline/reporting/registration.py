@@ -9,8 +9,7 @@ from me2vec_pipeline.storage.results import Result
 
 
 def risk_tasks(result: Result) -> list[str]:
-    has_step = "risk_models" in result.manifest["steps"]
-    return result.step("risk_models").summary["tasks"] if has_step else []
+    return result.summary("risk_models")["tasks"] if result.has("risk_models") else []
 
 
 def model_name(dataset: str, task: str | None) -> str:

@@ -11,7 +11,7 @@ from me2vec_pipeline.reporting.backtests import (
     calibration_blocks,
 )
 from me2vec_pipeline.reporting.charts import COLOURS, Axis, DotChart, Estimate, Line, LineChart
-from me2vec_pipeline.reporting.masking import flow, flows, masked_counts, masked_rows
+from me2vec_pipeline.reporting.masking import flows, masked_counts, masked_rows
 from me2vec_pipeline.reporting.page import (
     Block,
     Folded,
@@ -78,14 +78,14 @@ def _run_beside(compared: Result) -> Result | None:
 
 def _lead(result: Result, scored: bool) -> list[str]:
     manifest, settings = result.manifest, result.manifest["settings"]
-    counts = masked_counts(result.step("cohort").summary["counts"])
+    counts = masked_counts(result.summary("cohort")["counts"])
     sizes = [
         counted(counts[f"{noun}s"], noun) for noun in ("patient", "doctor", "service", "event")
     ]
     studied = f"The cohort has {listing(sizes)}."
     if manifest["source"] == "synthetic":
         studied += " The data is synthetic, so no figure here describes real patients."
-    samples = result.step("samples").summary
+    samples = result.summary("samples")
     outcomes = {row["task"]: f" ({row['outcome']})" for row in samples.get("outcomes", ())}
     for task, rows in flows(samples["attrition"]).items():
         *_, total, cases = (row["remaining"] for row in rows)
@@ -160,7 +160,7 @@ def _learning_curves(found: list[Score]) -> list[Block]:
 
 
 def _data(result: Result, run: Result | None) -> list[Block]:
-    records, cohort, samples = (result.step(n).summary for n in ("records", "cohort", "samples"))
+    records, cohort, samples = (result.summary(n) for n in ("records", "cohort", "samples"))
     quality = [
         {"table": entry["table"], "finding": entry["finding"], "rows": entry["rows"] or None}
         for entry in records["quality"] + samples["quality"]
@@ -173,12 +173,12 @@ def _data(result: Result, run: Result | None) -> list[Block]:
         Table("The cohort's codes", tables(cohort)["code_systems"]),
     ]
     if "service_attrition" in cohort:
-        blocks.append(Table("Services, step by step", flow(cohort["service_attrition"])))
+        blocks.append(Table("Services, step by step", tables(cohort)["service_attrition"]))
     if run:
-        fates = run.step("service_embeddings").summary["counts"]
+        fates = run.summary("service_embeddings")["counts"]
         rows = [{"what became of them": words(fate), "services": fates[fate]} for fate in fates]
         blocks.append(Table("The cohort's services", masked_rows(rows)))
-        blocks += notes(run.step("doctor_embeddings").summary)
+        blocks += notes(run.summary("doctor_embeddings"))
     for task, rows in flows(cohort["attrition"] + samples["attrition"]).items():
         title = "Patients" if task == "cohort" else f"Samples of the task '{task_title(task)}'"
         blocks.append(Table(f"{title}, step by step", rows))
@@ -205,7 +205,7 @@ def _checks(found: list[Score]) -> list[Block]:
 
 
 def _maps(result: Result, run: Result | None) -> list[Block]:
-    drawn = result.step("figures") if "figures" in result.manifest["steps"] else None
+    drawn = result.step("figures") if result.has("figures") else None
     folders = {
         level: run.step(f"{level}_embeddings").folder for level in ("service", "doctor") if run
     }

@@ -55,7 +55,7 @@ def _paragraphs(*paragraphs: list[str]) -> str:
 
 def _data(result: Result) -> list[str]:
     manifest = result.manifest
-    records, cohort, samples = (result.step(n).summary for n in ("records", "cohort", "samples"))
+    records, cohort, samples = (result.summary(n) for n in ("records", "cohort", "samples"))
     sizes = ", ".join(
         counted(cohort["counts"][f"{noun}s"], noun)
         for noun in ("patient", "doctor", "service", "event")
@@ -72,12 +72,12 @@ def _data(result: Result) -> list[str]:
     lines += left_out(quality)
     if dropped := _dropped(cohort["attrition"]):
         lines.append(f"Patients left out of the cohort: {dropped}.")
-    steps = [name for name in manifest["steps"] if "/" not in name and name != "samples"]
-    return lines + [note for name in steps for note in notes(result.step(name).summary)]
+    steps = [name for name in manifest["steps"] if name != "samples"]
+    return lines + [note for name in steps for note in notes(result.summary(name))]
 
 
 def _studies(result: Result) -> list[str]:
-    summary, lines = result.step("samples").summary, []
+    summary, lines = result.summary("samples"), []
     for outcome in summary["outcomes"]:
         sizes = f"{counted(outcome['cases'], 'case')} and {counted(outcome['controls'], 'control')}"
         lines.append(f"{outcome['task']} ({outcome['outcome']}): {sizes}.")
@@ -131,9 +131,11 @@ def _backtests(result: Result) -> list[list[str]]:
 
 
 def _ranked_list(result: Result, home: Path | None) -> list[str]:
+    command = _command("score --out list.csv", home)
+    if result.awaits("risk_models"):
+        return [f"`{command}` fits the risk models and writes the ranked list."]
     if not (tasks := risk_tasks(result)):
         return []
-    command = _command("score --out list.csv", home)
     return [f"`{command}` writes the ranked list for {listing(tasks)}, for review by clinicians."]
 
 

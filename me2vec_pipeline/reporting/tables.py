@@ -67,23 +67,3 @@ def _table(rows: Sequence[Row], escape: Callable[[str], str], style: str) -> str
     cells = [[escape(cell(row.get(name))) for name in names] for row in rows]
     # Read as numbers, the codes 250.0 and 250.00 would look alike.
     return tabulate(cells, [escape(name) for name in names], style, disable_numparse=True)
-
-
-def check_rows(checks: Mapping[str, Mapping[str, Any]], rival: str = "baseline") -> list[Row]:
-    return [
-        {
-            "check": name if finding["task"] == name else f"{name}/{finding['task']}",
-            "metric": finding["headline"],
-            "ME2Vec (95% CI)": with_interval(finding["metrics"], finding["headline"]),
-            rival: cell(finding["metrics"].get(f"baseline_{finding['headline']}")),
-            "verdict": verdict(finding),
-        }
-        for name, check in checks.items()
-        for finding in check["findings"]
-    ]
-
-
-def verdict(finding: Row) -> str:
-    if finding["status"] == "passed":
-        return finding["message"]
-    return f"{finding['status'].replace('warning', 'WARNING')}: {finding['message']}"

@@ -21,6 +21,8 @@ _OF_THE_LIST = {
 
 def trends(result: Result) -> dict[str, LineChart]:
     """A chart for each figure that two or more of the dataset's snapshots have."""
+    if result.manifest["settings"]["evaluation"]["shuffle_labels"]:
+        return {}  # a negative control is no part of the series
     scored: dict[str, dict[date, Score]] = defaultdict(dict)
     drifting: dict[tuple[str, str], dict[date, float]] = defaultdict(dict)
     for snapshot in reversed(all_results(result.home, dataset=result.manifest["dataset"])):
@@ -44,14 +46,14 @@ def trends(result: Result) -> dict[str, LineChart]:
 
 def _drift(snapshot: Result) -> dict[tuple[str, str], float]:
     """Each figure by its chart's title and unit."""
-    counts = snapshot.step("cohort").summary["counts"]
+    counts = snapshot.summary("cohort")["counts"]
     if is_small(counts["patients"]):
         return {}
     figures = {
         ("Patients in the cohort", "patients"): counts["patients"],
         ("Length of the journeys", "events a patient"): counts["events"] / counts["patients"],
     }
-    cosine = snapshot.step("aligned_embeddings").summary.get("median_cosine")
+    cosine = snapshot.summary("aligned_embeddings").get("median_cosine")
     if cosine is not None:
         figures["Services' likeness to the anchor snapshot", "median cosine"] = cosine
     for score in scores(snapshot.checks):

@@ -12,7 +12,7 @@ from me2vec_pipeline.tracking.client import (
     tracking_uri,
 )
 from me2vec_pipeline.tracking.links import experiments_url, ui_url
-from me2vec_pipeline.tracking.outbox import Sent, deliver, post, start_courier
+from me2vec_pipeline.tracking.outbox import Sent, deliver, post
 from me2vec_pipeline.tracking.record import Record
 
 __all__ = [
@@ -26,7 +26,6 @@ __all__ = [
     "post",
     "prepare_store",
     "server_command",
-    "start_courier",
     "tracking_uri",
     "ui_url",
 ]

@@ -9,6 +9,7 @@ from typing import Any
 from filelock import FileLock
 
 from me2vec_pipeline.storage.home import Home
+from me2vec_pipeline.storage.sqlite import set_aside_if_damaged
 
 QUIET_MLFLOW = {"MLFLOW_DISABLE_TELEMETRY": "true", "DO_NOT_TRACK": "true"}
 # Neither is used here. The job runner starts several processes, and the gateway calls other hosts.
@@ -34,10 +35,12 @@ _LOCATIONS = (
 )
 
 
+def _database(home: Home) -> Path:
+    return home.folder("mlflow") / "mlflow.db"
+
+
 def tracking_uri(home: Home) -> str:
-    return (
-        os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{home.folder('mlflow') / 'mlflow.db'}"
-    )
+    return os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{_database(home)}"
 
 
 def is_served(home: Home) -> bool:
@@ -60,8 +63,10 @@ def connect(home: Home) -> Any:
     from mlflow import MlflowClient
 
     uri = tracking_uri(home)
+    if in_the_home := uri == f"sqlite:///{_database(home)}":
+        set_aside_if_damaged(_database(home))
     client = MlflowClient(uri, os.environ.get("MLFLOW_REGISTRY_URI") or uri)
-    if uri == f"sqlite:///{home.root / 'mlflow' / 'mlflow.db'}":
+    if in_the_home:
         _follow_the_home(home)
     return client
 
@@ -85,7 +90,7 @@ def server_command(home: Home, host: str, port: int) -> list[str]:
 def _follow_the_home(home: Home) -> None:
     """Point a moved or copied store at its own artifacts. MLflow has no call for this."""
     here = artifact_folder(home).as_uri()
-    with closing(sqlite3.connect(home.root / "mlflow" / "mlflow.db", timeout=60)) as db, db:
+    with closing(sqlite3.connect(_database(home), timeout=60)) as db, db:
         elsewhere = db.execute(
             "SELECT DISTINCT artifact_location FROM experiments "
             "WHERE artifact_location LIKE 'file:%/mlflow/artifacts' AND artifact_location != ?",

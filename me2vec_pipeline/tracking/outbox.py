@@ -23,13 +23,6 @@ class Sent:
     registered: dict[str, str]  # each model's name -> its models:/ address
     tags: dict[str, str]
 
-    def __getitem__(self, name: str) -> Any:  # TRANSITION
-        return getattr(self, name)
-
-
-def start_courier(home: Home) -> None:  # TRANSITION
-    pass
-
 
 def post(home: Home, record: Record) -> None:
     path = home.folder("outbox") / f"{time.time_ns()}-{uuid.uuid4().hex[:8]}.json"

@@ -8,7 +8,6 @@ from typing import Any, Self
 from me2vec_pipeline.config import Settings, flatten, resolve
 from me2vec_pipeline.errors import UserError, describe
 from me2vec_pipeline.reporting import presentation
-from me2vec_pipeline.reporting.charts import as_svg
 from me2vec_pipeline.reporting.masking import masked_counts, shareable
 from me2vec_pipeline.reporting.registration import (
     judges,
@@ -59,7 +58,6 @@ class Record:
     texts: dict[str, str] = field(default_factory=dict)  # artifact name -> content
     models: list[ModelRecord] = field(default_factory=list)
     children: list["Record"] = field(default_factory=list)
-    files: list[str] = field(default_factory=list)  # TRANSITION
 
     @classmethod
     def of_run(
@@ -95,8 +93,8 @@ class Record:
             self.tags["data_fingerprint"] = digest(summary["content"])
         for title, rows in presentation.tables(summary).items():
             self.texts[f"{name}_{title}.md"] = as_markdown(rows)
-        for title, chart in presentation.pictures(name, output).items():
-            self.texts[f"{title}.svg"] = as_svg(chart)
+        if picture := presentation.picture(name, output.folder):
+            self.texts[f"{name}.svg"] = picture
         if losses := summary.get("losses"):
             self.curves[f"loss/{name}"] = losses
 
