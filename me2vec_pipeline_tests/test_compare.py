@@ -77,13 +77,13 @@ def test_mlflow_has_a_child_a_method_with_the_same_metric_names(compared):
 def test_adding_a_method_recomputes_no_other(compared):
     options, home = compared
     before = {
-        path: path.stat().st_mtime_ns for path in home.root.glob("store/compare_*/summary.json")
+        path: path.stat().st_mtime_ns for path in home.root.glob("store/method_*/summary.json")
     }
     cli(*options, "--set", "compare.methods=tf_idf,popularity,spectral_doctors")
     after = {
-        path: path.stat().st_mtime_ns for path in home.root.glob("store/compare_*/summary.json")
+        path: path.stat().st_mtime_ns for path in home.root.glob("store/method_*/summary.json")
     }
-    assert before.items() <= after.items() and len(after) == len(before) + 2
+    assert before.items() <= after.items() and len(after) == len(before) + 1
     methods = find_result(home, kind="comparisons").manifest["methods"]
     ours, theirs = (methods[name]["metrics"] for name in ("me2vec", "popularity"))
     assert theirs["link_prediction/auroc_difference"] == pytest.approx(
