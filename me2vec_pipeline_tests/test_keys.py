@@ -102,7 +102,7 @@ def test_every_sql_script_belongs_to_a_step_or_a_command():
     code = Code(ROOT / "me2vec_pipeline")
     code.version(*(function for step in STEPS.values() for function in step.functions))
     used = {file for _, _, files in code._read.values() for file in files}
-    commands = {"sources/billing", "labels/user_windows"}
+    commands = {"sources/billing", "labels/user_windows", "prediction/ranked"}
     assert {
         name for name in code.data_files if not name.startswith("templates/")
     } - used <= commands
@@ -122,7 +122,7 @@ def test_no_step_reads_a_setting_that_it_does_not_declare(tmp_path, monkeypatch)
 
     def watching(function):
         def call(folder, settings, **given):
-            return load(function)(folder, Watched(**dict(settings)), **given)
+            return load(function)(folder, Watched.model_construct(**dict(settings)), **given)
 
         return load(function) if function == step.external else call
 
