@@ -19,6 +19,7 @@ x-environment: &environment
   CODE_PORT: "4000"
   # For input in a database or a bucket. Each is passed on only where it is set.
   PGPASSWORD:
+  ME2VEC_DATABASE_PASSWORD:
   AWS_ACCESS_KEY_ID:
   AWS_SECRET_ACCESS_KEY:
   AWS_REGION:

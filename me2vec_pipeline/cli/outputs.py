@@ -85,42 +85,4 @@ def embed(folder: Path, samples: str | None, out: Path, home: Path | None, **cho
     click.echo("\n".join(lines))
 
 
-@click.command()
-@click.option(
-    "--input",
-    "location",
-    metavar="FILE",
-    required=True,
-    help="Rows of doctor_id, specialty, code, count.",
-)
-@click.option("--out", type=options.PATH, required=True, help="The CSV file to write.")
-@click.option(
-    "--set", "assignments", multiple=True, metavar="KEY=VALUE", help="A model setting; repeatable."
-)
-@options.home
-def specialty(location: str, out: Path, assignments: tuple[str, ...], home: Path | None) -> None:
-    """Infer the blank specialties of a doctor-by-code table."""
-    from me2vec_pipeline.config import merge, parse_assignments, resolve
-    from me2vec_pipeline.inference import billing
-    from me2vec_pipeline.reporting.vector_files import write_csv
-    from me2vec_pipeline.sources.reading.discovery import find_tables
-    from me2vec_pipeline.sources.records import left_out
-
-    settings, tables = (
-        resolve(merge(billing.SETTINGS, parse_assignments(assignments))),
-        find_tables(location),
-    )
-    if out.exists() and any(table.path and out.samefile(table.path) for table in tables):
-        raise UserError("--out names the input. Name another file.")
-    doctors, services, counts, quality = billing.read_billing(tables, settings.reading)
-    inferred = billing.infer_specialties(doctors, services, counts, settings)
-    out.parent.mkdir(parents=True, exist_ok=True)
-    write_csv(out, inferred)
-    click.echo(
-        "\n".join(
-            [*left_out(quality), f"Wrote the specialties of {len(inferred):,} doctors to {out}."]
-        )
-    )
-
-
-COMMANDS = [export, report, embed, specialty]
+COMMANDS = [export, report, embed]

@@ -7,11 +7,12 @@ Comments, docstrings and layout do not count.
 
 import ast
 import re
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache, cached_property
+from itertools import starmap
 from pathlib import Path
+from typing import Any
 
 from me2vec_pipeline.storage.home import read_json, write_json
 from me2vec_pipeline.storage.store import digest
@@ -33,6 +34,7 @@ class _Module:
 class Code:
     package: Path
     _modules: dict[str, _Module] = field(default_factory=dict)
+    _texts: dict[str, str] = field(default_factory=dict)
     _read: dict[Reference, tuple[str, set[Reference], set[str]]] = field(default_factory=dict)
 
     def version(self, *functions: str) -> str:
@@ -47,8 +49,13 @@ class Code:
             hashes[reference], further, named = self._read[reference]
             waiting |= further - hashes.keys()
             files |= named
-        texts = (_without_comments(self.data_files[name]) for name in sorted(files))
+        texts = (self._text(name) for name in sorted(files))
         return digest(sorted(filter(None, hashes.values())), list(texts))
+
+    def _text(self, name: str) -> str:
+        if name not in self._texts:
+            self._texts[name] = digest(_without_comments(self.data_files[name]))
+        return self._texts[name]
 
     @cached_property
     def sources(self) -> dict[str, Path]:
@@ -74,27 +81,30 @@ class Code:
         parsed = self._module(module)
         if name == _EVERYTHING:
             return "", {(module, other) for other in parsed.definitions}, set()
-        further, files = {(module, "")}, set()
+        further, files, found = {(module, "")}, set(), _Scan.of(parsed.definitions.get(name, []))
+        imports = parsed.imports | self._ours(found.imports)
         if name in parsed.imports:
-            further.add(self._target(*parsed.imports[name], _EVERYTHING))
-        statements = parsed.definitions.get(name, [])
-        for node in (node for statement in statements for node in _walk(statement)):
-            if isinstance(node, ast.Attribute) and isinstance(node.value, ast.Name):
-                imported = parsed.imports.get(node.value.id)
-                further.add(
-                    self._target(*imported, node.attr) if imported else (module, node.value.id)
-                )
-            elif isinstance(node, ast.Name):
-                further.add((module, node.id))
-            elif isinstance(node, ast.Constant) and isinstance(text := node.value, str):
-                if text.startswith(f"{self.package.name}."):
-                    begins = text.partition(".")[2]
-                    further |= {(m, _EVERYTHING) for m in self.sources if m.startswith(begins)}
-                elif "/" in text[1:] or text == "templates":
-                    files |= {
-                        file for file in self.data_files if file.startswith(text.split("*")[0])
-                    }
-        return digest(list(map(ast.dump, statements))) if statements else "", further, files
+            further.add(self._target(*imports[name], _EVERYTHING))
+        for used, attribute in found.names:
+            if used in imports:
+                further.add(self._target(*imports[used], attribute))
+            elif used in parsed.definitions:
+                further.add((module, used))
+        for text in found.strings:
+            if text.startswith(f"{self.package.name}."):
+                begins = text.partition(".")[2]
+                further |= {(m, _EVERYTHING) for m in self.sources if m.startswith(begins)}
+            elif "/" in text[1:] or text == "templates":
+                files |= {file for file in self.data_files if file.startswith(text.split("*")[0])}
+        return digest(repr(found.tokens)) if found.tokens else "", further, files
+
+    def _ours(self, statements: list[ast.ImportFrom]) -> dict[str, Reference]:
+        return {
+            alias.asname or alias.name: (module.partition(".")[2], alias.name)
+            for statement in statements
+            if (module := statement.module or "").partition(".")[0] == self.package.name
+            for alias in statement.names
+        }
 
     def _target(self, module: str, name: str, attribute: str) -> Reference:
         """What `from module import name` gives: a definition, or this attribute of a submodule."""
@@ -103,34 +113,59 @@ class Code:
 
     def _module(self, name: str) -> _Module:
         if name not in self._modules:
-            tree, module = ast.parse(self.sources[name].read_bytes()), _Module()
-            for node in ast.walk(tree):
-                if isinstance(node, ast.ImportFrom):
-                    package, _, inner = (node.module or "").partition(".")
-                    if package == self.package.name:
-                        module.imports |= {a.asname or a.name: (inner, a.name) for a in node.names}
-                elif isinstance(body := getattr(node, "body", None), list):
-                    body[:] = [statement for statement in body if not _is_docstring(statement)]
-            for statement in tree.body:
+            module = self._modules[name] = _Module()
+            for statement in ast.parse(self.sources[name].read_bytes()).body:
+                if isinstance(statement, ast.ImportFrom):
+                    module.imports |= self._ours([statement])
                 for defined in _names(statement):
                     module.definitions.setdefault(defined, []).append(statement)
-            self._modules[name] = module
         return self._modules[name]
 
 
-def _walk(node: ast.AST) -> Iterator[ast.AST]:
-    """Every node, with `module.name` as one."""
-    yield node
-    if not (isinstance(node, ast.Attribute) and isinstance(node.value, ast.Name)):
-        for child in ast.iter_child_nodes(node):
-            yield from _walk(child)
+@dataclass
+class _Scan:
+    """What some statements say and mention, found in one pass."""
+
+    tokens: list[object] = field(default_factory=list)
+    names: set[tuple[str, str]] = field(default_factory=set)  # each with the attribute taken of it
+    strings: set[str] = field(default_factory=set)
+    imports: list[ast.ImportFrom] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, statements: list[ast.stmt]) -> "_Scan":
+        scan = cls()
+        waiting: list[Any] = [*statements]
+        while waiting:
+            node = waiting.pop()
+            kind = type(node)
+            if kind is list:
+                kept = [item for item in node if not _is_docstring(item)]
+                scan.tokens.append(len(kept))
+                waiting += kept
+            elif kind is ast.Name:
+                scan.tokens.append(node.id)
+                scan.names.add((node.id, _EVERYTHING))
+            elif kind is ast.Attribute and type(node.value) is ast.Name:
+                scan.tokens.append(name := (node.value.id, node.attr))
+                scan.names.add(name)
+            elif kind is ast.Constant:
+                scan.tokens.append([node.value])
+                if type(node.value) is str:
+                    scan.strings.add(node.value)
+            elif isinstance(node, ast.AST):
+                scan.tokens.append(kind.__name__)
+                scan.imports += [node] * (kind is ast.ImportFrom)
+                waiting += [getattr(node, part, None) for part in node._fields]
+            else:
+                scan.tokens.append(node)
+        return scan
 
 
 def _names(statement: ast.stmt) -> list[str]:
     """What a top-level statement defines. One that only acts counts for its whole module."""
     if isinstance(statement, ast.FunctionDef | ast.ClassDef):
         return [statement.name]
-    if isinstance(statement, ast.Import | ast.ImportFrom):
+    if isinstance(statement, ast.Import | ast.ImportFrom) or _is_docstring(statement):
         return []
     stored = (
         n for n in ast.walk(statement) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)
@@ -138,8 +173,8 @@ def _names(statement: ast.stmt) -> list[str]:
     return [name.id for name in stored] or [""]
 
 
-def _is_docstring(statement: ast.AST) -> bool:
-    return isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
+def _is_docstring(statement: object) -> bool:
+    return type(statement) is ast.Expr and isinstance(statement.value, ast.Constant)
 
 
 def _without_comments(path: Path) -> list[str]:
@@ -151,14 +186,14 @@ def _without_comments(path: Path) -> list[str]:
 
 @cache
 def code_versions(*steps: tuple[str, ...]) -> dict[tuple[str, ...], str]:
-    """The version of each step's functions. Reading the source takes a second, so the answer is
+    """The version of each step's functions. Reading the source takes half a second, so the answer is
     kept beside Python's own compiled files."""
     code, kept = Code(_PACKAGE), _PACKAGE / "__pycache__" / "code_versions.json"
     paths = sorted([*code.sources.values(), *code.data_files.values()])
     state = digest(steps, [(str(path), path.stat().st_ctime_ns) for path in paths])
     known = read_json(kept) or {}
     if state not in known:
-        known = {state: [code.version(*functions) for functions in steps]}
+        known = {state: list(starmap(cache(code.version), steps))}
         with suppress(OSError):  # the installation may be read-only
             write_json(kept, known)
     return dict(zip(steps, known[state], strict=True))

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -27,10 +26,6 @@ from me2vec_pipeline.training.outputs import (
 _SERVICES_NAMED, _MOVED_NAMED = 8, 15
 _LEAST_PEOPLE_NAMED = 11
 _ALIGNED_EVENTS = 2_000_000
-
-
-def _all(population: Any) -> Any:
-    return population.sample(20_000_000, 0)
 
 
 def embed_services(folder: Path, settings: Settings, cohort: Output) -> Summary:
@@ -94,7 +89,7 @@ def fit_patient_stage(
     doctor_embeddings: Output,
 ) -> Summary:
     stage = fit_patients(
-        _all(open_cohort(cohort)),
+        open_cohort(cohort),
         placed_services(cohort, service_embeddings),
         saved_model.load_doctors(doctor_embeddings.folder),
         model_settings(settings, cohort),
@@ -160,7 +155,7 @@ def save_model(
     if aligned_embeddings.summary["anchor"]:
         rotations, _ = saved_model.read_arrays(aligned_embeddings.folder / "rotations.safetensors")
         model = replace(model, rotations=rotations)
-    model = replace(model.with_recommender(_all(population)), event_rules=_event_rules(settings))
+    model = replace(model.with_recommender(population), event_rules=_event_rules(settings))
     saved_model.save_model(model, folder / "model")
     services, service_vectors = model.embed_services(population.services)
     doctors, doctor_vectors = model.embed_doctors(
@@ -184,7 +179,7 @@ def fit_sample_model(folder: Path, settings: Settings, cohort: Output, samples: 
     if not settings.labels.censor:
         table = table[table.task != settings.labels.task]
     earlier = open_cohort(cohort).until_first_prediction(table)
-    model = Model.fit(_all(earlier), model_settings(settings, cohort))
+    model = Model.fit(earlier, model_settings(settings, cohort))
     saved_model.save_model(replace(model, event_rules=_event_rules(settings)), folder / "model")
     return {
         "counts": {
