@@ -31,7 +31,7 @@ def messy_claims(rows=900, seed=0):
         {
             "patient_id": [f"p{n:02}" for n in rng.integers(40, size=rows)],
             "date": day + pd.to_timedelta(rng.choice([0, 0, 8, 22], rows), "h"),
-            "known_at": day + pd.to_timedelta(rng.choice([0, 0, 3, 30], rows), "D"),
+            "known_at": day + pd.to_timedelta(rng.choice([np.nan, np.nan, 3, 30], rows), "D"),
             "code": [f"c{n}" for n in range(rows)],
             "doctor_id": np.where(doctor > 0, doctor.astype(str), None),
             "specialty": rng.choice(["a", "b", "c", None], rows),
@@ -103,6 +103,12 @@ def test_shards_hold_whole_people_and_add_up_to_the_cohort(both):
     assert sum(len(set(shard.person)) for shard in shards) == len(set(whole.person))
     assert contents(type(whole).join(shards)) == contents(whole)
     assert all(specialties(shard) == specialties(whole) for shard in shards)
+    for doctor, seen in enumerate(whole.doctor_counts.toarray().T):
+        theirs = (
+            seen[whole.journey] > 0 if whole.doctors_are_specialties else whole.doctor == doctor
+        )
+        expected = np.bincount(whole.service[theirs], minlength=len(whole.services))
+        assert list(stored.services_seen_by(doctor)) == list(expected)
     last = whole.patients.patient_id.iloc[-1]
     assert contents(stored.patient(last)) == contents(whole.take(np.array([len(whole) - 1])))
     with pytest.raises(UserError, match="no patient with that id"):
@@ -138,7 +144,7 @@ def test_no_window_holds_an_event_before_it_was_known(claims):
     _, whole = claims
     events, samples = messy_claims(), random_samples(whole)
     windows = whole.windows_of(samples)
-    known = events[["date", "known_at"]].max(axis=1)
+    known = events.known_at.fillna(events.date)
     is_a_date = known == known.dt.normalize()
     for k, (patient, _, start, end) in enumerate(samples.itertuples(index=False)):
         # Nobody knows when in its day a date-only event happened.

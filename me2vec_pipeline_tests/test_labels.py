@@ -5,8 +5,9 @@ from datetime import date
 import pandas as pd
 import pytest
 
+from me2vec_pipeline.cohorts.samples import build_samples
 from me2vec_pipeline.errors import UserError
-from me2vec_pipeline_tests.helpers import study, write_eicu, write_tables
+from me2vec_pipeline_tests.helpers import loaded, study, write_eicu, write_tables
 
 DAY = 1440
 STAYS = [
@@ -35,6 +36,18 @@ def test_icu_labels(tmp_path):
     assert labels(samples, "readmission") == {"1": 1, "2": 0, "3": 1, "7": 0, "8": 0}
     assert labels(samples, "hospital_death") == {"2": 0, "3": 1, "5": 1}
     assert labels(samples, "long_stay") == {"2": 1, "3": 0, "5": 0}
+
+
+def test_who_could_not_return_to_the_unit_is_no_negative(tmp_path):
+    stays = [
+        (1, 1, 0, DAY, "admit", 1, "Floor"),
+        (2, 2, 0, DAY, "admit", 1, "Home"),
+        (3, 3, 0, DAY, "admit", 1, "Other Hospital"),
+        (4, 4, 0, DAY, "admit", 1, "Step-Down Unit (SDU)"),
+        (5, 4, DAY, DAY, "stepdown/other", 2, "Death"),
+    ]
+    _, samples, _ = study("eicu", write_eicu(tmp_path / "eicu", stays))
+    assert labels(samples, "readmission") == {"1": 0}
 
 
 def test_the_authors_label_counts_transfers(tmp_path):
@@ -141,6 +154,55 @@ def test_hospital_readmission(tmp_path):
     assert study("claims", tmp_path, date(2020, 4, 3))[1].empty
 
 
+def test_interim_bills_and_transfers_are_one_stay_and_a_death_is_no_sample(tmp_path):
+    people = ("interim", "unfinished", "moved", "lost", "died", "back")
+    write_tables(
+        tmp_path,
+        claims="patient_id,date,code\nback,2020-12-31,x\n"
+        + "\n".join(f"{p},2020-01-01,x" for p in people),
+        stays="""patient_id,admission_date,discharge_date,discharge_status
+            interim,2020-03-10,2020-03-31,30
+            interim,2020-04-01,2020-04-30,30
+            interim,2020-05-01,2020-05-09,01
+            unfinished,2020-03-10,2020-03-31,30
+            moved,2020-03-10,2020-03-12,02
+            moved,2020-03-13,2020-03-20,01
+            lost,2020-03-10,2020-03-12,02
+            died,2020-03-10,2020-03-12,20
+            back,2020-03-10,2020-03-12,01
+            back,2020-03-13,2020-03-20,01""",
+    )
+    _, samples, _ = study("claims", tmp_path)
+    assert [
+        (s.patient_id, f"{s.prediction_time:%m-%d}", s.label) for s in samples.itertuples()
+    ] == [
+        ("back", "03-12", 1),
+        ("back", "03-20", 0),
+        ("interim", "05-09", 0),
+        ("moved", "03-20", 0),
+    ]
+
+
+def test_follow_up_waits_for_the_claims_to_arrive(tmp_path):
+    write_tables(
+        tmp_path,
+        claims="""patient_id,date,known_at,code
+            old,2015-01-01,2019-11-01,x
+            early,2019-11-01,2019-11-11,x
+            late,2019-11-01,2019-11-11,x""",
+        stays="""patient_id,admission_date,discharge_date,known_at
+            early,2020-01-01,2020-01-05,2020-02-20
+            late,2020-03-01,2020-03-05,2020-04-20
+            late,2020-04-01,2020-04-05,2020-05-21""",
+    )
+    # The readmission has happened by 1 May, but its bill has not arrived.
+    with loaded("claims", tmp_path, date(2020, 5, 1)) as (db, _, settings):
+        assert "up to 50 days" in build_samples(db, settings)["notes"][0]
+        assert labels(db.sql("FROM samples").df(), "readmission") == {"early": 0}
+    _, samples, _ = study("claims", tmp_path, date(2020, 5, 24))
+    assert labels(samples, "readmission") == {"early": 0, "late": 1}
+
+
 def test_case_control(tmp_path):
     people = {
         "case": ["2019-06-01,ICD10,R53.83", "2020-07-01,ICD10,C91.10", "2020-09-01,ICD10,C91.10"],
@@ -202,8 +264,64 @@ def test_a_label_table(tmp_path):
         "no events in the window": 1,
     }
     write_tables(tmp_path, labels="patient_id,prediction_time,label\n1,2020-01-01,maybe")
-    with pytest.raises(UserError, match="labels must be 0 or 1"):
+    with pytest.raises(UserError, match=r"labels\.csv, line 2"):
         study("claims", tmp_path, labels__file=str(tmp_path / "labels.csv"))
+
+
+def test_a_prediction_holds_its_day_only_if_it_is_a_date(tmp_path):
+    write_tables(
+        tmp_path,
+        claims="""patient_id,date,known_at,code
+            1,2020-01-01,,earlier
+            1,2020-01-01,2020-01-03,received_later
+            1,2020-01-02,,undated
+            1,2020-01-02 07:00,,morning
+            1,2020-01-02 22:00,,night
+            2,2020-01-01,,earlier
+            2,2020-01-02 07:00,,morning
+            3,2020-01-02,,undated""",
+        labels="""patient_id,prediction_time,label
+            1,2020-01-02,0
+            1,2020-01-02 08:00,0
+            2,2020-01-02 00:00:00,0
+            3,2020-01-02 08:00,0""",
+    )
+    journeys, samples, _ = study("claims", tmp_path, labels__file=str(tmp_path / "labels.csv"))
+    windows = journeys.windows_of(samples)
+    codes = journeys.services.code.str.lower().to_numpy()[windows.service]
+    assert [set(codes[windows.journey == k]) for k in range(len(windows))] == [
+        {"earlier", "undated", "morning", "night"},
+        {"earlier", "morning"},
+        {"earlier"},
+    ]
+
+
+def test_a_meds_label_table_keeps_its_further_columns(tmp_path):
+    events = pd.DataFrame({"patient_id": [1, 2], "date": "2020-01-01", "code": "a"})
+    (tmp_path / "labels").mkdir()
+    for subject in (1, 2):
+        row = {"subject_id": [subject], "prediction_time": pd.Timestamp("2020-01-01")}
+        row |= {"boolean_value": subject == 1, "integer_value": None, "float_value": None}
+        row |= {"categorical_value": None, "hadm_id": 7, 'BMI "kg"': 20.5 + subject}
+        pd.DataFrame(row).to_parquet(tmp_path / "labels" / f"{subject}.parquet")
+    _, samples, _ = study("claims", events, labels__file=str(tmp_path / "labels"))
+    assert labels(samples, "outcome") == {"1": 1, "2": 0}
+    assert samples.filter(like="column_").to_dict("list") == {"column_bmi__kg_": ["21.5", "22.5"]}
+
+
+def test_labels_that_match_nobody_or_conflict_are_reported(tmp_path):
+    events = pd.DataFrame({"patient_id": ["007"], "date": "2020-01-09", "code": "a"})
+    write_tables(
+        tmp_path,
+        labels="""patient_id,prediction_time,label
+            8,2020-01-01,1
+            7,2020-01-01,0
+            7,2020-01-01,1""",
+    )
+    with loaded("claims", events, labels__file=str(tmp_path / "labels.csv")) as (db, _, settings):
+        notes = " ".join(build_samples(db, settings)["notes"])
+    assert "No patient id of the label table occurs" in notes and "has no cases" in notes
+    assert "labels.csv, line 3" in notes and "labels.csv, line 4" in notes
 
 
 def test_a_snapshot_goes_by_the_receipt_date_and_knows_no_later_specialty(tmp_path):

@@ -49,9 +49,3 @@ def stage_windows(*arguments: Any, **keywords: Any) -> Any:  # TRANSITIONAL
     from me2vec_pipeline.cohorts.label_table import stage_windows
 
     return stage_windows(*arguments, **keywords)
-
-
-def build_samples(db: Database, settings: Settings) -> Any:  # TRANSITIONAL
-    from me2vec_pipeline.cohorts.samples import build_samples
-
-    return build_samples(db, settings)

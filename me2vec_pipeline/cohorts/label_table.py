@@ -7,9 +7,8 @@ from me2vec_pipeline.cohorts import follow_up
 from me2vec_pipeline.cohorts.code_lists import store_listed_events
 from me2vec_pipeline.cohorts.findings import Findings
 from me2vec_pipeline.config import Settings
-from me2vec_pipeline.errors import UserError
 from me2vec_pipeline.sources.reading.discovery import find_tables
-from me2vec_pipeline.sources.reading.staging import Field, Stager
+from me2vec_pipeline.sources.reading.reader import Field, Reader
 from me2vec_pipeline.sources.reading.tables import InputTable, plain_name
 from me2vec_pipeline.storage.sql import Database, run_script, scalar
 
@@ -30,19 +29,24 @@ _NOT_A_PREDICTOR = re.compile(
 
 def add_candidates(db: Database, settings: Settings, findings: Findings) -> None:
     assert settings.labels.file
-    stager = Stager(db, settings.reading)
-    further = stage_windows(stager, find_tables(settings.labels.file), labelled=True)
+    reader = Reader(db, settings.reading)
+    further = stage_windows(reader, find_tables(settings.labels.file), labelled=True)
     for column in further:
         db.execute(f'ALTER TABLE candidates ADD COLUMN "{column}" VARCHAR')
     run_script(db, "labels/user_labels", **settings.labels.model_dump())
-    findings.quality += stager.quality
+    findings.quality += reader.quality
     if further:
         findings.notes.append(
             "The risk model also uses these columns of the label table, which must hold only what "
             f"was known at the prediction time: {', '.join(further.values())}."
         )
-    if not scalar(
-        db, "SELECT count(*) FROM user_windows SEMI JOIN record_patients USING (patient_id)"
+    for rows in db.sql("FROM first_conflict").fetchall():
+        findings.notes.append(
+            "Rows that give one patient and time different labels were left out. The first are "
+            f"{' and '.join(map(reader.locate, sorted(rows)))}."
+        )
+    if scalar(
+        db, "SELECT NOT EXISTS (FROM user_windows SEMI JOIN record_patients USING (patient_id))"
     ):
         findings.notes.append(
             "No patient id of the label table occurs in the records. Check that both use the same "
@@ -57,29 +61,21 @@ def show_at_risk(db: Database, settings: Settings) -> None:
     run_script(db, "labels/label_table_at_risk", lookback_days=settings.labels.lookback_days)
 
 
-def stage_windows(stager: Stager, tables: list[InputTable], labelled: bool) -> dict[str, str]:
+def stage_windows(reader: Reader, tables: list[InputTable], labelled: bool) -> dict[str, str]:
     """Show a user's samples as `user_windows`. Returns their `predictor_columns`."""
     header = tables[0].header({"patient_id", "subject_id", "prediction_time"})
     column = {name: next((n for n in names if n in header), name) for name, names in _NAMES.items()}
     further = predictor_columns(header)
     fields = {
         "patient_id": Field("id", "value", column["patient_id"]),
-        "prediction_time": Field("date", "value"),
+        "prediction_time": Field("date", "value", clock=True),
         "window_start": Field("date"),
+        "window_end": Field("date"),
         "sample_id": Field("id"),
-        "label": Field("text", "column" if labelled else "nothing", column["label"]),
+        "label": Field("label", "column" if labelled else "nothing", column["label"]),
     } | {name: Field("text", column=given) for name, given in further.items()}
-    stager.stage("user_rows", tables, fields)
-    if labelled and scalar(
-        stager.db,
-        "SELECT count(*) FROM user_rows WHERE read_label(label) IS NULL AND label NOTNULL",
-    ):
-        raise UserError(f"{tables[0].label}: labels must be 0 or 1, true or false, yes or no.")
-    stager.db.execute(
-        """CREATE TABLE user_windows AS
-           SELECT * REPLACE (read_label(label) AS label), row_number() OVER () AS input_row,
-                  prediction_time AS window_end FROM user_rows"""
-    )
+    reader.read("user_rows", tables, fields, strict=labelled)
+    run_script(reader.db, "labels/user_rows")
     return further
 
 

@@ -17,30 +17,16 @@ from me2vec_pipeline.storage import sql
 
 
 def write_cohort(db: sql.Database, folder: Path) -> int:
-    """Store the cohort of `build_cohort` for `StoredCohort`. Returns its number of shards."""
+    """Store the cohort of `build_cohort` for `StoredCohort`, and let `cohort_events` show what was
+    stored. Returns the number of shards."""
     sql.write_tables(db, folder, SMALL_TABLES, "cohort_")
     shard_path(folder, 0).parent.mkdir()
-    columns = event_columns(db)
     shards = sql.scalar(db, "SELECT coalesce(max(shard), 0) + 1 FROM cohort_patients")
-    if shards == 1:
-        events = db.sql(f"SELECT {columns} FROM unsorted_events")
-        events.order("ALL").write_parquet(str(shard_path(folder, 0)))
-        return shards
-    # Dealing the events out first means that only one shard is ever sorted in memory.
-    with tempfile.TemporaryDirectory(prefix="unsorted-", dir=folder) as dealt:
-        db.sql(f"SELECT shard, {columns} FROM unsorted_events").write_parquet(
-            dealt, partition_by=["shard"], compression="lz4", overwrite=True
-        )
-        for number in progress(range(shards), "Sorting the cohort's shards"):
-            events = _read(db, Path(dealt, f"shard={number}").iterdir()).select(columns)
-            events.order("ALL").write_parquet(str(shard_path(folder, number)))
+    parts = _unsorted_shards(db, shards, folder)
+    for number, events in enumerate(progress(parts, "Storing the cohort", shards)):
+        events.order("ALL").write_parquet(str(shard_path(folder, number)))
+    _show_events(db, folder)
     return shards
-
-
-def fingerprint(db: sql.Database, folder: Path) -> list[str]:
-    """Of a stored cohort's rows, so that a model outlives changes to later records."""
-    _stored_events(db, folder).create_view("stored_events")
-    return sql.content_digest(db, ["stored_events", *(f"cohort_{name}" for name in SMALL_TABLES)])
 
 
 @contextmanager
@@ -50,16 +36,30 @@ def snapshot_database(
     """The stored records and cohort as of a date, which may lie before the cohort's own."""
     limit = settings.reading.memory_limit_gb
     with sql.step_database(scratch, limit, record=records, cohort=cohort) as db:
-        events = _stored_events(db, cohort)
-        if "available_at" not in events.columns:
-            events = events.select("*, time AS available_at")
-        events.create_view("cohort_events")
+        _show_events(db, cohort)
         open_snapshot(db, as_of)
         yield db
 
 
-def _stored_events(db: sql.Database, folder: Path) -> DuckDBPyRelation:
-    return _read(db, shard_path(folder, 0).parent.glob("*.parquet"))
+def _unsorted_shards(db: sql.Database, shards: int, scratch: Path) -> Iterator[DuckDBPyRelation]:
+    """Dealing the events out first means that only one shard is ever sorted in memory."""
+    columns, events = event_columns(db), db.view("unsorted_events")
+    if shards == 1:
+        yield events.select(columns)
+        return
+    with tempfile.TemporaryDirectory(prefix="unsorted-", dir=scratch) as dealt:
+        events.select(f"shard, {columns}").write_parquet(
+            dealt, partition_by=["shard"], compression="lz4", overwrite=True
+        )
+        for number in range(shards):
+            yield _read(db, Path(dealt, f"shard={number}").iterdir()).select(columns)
+
+
+def _show_events(db: sql.Database, folder: Path) -> None:
+    events = _read(db, shard_path(folder, 0).parent.glob("*.parquet"))
+    if "available_at" not in events.columns:
+        events = events.select("*, time AS available_at")
+    events.create_view("cohort_events")
 
 
 def _read(db: sql.Database, paths: Iterable[Path]) -> DuckDBPyRelation:

@@ -3,9 +3,9 @@
 from datetime import date
 from pathlib import Path
 
-from me2vec_pipeline.cohorts.cohort import build_cohort, open_snapshot
+from me2vec_pipeline.cohorts.cohort import SMALL_TABLES, build_cohort, open_snapshot
 from me2vec_pipeline.cohorts.samples import build_samples
-from me2vec_pipeline.cohorts.shards import fingerprint, snapshot_database, write_cohort
+from me2vec_pipeline.cohorts.shards import snapshot_database, write_cohort
 from me2vec_pipeline.config import Settings
 from me2vec_pipeline.errors import NotEnoughData
 from me2vec_pipeline.storage import contract, sql
@@ -42,7 +42,8 @@ def select_cohort(folder: Path, settings: Settings, as_of: date, records: Output
             "attrition": attrition,
             "service_attrition": sql.rows(db, "FROM service_attrition"),
             "code_systems": sql.rows(db, "FROM code_systems"),
-            "content": fingerprint(db, folder),
+            # Of the rows themselves, so that a model outlives changes to later records.
+            "content": sql.content_digest(db, (f"cohort_{t}" for t in ("events", *SMALL_TABLES))),
         }
 
 

@@ -116,6 +116,13 @@ class StoredCohort:
             raise UserError("The cohort has no patient with that id.")
         return self.take(found)
 
+    def services_seen_by(self, doctor: int) -> np.ndarray:
+        if self.doctors_are_specialties or self.ends is not None:
+            return reduce(add, (shard.services_seen_by(doctor) for shard in self.shards()))
+        # Two columns are enough, and far quicker to read than journeys.
+        theirs = pq.read_table(self._files, columns=["service"], filters=[("doctor", "=", doctor)])
+        return np.bincount(theirs["service"].to_numpy(), minlength=len(self.services))
+
     def until_first_prediction(self, samples: pd.DataFrame) -> Self:
         """Everyone, with each sampled person's journeys cut at their first prediction."""
         return replace(self, ends=first_predictions(samples, self.patients))

@@ -146,9 +146,12 @@ class Journeys:
         shape = (len(self.doctors) + 1, len(self.services))
         return count_pairs(self.doctor + 1, self.service, shape)[1:]
 
-    def services_seen(self) -> Sparse:
-        """(doctors, services): the events that each doctor had a part in."""
-        return self.doctor_services()
+    def services_seen(self) -> Sparse:  # TRANSITIONAL
+        return Sparse(np.stack([self.services_seen_by(d) for d in range(len(self.doctors))]))
+
+    def services_seen_by(self, doctor: int) -> np.ndarray:
+        """For each service, the events that this doctor had a part in."""
+        return np.bincount(self.service[self.doctor == doctor], minlength=len(self.services))
 
     def caseloads(self) -> Caseloads:
         everyone = np.arange(len(self.doctors))

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Protocol
 
+import numpy as np
 import pandas as pd
 
 from me2vec_pipeline.embedding.journeys import Journeys
@@ -28,3 +29,6 @@ class Population(Protocol):
 
     def sample(self, most_events: int, seed: int) -> Journeys:
         """Everyone, or whole people drawn at random whose events add up to about `most_events`."""
+
+    def services_seen_by(self, doctor: int) -> np.ndarray:
+        """For each service, the events that this doctor had a part in."""

@@ -53,8 +53,11 @@ class TeamJourneys(Journeys):
     def doctor_counts(self) -> Sparse:
         return self._edges(self.care_team)
 
-    def services_seen(self) -> Sparse:
-        return binary(self.doctor_counts).T.tocsr() @ self.service_counts
+    def services_seen_by(self, doctor: int) -> np.ndarray:
+        seen = np.isin(
+            np.arange(len(self)), self.care_team.patient[self.care_team.doctor == doctor]
+        )
+        return np.bincount(self.service[np.repeat(seen, self.sizes)], minlength=len(self.services))
 
     def caseloads(self) -> Caseloads:
         """One for each journey: a handful of specialties would be too few to learn from."""

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from me2vec_pipeline.synthetic.conditions import CONDITIONS, OFFICE_VISIT
+from me2vec_pipeline.synthetic.conditions import CONDITIONS, LEUKEMIA, OFFICE_VISIT
 
 SYSTEMS = ("ICD10CM", "HCPCS", "DRUG")
 DIAGNOSIS, PROCEDURE, DRUG = range(3)
@@ -55,7 +55,9 @@ def _tail(named: pd.DataFrame, size: int) -> pd.DataFrame:
     kind = tail.group % 3
     stem = tail.code.str[:3].where(kind != DRUG, "agent")
     serial = (stem.groupby(stem).cumcount() + 1).map(lambda n: np.base_repr(n, 36).zfill(2))
-    names = np.array([condition.name for condition in CONDITIONS])[tail.group // 3]
+    # Leukemia's invented codes come before its diagnosis too, so they do not name it.
+    words = ["hematology" if condition is LEUKEMIA else condition.name for condition in CONDITIONS]
+    names = np.array(words)[tail.group // 3]
     return tail.assign(
         code=stem + np.array([".X", "X", " "])[kind] + serial,
         description=names + " " + np.array(_TAIL_WORDS)[kind] + " " + serial,

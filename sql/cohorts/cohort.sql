@@ -21,6 +21,8 @@ SELECT patient_id, count(*) AS events FROM events_without_repeats GROUP BY patie
 
 -- Each pass over the events that only a floor needs is behind a constant that skips it otherwise.
 CREATE MACRO drops_rare_codes() AS getvariable('min_code_count') > 1;
+CREATE MACRO has_floors() AS
+drops_rare_codes() OR getvariable('min_events') > 1 OR getvariable('require_specialty');
 
 CREATE TABLE common_services AS
 SELECT service
@@ -87,11 +89,6 @@ SELECT
 FROM numbered
 ORDER BY patient;
 
-CREATE VIEW kept_events AS
-SELECT patient, person, shard, service, doctor_id, specialty, time, available_at, value
-FROM common_events
-INNER JOIN cohort_patients USING (patient_id);
-
 -- One pass gives a row for each service, and one for each doctor and specialty on their claims.
 CREATE TABLE kept_nodes AS
 SELECT
@@ -99,12 +96,11 @@ SELECT
     doctor_id,
     specialty,
     count(*) AS events,
-    -- The bits that are set never outnumber the people, and cost far less than counting them.
-    bit_or(1::UBIGINT << (person % 64)::UBIGINT) AS people_bits,
     count(doctor_id) AS with_doctor,
     count(value) AS with_value,
     count(*) FILTER (available_at > time) AS available_later
-FROM kept_events
+FROM common_events
+WHERE NOT has_floors() OR patient_id IN (SELECT patient_id FROM cohort_patients)
 GROUP BY GROUPING SETS ((service), (doctor_id, specialty));
 
 CREATE TABLE service_numbers AS
@@ -121,7 +117,7 @@ ORDER BY number;
 -- A doctor's specialty is the provider file's, or else the one most often on their claims.
 -- Spellings that differ in letter case only are one specialty.
 CREATE TABLE specialty_votes AS
-WITH on_file AS (SELECT doctor_id, specialty, mentions FROM record_doctors WHERE known_at IS NULL),
+WITH on_file AS (SELECT doctor_id, specialty, mentions FROM record_doctors),
 
 stated AS (
     SELECT *, true AS is_on_file FROM on_file
@@ -180,7 +176,8 @@ SELECT
     available_at,
     try_cast(value AS FLOAT) AS value,
     coalesce(votes.number, -1) AS specialty
-FROM kept_events
+FROM common_events
+INNER JOIN cohort_patients USING (patient_id)
 INNER JOIN service_numbers AS services USING (service)
 LEFT JOIN (SELECT doctor, doctor_id FROM cohort_doctors) USING (doctor_id)
 LEFT JOIN (FROM specialty_votes WHERE NOT is_on_file) AS votes USING (doctor_id, specialty);

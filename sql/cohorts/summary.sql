@@ -5,7 +5,7 @@ WITH known AS MATERIALIZED (
     SELECT service, bool_or(events >= getvariable('min_events')) AS in_long_journey
     FROM known_events
     INNER JOIN patient_sizes USING (patient_id)
-    WHERE drops_rare_codes() OR getvariable('min_events') > 1 OR getvariable('require_specialty')
+    WHERE has_floors()
     GROUP BY service
 ),
 
@@ -35,7 +35,15 @@ ORDER BY step;
 -- The cohort by code system: a preview that holds no single code or patient. A system's name is
 -- text from the input, so it is shown only if enough people share it.
 CREATE VIEW code_systems AS
-WITH systems AS (
+-- The bits that are set never outnumber the people, and cost far less than counting them.
+WITH people AS (
+    SELECT service AS number, bit_or(1::UBIGINT << (person % 64)::UBIGINT) AS people_bits
+    FROM cohort_events
+    INNER JOIN cohort_patients USING (patient)
+    GROUP BY service
+),
+
+systems AS (
     SELECT
         CASE WHEN code_system IS NULL THEN 'not stated' ELSE split_part(service_id, ':', 1) END AS name,
         bit_count(bit_or(people_bits)) >= least(getvariable('min_people'), 64) AS is_shared,
@@ -44,6 +52,8 @@ WITH systems AS (
         sum(with_doctor) AS with_doctor
     FROM known_services
     INNER JOIN kept_nodes USING (service)
+    INNER JOIN service_numbers USING (service)
+    INNER JOIN people USING (number)
     GROUP BY name
 )
 

@@ -17,3 +17,11 @@ WINDOW same_moment AS (PARTITION BY patient_id, prediction_time);
 
 INSERT INTO candidates BY NAME
 SELECT getvariable('task') AS task, * EXCLUDE (input_row, sample_id) FROM judged_labels;
+
+CREATE VIEW first_conflict AS
+SELECT min(input_row) FILTER (label = 0), min(input_row) FILTER (label = 1)
+FROM judged_labels
+WHERE exclusion LIKE '% conflicting labels'
+GROUP BY patient_id, prediction_time
+ORDER BY min(input_row)
+LIMIT 1;
