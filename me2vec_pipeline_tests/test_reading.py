@@ -267,6 +267,8 @@ def test_quotation_marks_in_unquoted_text_are_text(tmp_path, separator):
 def test_tabs_are_still_read_with_quotes_where_a_cell_needs_them(tmp_path, cell):
     rows = [ROWS[0], ["9", date(2014, 7, 25), cell, "1"]]
     assert read(tmp_path, text(rows, delimiter="\t"))[1] == ("9", "2014-07-25 00:00:00", cell, "1")
+    write(tmp_path, {"again.tsv": text(rows, delimiter="\t")})
+    assert [row[2] for row in rows_of(tmp_path)] == ["204.10", "204.10", cell, cell]
 
 
 def test_hive_folders_give_columns(tmp_path):

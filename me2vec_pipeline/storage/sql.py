@@ -19,7 +19,7 @@ SQL_FOLDER = _PACKAGE / "sql" if (_PACKAGE / "sql").is_dir() else _PACKAGE.paren
 
 
 @contextmanager
-def connect(memory_limit_gb: float = 4.0, scratch: Path | None = None) -> Iterator[Database]:
+def connect(memory_limit_gb: float = 2.0, scratch: Path | None = None) -> Iterator[Database]:
     """A connection that downloads nothing, spills privately and whose errors quote no rows."""
     with tempfile.TemporaryDirectory(prefix="spill-", dir=scratch) as spill:
         config: dict[str, Any] = {

@@ -41,8 +41,8 @@ def list_bucket(location: str) -> tuple[str, dict[str, File]]:
 
 def _connect() -> Any:
     # Without keys, the AWS library would ask a cloud machine's metadata address for some.
-    os.environ.setdefault("AWS_EC2_METADATA_DISABLED", "true")
     setting = os.environ.get
+    os.environ["AWS_EC2_METADATA_DISABLED"] = setting("AWS_EC2_METADATA_DISABLED") or "true"
     return pyarrow.fs.S3FileSystem(
         region=setting("AWS_REGION") or setting("AWS_DEFAULT_REGION"),
         endpoint_override=setting("AWS_ENDPOINT_URL_S3") or setting("AWS_ENDPOINT_URL"),

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from me2vec_pipeline.errors import UserError
 from me2vec_pipeline.progress import progress
-from me2vec_pipeline.sources.reading import staged
+from me2vec_pipeline.sources.reading import cache as cached
 from me2vec_pipeline.sources.reading.files import Origin, changed_while_read
 from me2vec_pipeline.sources.reading.tables import InputTable
 from me2vec_pipeline.storage.home import write_json
@@ -33,7 +33,7 @@ def fingerprint(tables: Sequence[InputTable], cache: Path, compute: bool = True)
     `cache` is a folder for this input alone. From now on the cleaned rows of `tables` are kept
     there. With `compute`, those of any other table are deleted.
     """
-    origins, known = _origins(tables), staged.read_note(cache / "checksums.json")
+    origins, known = _origins(tables), cached.read_note(cache / "checksums.json")
     seen = in_parallel(lambda origin: origin.marks_seen(), origins, "Looking for changes")
     keys = {
         o: [digest(o.address, m) for m in marks] for o, marks in zip(origins, seen, strict=True)
@@ -48,9 +48,9 @@ def fingerprint(tables: Sequence[InputTable], cache: Path, compute: bool = True)
     for table in tables:
         if table.origin:
             table.cache, table.checksum = cache, sums[table.origin]
-    contents = [staged.content_key(table) for table in tables]
+    contents = [cached.content_key(table) for table in tables]
     if compute:
-        staged.prune(cache, set(contents))
+        cached.prune(cache, set(contents))
         if (noted := {key: sums[o] for o in origins for key in keys[o]}) != known:
             write_json(cache / "checksums.json", noted)
     return digest(contents)
@@ -83,8 +83,11 @@ def refuse_too_many_rows(tables: Sequence[InputTable]) -> None:
 def in_parallel(work: Callable[[Item], Result], items: Sequence[Item], label: str) -> list[Result]:
     if len(items) < 2:
         return list(map(work, items))
-    with ThreadPoolExecutor(_THREADS) as pool:
+    pool = ThreadPoolExecutor(_THREADS)
+    try:
         return list(progress(pool.map(work, items), label, len(items)))
+    finally:
+        pool.shutdown(wait=False)  # an error is not kept waiting for the other files
 
 
 def _origins(tables: Sequence[InputTable]) -> list[Origin]:

@@ -1,6 +1,6 @@
 """From an input's cells to typed rows, with every row that is left out counted."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from me2vec_pipeline.errors import UserError
 from me2vec_pipeline.sources.reading import cells
 from me2vec_pipeline.sources.reading.dates import MOMENT, DateReader
-from me2vec_pipeline.sources.reading.tables import BATCH_ROWS, Batches, InputTable
+from me2vec_pipeline.sources.reading.tables import BATCH_ROWS, Batches, InputTable, ReadAgain
 
 Kind = Literal[
     "text", "id", "code", "integer", "number", "measure", "label", "list", "date", "end_date"
@@ -91,7 +91,7 @@ class Cleaning:
         self.schema = schema_of(fields)
         self.accounts = [Account() for _ in tables]
 
-    def batches(self) -> Iterator[pa.Table]:
+    def batches(self) -> Generator[pa.Table, None, None]:
         with closing(self._numbered()) as numbered:
             yield from map(self._clean, _evened(numbered))
         for table, account in zip(self.tables, self.accounts, strict=True):
@@ -111,7 +111,8 @@ class Cleaning:
                 why = "none of its columns is known" if any(table.names) else "it is empty"
                 account.findings[f"not read: {why}"] = Finding("passed over", 0, None)
                 continue
-            with closing(table.columns(columns)) as batches:
+            read = _read_whole if len(self.tables) > 1 else InputTable.columns
+            with closing(read(table, columns)) as batches:
                 for batch in batches:
                     start = (number << ROW_BITS) + account.rows
                     account.rows += len(batch)
@@ -192,6 +193,15 @@ class Cleaning:
         for table, first, count in zip(tables, found[firsts], counts.tolist(), strict=True):
             new = Finding(problem, 0, int(first) % (1 << ROW_BITS))
             self.accounts[table].findings.setdefault(finding, new).rows += count
+
+
+def _read_whole(table: InputTable, columns: Sequence[str]) -> Batches:
+    """A small table starts again by itself, and not with all those that came before it."""
+    try:
+        batches = list(table.columns(columns))
+    except ReadAgain:
+        batches = list(_read_whole(table, columns))
+    yield from batches
 
 
 def _distinct(raw: pa.ChunkedArray, kind: Kind) -> tuple[pa.Array, np.ndarray | None]:

@@ -26,6 +26,10 @@ def judge(accounts: Accounts, max_unreadable_share: float | None) -> list[Note]:
     return [note for group in groups for note in _notes(group)]
 
 
+def name_of(labels: Sequence[str]) -> str:
+    return labels[0] + f" and {len(labels) - 1:,} more like it" * (len(labels) > 1)
+
+
 def _bad_rows(accounts: Accounts, problem: str) -> tuple[int, int]:
     """The rows with that problem, and all that are not empty."""
     findings = [found for _, account in accounts for found in account.findings.values()]
@@ -54,7 +58,7 @@ def _refuse_above(share: float | None, accounts: Accounts, problem: str) -> None
 
 def _notes(accounts: Accounts) -> list[Note]:
     several = len(accounts) > 1
-    table = accounts[0][0] + (f" and {len(accounts) - 1:,} files like it" if several else "")
+    table = name_of([label for label, _ in accounts])
     notes = {"read": {"rows": sum(account.rows for _, account in accounts), "place": ""}}
     for label, account in accounts:
         for text, found in sorted(account.findings.items(), key=lambda f: f[0] != "empty"):

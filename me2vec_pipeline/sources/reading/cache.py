@@ -1,21 +1,18 @@
-"""Cleaned rows on disk, so that memory stays flat and an unchanged file is not read again.
+"""Cleaned rows kept between runs, so that an unchanged table is not read again.
 
-A staged file holds the rows of one large table, or of many small ones. In a cache, each has a JSON
-note beside it that says whose rows it holds.
+Beside each Parquet file, a JSON note says whose rows it holds and how they were read.
 """
 
 import os
 import shutil
 import uuid
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from functools import cache
 from pathlib import Path
 
 import pyarrow as pa
-import pyarrow.parquet
 
 from me2vec_pipeline.sources.reading.cleaning import Account, Finding
 from me2vec_pipeline.sources.reading.files import LocalFile
@@ -23,55 +20,16 @@ from me2vec_pipeline.sources.reading.tables import InputTable
 from me2vec_pipeline.storage.home import read_json, write_json
 from me2vec_pipeline.storage.store import digest
 
-_SMALL_FILE_BYTES = 1 << 18
-_PACK_BYTES = 16 << 20
-
 
 @dataclass
 class Staged:
+    """The cleaned rows of one large table, or of many small ones."""
+
     tables: Sequence[InputTable]
     accounts: list[Account]
     rows: Path | pa.Table
     evident_order: str | None = None
     reused: bool = False
-
-
-def packs(tables: Iterable[InputTable]) -> list[list[InputTable]]:
-    """The tables that share a staged file. If one of them changes, all are read again."""
-    found: list[list[InputTable]] = []
-    filling: dict[str | None, tuple[list[InputTable], int]] = {}
-    for table in tables:
-        size = table.origin.size if table.origin else None
-        if size is None or size > _SMALL_FILE_BYTES:
-            found.append([table])
-            continue
-        pack, used = filling.get(table.day_numbers, ([], _PACK_BYTES))
-        if used + size >= _PACK_BYTES:
-            found.append(pack := [])
-            used = 0
-        pack.append(table)
-        filling[table.day_numbers] = pack, used + size
-    return found
-
-
-def write_rows(batches: Iterable[pa.Table], schema: pa.Schema, folder: Path) -> Path:
-    path = folder / f"{uuid.uuid4().hex}.parquet"
-    file = pyarrow.parquet.ParquetWriter(
-        path,
-        schema,
-        write_statistics=False,
-        use_dictionary=[name for name in schema.names if name != "input_row"],
-        column_encoding={"input_row": "DELTA_BINARY_PACKED"},
-    )
-    with file, ThreadPoolExecutor(1) as writer:
-        writing: Future | None = None
-        for batch in batches:  # parsed while the one before is written
-            if writing:
-                writing.result()
-            writing = writer.submit(file.write_table, batch)
-        if writing:
-            writing.result()
-    return path
 
 
 def content_key(table: InputTable) -> str:
