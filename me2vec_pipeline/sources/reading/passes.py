@@ -113,9 +113,11 @@ class Staging:
 
     def _until_ended(self, batches: Iterable[pa.Table]) -> Iterator[pa.Table]:
         for batch in batches:
-            if self._ended.is_set():
-                raise CancelledError
             yield batch
+            if self._ended.is_set():
+                break
+        if self._ended.is_set():
+            raise CancelledError
 
 
 def _name(pack: Pack) -> str:

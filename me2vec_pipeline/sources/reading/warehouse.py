@@ -103,9 +103,10 @@ class Warehouse:
             connection.exec_driver_sql("BEGIN")
 
     def release(self) -> None:
-        if self._connection is not None:
-            self._close()
-            self._connection = None
+        with self._lock:
+            if self._connection is not None:
+                self._close()
+                self._connection = None
 
     def _explain(self, error: BaseException, subject: str) -> UserError:
         where = f"{subject} in {self.address}" if subject else self.address
