@@ -219,3 +219,18 @@ def test_the_cohort_design_labels_those_who_were_listed(plan):
         samples = db.sql("FROM samples WHERE task = 'cll'").df()
     assert len(samples) == len(LISTED) - 1
     assert labels(samples) == {person: LISTED[person] for person in LISTED.keys() - {"leaves"}}
+
+
+def test_a_period_that_ends_at_the_last_visit_is_no_departure(tmp_path):
+    last = {f"p{n}": date(2020, 12, 31) - timedelta(9 * n) for n in range(10)}
+    last["gone"] = date(2018, 12, 1)
+    write_tables(
+        tmp_path,
+        claims=table("patient_id,date,code", (f"{p},{day},I10" for p, day in last.items())),
+        cover=table(
+            "patient_id,enrolment_start,enrolment_end",
+            (f"{p},2015-01-01,{day}" for p, day in last.items()),
+        ),
+    )
+    with loaded("claims", tmp_path, study=CLL | {"lookback_days": 3000}) as (db, _, settings):
+        assert set(at_risk.eligible(db, settings, "cll").patient_id) == last.keys() - {"gone"}

@@ -1,5 +1,4 @@
 -- A label table says nothing of who is eligible, so its list holds everyone alive and enrolled.
--- Without enrolment, someone with no event for two years, or a longer look-back, has left.
 CREATE OR REPLACE VIEW at_risk AS
 SELECT
     patient_id,
@@ -9,5 +8,6 @@ SELECT
 FROM members_on(as_of()::DATE)
 ANTI JOIN listed_events USING (patient_id)
 ANTI JOIN (
-    FROM event_spans WHERE as_of()::DATE - last_event::DATE > greatest(730, getvariable('lookback_days'))
+    FROM event_spans
+    WHERE as_of()::DATE - last_event::DATE > greatest(days_to_departure(), getvariable('lookback_days'))
 ) USING (patient_id);

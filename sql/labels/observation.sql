@@ -73,8 +73,30 @@ WITH endings AS (
 
 SELECT coalesce(max(last_day), as_of()::DATE) AS reach FROM endings;
 
+-- In a true enrolment table, the cover of most recent members is open or ends on one day. Health
+-- records have none, and end each person's period at their last visit, which is no departure.
+CREATE TABLE IF NOT EXISTS enrolment_kind AS
+WITH endings AS (
+    SELECT last_day, count(*) AS members
+    FROM (
+        SELECT CASE WHEN count(end_time) = count(*) THEN max(end_time)::DATE END AS last_day
+        FROM record_enrolment
+        GROUP BY patient_id
+    )
+    GROUP BY last_day
+    QUALIFY coalesce(max(last_day) OVER () - last_day <= 365, true)
+)
+
+SELECT coalesce(4 * max(members) < sum(members) AND sum(members) >= 8, false) AS ends_at_last_visit
+FROM endings;
+
+-- Where nothing records departures, someone has left after this long without an event.
+CREATE OR REPLACE MACRO days_to_departure() AS 730;
+
 -- Who is alive and enrolled at the end of a day.
 CREATE OR REPLACE MACRO members_on(day) AS TABLE
-SELECT patient_id
-FROM observation, enrolment_reach
-WHERE first_day <= day AND last_day >= least(day, reach) AND coalesce(died_on > day, true);
+SELECT DISTINCT patient_id
+FROM observation, enrolment_reach, enrolment_kind
+WHERE first_day <= day
+    AND last_day >= CASE WHEN ends_at_last_visit THEN day - days_to_departure() ELSE least(day, reach) END
+    AND coalesce(died_on > day, true);
