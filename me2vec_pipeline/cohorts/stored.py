@@ -6,7 +6,7 @@ Format 1 has one `events.parquet` instead, which is read as a single shard.
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 from operator import add
 from pathlib import Path
 from typing import Any, Self
@@ -31,6 +31,7 @@ from me2vec_pipeline.source_types import SOURCES
 _PATIENT_COLUMNS = ["patient", "patient_id", "person_id", "person"]
 _MOST_SHARDS_KEPT = 4  # a cohort this small is read once, however many passes a fit makes
 _MOST_WINDOW_EVENTS = 8_000_000  # at once, where patients have many samples each
+_read = partial(pq.read_table, partitioning=None)  # a folder such as year=2020 is no column
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,7 +121,7 @@ class StoredCohort:
         if self.doctors_are_specialties or self.ends is not None:
             return reduce(add, (shard.services_seen_by(doctor) for shard in self.shards()))
         # Two columns are enough, and far quicker to read than journeys.
-        theirs = pq.read_table(self._files, columns=["service"], filters=[("doctor", "=", doctor)])
+        theirs = _read(self._files, columns=["service"], filters=[("doctor", "=", doctor)])
         return np.bincount(theirs["service"].to_numpy(), minlength=len(self.services))
 
     def until_first_prediction(self, samples: pd.DataFrame) -> Self:
@@ -145,12 +146,12 @@ class StoredCohort:
         first, stop = self._bounds[number : number + 2]
         ours = [("patient", ">=", first), ("patient", "<", stop)]
         journeys = _journeys(
-            pq.read_table(self._files[number]),
-            self.patients.iloc[first:stop].reset_index(drop=True),
+            _read(self._files[number]),
+            _patient_frame(self._table("patients", filters=ours)),
             self.services,
             self._doctors,
             self._specialties,
-            pq.read_table(self.folder / "care_team.parquet", filters=ours),
+            self._table("care_team", filters=ours),
             self.source,
         )
         if self.ends is None:
@@ -167,7 +168,7 @@ class StoredCohort:
     def _bounds(self) -> np.ndarray:
         """Shard k holds the patients `_bounds[k]:_bounds[k + 1]`."""
         if self._is_format_1:
-            return np.array([0, len(self.patients)])
+            return np.array([0, len(self._table("patients", ["patient"]))])
         return offsets_of(np.bincount(self._table("patients", ["shard"])["shard"].to_numpy()))
 
     @cached_property
@@ -184,8 +185,8 @@ class StoredCohort:
             return pd.Index([], dtype="str")
         return pd.Index(self._table("specialties").to_pandas().specialty)
 
-    def _table(self, name: str, columns: list[str] | None = None) -> pa.Table:
-        return pq.read_table(self.folder / f"{name}.parquet", columns=columns)
+    def _table(self, name: str, columns: list[str] | None = None, filters: Any = None) -> pa.Table:
+        return _read(self.folder / f"{name}.parquet", columns=columns, filters=filters)
 
 
 def shard_path(folder: Path, number: int) -> Path:

@@ -79,7 +79,12 @@ CREATE TABLE IF NOT EXISTS enrolment_kind AS
 WITH endings AS (
     SELECT last_day, count(*) AS members
     FROM (
-        SELECT CASE WHEN count(end_time) = count(*) THEN max(end_time)::DATE END AS last_day
+        SELECT
+            CASE
+                WHEN count(end_time) = count(*)
+                    AND max(end_time)::DATE <= (SELECT max(known_at) FROM record_events)
+                    THEN max(end_time)::DATE
+            END AS last_day
         FROM record_enrolment
         GROUP BY patient_id
     )
