@@ -1,7 +1,9 @@
-"""What `mlflow.pyfunc.load_model` calls. It does not import MLflow itself."""
+"""What `mlflow.pyfunc.load_model` calls. Logged models name this module, so it must not move."""
 
 from dataclasses import dataclass
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from me2vec_pipeline.inference.api import ME2Vec
@@ -11,11 +13,12 @@ from me2vec_pipeline.inference.api import ME2Vec
 class _Served:
     model: ME2Vec
 
-    def predict(self, events: pd.DataFrame, params: object = None) -> pd.DataFrame:
-        vectors = self.model.transform(events)
-        embedding = pd.Series(list(vectors.to_numpy())).where(
-            vectors.notna().all(axis=1).to_numpy(), None
-        )
+    def predict(self, events: Any, params: object = None) -> pd.DataFrame:
+        """`events` is a frame, or the records or columns of one."""
+        vectors = self.model.transform(pd.DataFrame(events))
+        embedding = np.empty(len(vectors), object)
+        for row, vector in enumerate(vectors.to_numpy()):
+            embedding[row] = None if np.isnan(vector[0]) else vector
         return pd.DataFrame({"patient_id": vectors.index.astype("str"), "embedding": embedding})
 
 

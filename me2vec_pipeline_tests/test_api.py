@@ -1,3 +1,4 @@
+import pickle
 import subprocess
 import sys
 
@@ -5,10 +6,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import cross_val_score
+from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 
 from me2vec_pipeline import ME2Vec, PatientIndex, PatientVectorizer, UserError
+from me2vec_pipeline.serving import _load_pyfunc
 from me2vec_pipeline_tests.helpers import cli, communities, vectors
 
 
@@ -101,8 +103,8 @@ def test_an_unknown_patient_is_marked_and_another_coding_is_refused(model, event
 def test_own_column_names_and_rows_left_out(model, events):
     renamed = events.rename(columns={"patient_id": "Member", "date": "DOS"})
     renamed.loc[0, "DOS"] = pd.NaT
-    with pytest.warns(UserWarning, match="1 rows, column 'dos' is blank"):
-        found = ME2Vec(16, columns={"patient_id": "Member", "date": "DOS"}).fit_transform(renamed)
+    with pytest.warns(UserWarning, match="1 row, column 'dos' is blank"):
+        found = ME2Vec.of(model.model_, {"patient_id": "Member", "date": "DOS"}).transform(renamed)
     assert found.shape == (150, 16)
 
 
@@ -138,10 +140,48 @@ def test_the_torch_layer(model):
     assert layer.padding_idx == 0 and not layer.weight[0].any()
 
 
-def test_it_is_a_scikit_learn_step(events):
-    rows = pd.DataFrame({"patient_id": np.arange(150), "prediction_time": "2020-01-25"})
-    pipeline = make_pipeline(PatientVectorizer(events, ME2Vec(8)), LogisticRegression())
-    assert cross_val_score(pipeline, rows, rows.patient_id % 3, cv=2).min() > 0.9
+@pytest.fixture(scope="module")
+def search(events):
+    """A fitted grid search, which holds a fitted pipeline and an unfitted one."""
+    marked = events.assign(patient_id="zqx" + events.patient_id.astype(str))
+    rows = pd.DataFrame({"patient_id": marked.patient_id.unique(), "prediction_time": "2020-01-25"})
+    linear = ME2Vec(8, settings={"patients.solver": "closed_form", "doctors.enabled": False})
+    pipeline = make_pipeline(PatientVectorizer(marked, linear), LogisticRegression())
+    grid = GridSearchCV(pipeline, {"patientvectorizer__model__seed": [1]}, cv=2, n_jobs=2)
+    return grid.fit(rows, np.arange(150) % 3), marked, rows
+
+
+def test_it_is_a_scikit_learn_step_that_works_in_other_processes(search):
+    assert search[0].best_score_ > 0.9
+
+
+def test_a_pickled_pipeline_holds_no_rows_and_takes_new_events(search):
+    grid, events, rows = search
+    shown = repr(grid) + grid._repr_html_() + str(grid.get_params())
+    assert b"zqx" not in pickle.dumps(grid) and "zqx" not in shown
+    loaded = pickle.loads(pickle.dumps(grid.best_estimator_))
+    with pytest.raises(UserError, match="has no events"):
+        loaded.predict(rows)
+    loaded.set_params(patientvectorizer__events=events)
+    np.testing.assert_array_equal(loaded.predict_proba(rows), grid.predict_proba(rows))
+
+
+def test_the_vectorizer_gives_nobody_a_vector_without_grounds(search):
+    vectorizer = search[0].best_estimator_[0]
+    with pytest.raises(UserError, match="1 of 2 rows are of patients who are not in the events"):
+        vectorizer.transform(["zqx1", "nobody"])
+    rows = pd.DataFrame({"patient_id": "zqx1", "prediction_time": ["2019-01-01", "2021-01-01"]})
+    with pytest.warns(UserWarning, match="1 of 2 rows are NaN"):
+        assert list(np.isnan(vectorizer.transform(rows)).all(axis=1)) == [True, False]
+
+
+def test_the_pyfunc_takes_records_with_a_time_column(model, events, tmp_path):
+    model.save(tmp_path / "model")
+    some = events[events.patient_id < 2].rename(columns={"date": "time"})
+    some = some.assign(code=some.code.mask(some.patient_id == 1, "X"))
+    served = _load_pyfunc(str(tmp_path / "model")).predict(some.to_dict("records"))
+    assert list(served.patient_id) == ["0", "1"] and served.embedding[1] is None
+    np.testing.assert_allclose(served.embedding[0], model.transform(events).loc[0], atol=1e-5)
 
 
 def test_embedding_imports_neither_dagster_nor_mlflow(model, events, tmp_path):

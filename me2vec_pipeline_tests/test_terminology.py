@@ -60,6 +60,8 @@ def drawn(system, count=300):
         (("NDC", "5555500101"), "NDC:5555500101"),  # 5-3-2 or 5-4-1
         (("http://snomed.info/sct", "44054006"), "SNOMED:44054006"),
         (("MULTUM", "d00170"), "MULTUM:d00170"),
+        ((None, "99213", "10"), "HCPCS:99213"),
+        ((None, "V700", "10"), "ICD10CM:V700"),
         ((None, "99213 25"), "HCPCS:99213"),
         ((None, "80053", None, AFTER), "HCPCS:80053"),
         ((None, "25000", None, AFTER), "ICD9CM:25000"),
@@ -129,6 +131,8 @@ def test_any_text_is_named_the_same_when_it_is_read_back():
         ("LOINC", "69453-9", False),
         ("Race", "2106-3", False),
         ("DRG", "HCFA//283//ACUTE MYOCARDIAL INFARCTION, EXPIRED W MCC", False),
+        ("ICU_DISCHARGE", "Alive//Other ICU", False),
+        ("ICU_DISCHARGE", "Trauma SICU (TSICU)", True),
         ("DISCHARGE_DIAGNOSIS", "I10", True),
         ("eicu_diagnosis", "neurologic|brain death", True),
         ("RXNORM", "419620001", True),
@@ -225,17 +229,18 @@ def test_a_dictionary_outranks_rows_which_outrank_the_code_set(tmp_path):
     write_tables(
         tmp_path,
         claims="\n".join(["patient_id,date,code,description", *rows]),
-        names="code,description\nI509,our name\nX1,Primary cause of death",
+        names="code,description\nI509,our name\nX1,Primary cause of death\n99238,hospital discharge",
     )
     with loaded("claims", tmp_path) as (db, _, _):
         assert dict(db.sql("SELECT code, description FROM record_services").fetchall()) == {
             "I50.9": "our name",
             "I10": "pressure",
+            "99238": "hospital discharge",
             "E11.9": "Type 2 diabetes mellitus without complications",
         }
 
 
-CODES = {"I50.9": "heart", "I10": "pressure", "E11.9": "", "X1": ""}
+CODES = {"I50.9": "heart", "I10": "pressure", "E11.9": "", "X1": "", "99238": ""}
 
 
 def test_a_rows_text_describes_a_code_only_if_enough_people_or_all_of_them_share_it():

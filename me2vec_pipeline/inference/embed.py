@@ -1,26 +1,34 @@
-"""`me2vec embed`: vectors for new patients and doctors from a saved model, in bounded memory."""
+"""`me2vec embed`: vectors for new patients and doctors from a saved model, a shard at a time."""
 
 import json
 import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
+from datetime import date
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import scipy.sparse as sp
+import pyarrow as pa
 
+from me2vec_pipeline.cohorts.shards import write_cohort
+from me2vec_pipeline.cohorts.stored import StoredCohort
 from me2vec_pipeline.config import Settings
-from me2vec_pipeline.embedding.doctors.stage import Activity, doctor_services
 from me2vec_pipeline.embedding.journeys import Journeys
 from me2vec_pipeline.embedding.model import Model
+from me2vec_pipeline.embedding.services.placement import PlacedServices
 from me2vec_pipeline.inference import new_data
-from me2vec_pipeline.reporting.export import EVENTS_A_BLOCK
+from me2vec_pipeline.progress import progress
 from me2vec_pipeline.reporting.vector_files import parquet_writer, with_embeddings, write_parquet
-from me2vec_pipeline.schema import COHORT_TABLES
 from me2vec_pipeline.sources import records
 from me2vec_pipeline.sources.reading.discovery import find_tables
 from me2vec_pipeline.storage import sql
 from me2vec_pipeline.storage.output_folder import replacing
+
+_SAMPLE_COLUMNS = ["sample_id", "patient_id", "window_start", "prediction_time", "label"]
+_SAMPLES_A_BLOCK = 50_000
 
 
 def embed_files(model: Model, settings: Settings, samples: str | None, out: Path) -> dict[str, Any]:
@@ -32,64 +40,88 @@ def embed_files(model: Model, settings: Settings, samples: str | None, out: Path
         if not samples or t.path != Path(samples).resolve()
     ]
     with (
-        replacing(out, ("patients.parquet", "doctors.parquet")) as draft,
+        replacing(out, ("patients.parquet", "doctors.parquet"), whole=True) as draft,
         tempfile.TemporaryDirectory(dir=draft) as scratch,
     ):
         with sql.connect(settings.reading.memory_limit_gb, Path(scratch)) as db:
-            quality, windows = new_data.load_cohort(db, tables, settings, model), None
-            sql.write_tables(db, Path(scratch), COHORT_TABLES, "cohort_")
+            quality, windows = new_data.load_cohort(db, tables, settings, model, date.max), None
+            write_cohort(db, Path(scratch))
             if samples:
                 windows, window_quality = new_data.load_windows(db, find_tables(samples), settings)
                 quality += window_quality
-        report = _embed_cohort(model, Path(scratch), settings.source, windows, draft)
+        cohort = StoredCohort(Path(scratch), settings.source)
+        placed = model.services.place(cohort.services)
+        report = _embed_patients(model, cohort, placed, draft / "patients.parquet")
+        doctors = model.embed_doctors(_UnderRules(model, cohort, placed), placed)
+        write_parquet(draft / "doctors.parquet", with_embeddings(*doctors))
+        if windows is not None:
+            blocks = _embed_samples(model, cohort, placed, windows)
+            _write_blocks(draft / "samples.parquet", blocks)
         report["quality"] = quality
         (draft / "coverage.json").write_text(json.dumps(report, indent=1))
     return report
 
 
-def _embed_cohort(
-    model: Model, cohort: Path, source: str, samples: pd.DataFrame | None, out: Path
-) -> dict[str, Any]:
-    coverage, placed, writer = new_data.Coverage(model), None, None
-    done, edges, unknown = None, [], 0
-    if samples is not None:
-        sample_vectors = np.zeros((len(samples), model.settings.dimensions), np.float32)
-        sample_events = np.zeros(len(samples), np.int64)
-    for first, journeys in Journeys.read_blocks(cohort, source, EVENTS_A_BLOCK):
-        placed = placed or model.place(journeys)
-        coverage.add(journeys, placed)
-        journeys = new_data.under_rules(model, journeys, placed)
-        done = doctor_services(journeys) if done is None else done + doctor_services(journeys)
-        edges.append(journeys.doctor_counts)
-        vectors, known = model.embed_and_count(journeys, placed)
-        unknown += int((known == 0).sum())
-        table = with_embeddings(
-            journeys.patients[["patient_id", "person_id"]].assign(known_events=known),
-            vectors,
-            known == 0,
-        )
-        writer = writer or parquet_writer(out / "patients.parquet", table.schema)
-        writer.write_table(table)
-        if samples is not None:
-            rows, windows = journeys.windows_in_block(first, samples)
-            sample_vectors[rows], sample_events[rows] = model.embed_and_count(windows, placed)
-    assert writer and placed
-    writer.close()
-    coverage.refuse_another_coding(journeys.services)
+@dataclass(frozen=True)
+class _UnderRules:
+    """The part of a `Population` that placing doctors reads."""
 
-    person = pd.factorize(
-        pd.read_parquet(cohort / "patients.parquet", columns=["person_id"]).person_id
-    )[0]
-    activity = Activity(journeys.doctors, done, sp.vstack(edges, format="csr"), person)
-    write_parquet(out / "doctors.parquet", with_embeddings(*model.embed_doctors(activity, placed)))
-    if samples is not None:
-        listed = samples.drop(columns="patient").assign(known_events=sample_events)
-        write_parquet(
-            out / "samples.parquet", with_embeddings(listed, sample_vectors, sample_events == 0)
-        )
-    counts = {
-        "patients": len(person),
-        "patients_not_known": unknown,
-        "doctors": len(journeys.doctors),
-    }
-    return counts | coverage.shares()
+    model: Model
+    cohort: StoredCohort
+    placed: PlacedServices
+
+    @property
+    def doctors(self) -> pd.DataFrame:
+        return self.cohort.doctors
+
+    def shards(self) -> Iterator[Journeys]:
+        return (new_data.under_rules(self.model, j, self.placed) for j in self.cohort.shards())
+
+
+def _embed_patients(
+    model: Model, cohort: StoredCohort, placed: PlacedServices, path: Path
+) -> dict[str, Any]:
+    coverage, not_known = new_data.Coverage(model), []
+
+    def blocks() -> Iterator[pa.Table]:
+        for shard in progress(cohort.shards(), "Embedding patients", cohort.shard_count):
+            coverage.add(shard, placed)
+            if not not_known:  # a shard has enough events to tell, before the rest are embedded
+                coverage.refuse_another_coding(shard)
+            journeys = new_data.under_rules(model, shard, placed)
+            vectors, known = model.embed_and_count(journeys, placed)
+            not_known.append(int((known == 0).sum()))
+            patients = journeys.patients[["patient_id", "person_id"]].assign(known_events=known)
+            yield with_embeddings(patients, vectors, known == 0)
+
+    _write_blocks(path, blocks())
+    return {
+        "patients": len(cohort.patients),
+        "patients_not_known": sum(not_known),
+        "doctors": len(cohort.doctors),
+    } | coverage.shares()
+
+
+def _embed_samples(
+    model: Model, cohort: StoredCohort, placed: PlacedServices, samples: pd.DataFrame
+) -> Iterator[pa.Table]:
+    """In the order of `samples`, which need not be that of the shards, so by way of a file."""
+    shape = (max(len(samples), 1), model.settings.dimensions)
+    known = np.zeros(len(samples), np.int64)
+    with tempfile.TemporaryFile(dir=cohort.folder) as file:
+        vectors = np.memmap(file, np.float32, "w+", shape=shape)
+        for rows, windows in cohort.sample_windows(samples):
+            journeys = new_data.under_rules(model, windows, placed)
+            vectors[rows], known[rows] = model.embed_and_count(journeys, placed)
+        listed = samples[_SAMPLE_COLUMNS].assign(known_events=known)
+        for start in range(0, shape[0], _SAMPLES_A_BLOCK):
+            block = slice(start, min(start + _SAMPLES_A_BLOCK, len(samples)))
+            yield with_embeddings(listed[block], np.array(vectors[block]), known[block] == 0)
+
+
+def _write_blocks(path: Path, blocks: Iterable[pa.Table]) -> None:
+    with ExitStack() as stack:
+        writer = None
+        for block in blocks:
+            writer = writer or stack.enter_context(parquet_writer(path, block.schema))
+            writer.write_table(block)

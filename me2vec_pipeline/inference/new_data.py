@@ -2,48 +2,51 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from datetime import date
 
 import numpy as np
 import pandas as pd
 
 from me2vec_pipeline.cohorts import cohort
+from me2vec_pipeline.cohorts.label_table import stage_windows
 from me2vec_pipeline.config import Settings, merge, resolve
-from me2vec_pipeline.embedding.journeys import NO_DOCTOR, Journeys
+from me2vec_pipeline.embedding.journeys import Journeys
 from me2vec_pipeline.embedding.model import Model
-from me2vec_pipeline.embedding.services.stage import PlacedServices
+from me2vec_pipeline.embedding.services.placement import PlacedServices
 from me2vec_pipeline.errors import UserError
 from me2vec_pipeline.sources import records
-from me2vec_pipeline.sources.reading.staging import Stager
+from me2vec_pipeline.sources.reading.reader import Reader
 from me2vec_pipeline.sources.reading.tables import InputTable
 from me2vec_pipeline.storage import sql
-from me2vec_pipeline.storage.migrations import Format1Naming
-from me2vec_pipeline.terminology.naming import CURRENT, Naming
+from me2vec_pipeline.storage.migrations import FORMAT_1_EVENTS, naming_for
+from me2vec_pipeline.terminology.systems import canonical_system, is_known_system
 
 _LEAST_COVERAGE = 0.5  # of the model's on its own training events
 _COVERAGE_OF_COMMON_CODES = 0.1
-_OWN_RULES = ("own_codes_only", "format_1_events")  # the others are cohort settings
+_OWN_RULES = ("own_codes_only", FORMAT_1_EVENTS)  # the others are cohort settings
+_DIAGNOSES = ("ICD9CM:", "ICD10CM:")
 
 
 def settings_for(model: Model, values: dict) -> Settings:
     """Every patient with an event is embedded, whatever floors the training cohort had."""
     rules = {name: rule for name, rule in model.event_rules.items() if name not in _OWN_RULES}
     floors = {"min_events": 1, "min_code_count": 1, "require_specialty": False}
-    return resolve(merge(values, {"cohort": rules | floors}))
-
-
-def naming_for(model: Model | None) -> Naming:
-    if model and model.event_rules.get("format_1_events"):
-        return Format1Naming(model.services.services)
-    return CURRENT
+    return resolve(
+        merge(values, {"cohort": rules | floors, "min_people": model.settings.min_people})
+    )
 
 
 def load_cohort(
-    db: sql.Database, tables: list[InputTable], settings: Settings, model: Model | None
+    db: sql.Database,
+    tables: list[InputTable],
+    settings: Settings,
+    model: Model | None,
+    as_of: date | None = None,
 ) -> list[dict]:
-    """Create the `cohort_*` tables of all that `tables` hold. Returns the account of their rows."""
+    """Create the `cohort_*` tables, by default as of the records' last day. Returns the account of
+    the rows."""
     quality = records.load_records(db, tables, settings, naming_for(model))
-    last_day = "SELECT max(last_known_at)::DATE FROM spellings WHERE exclusion IS NULL"
-    cohort.open_snapshot(db, sql.scalar(db, last_day))
+    cohort.open_snapshot(db, as_of)
     cohort.build_cohort(db, settings)
     return quality
 
@@ -52,9 +55,9 @@ def load_windows(
     db: sql.Database, tables: list[InputTable], settings: Settings
 ) -> tuple[pd.DataFrame, list[dict]]:
     """A user's samples in their own order, with each one's `patient` number, or -1."""
-    stager = Stager(db, settings.reading)
-    cohort.stage_windows(stager, tables, labelled=False)
-    return sql.run_script(db, "labels/user_windows").df(), stager.quality
+    reader = Reader(db, settings.reading)
+    stage_windows(reader, tables, labelled=False)
+    return sql.run_script(db, "labels/user_windows").df(), reader.quality
 
 
 def under_rules(model: Model, journeys: Journeys, placed: PlacedServices) -> Journeys:
@@ -72,19 +75,18 @@ class Coverage:
 
     def add(self, journeys: Journeys, placed: PlacedServices) -> None:
         events = np.bincount(journeys.service, minlength=len(placed.own_row))
-        doctors = np.bincount(
-            journeys.doctor[journeys.doctor != NO_DOCTOR], minlength=len(journeys.doctors)
-        )
+        doctors = np.bincount(journeys.doctor + 1, minlength=len(journeys.doctors) + 1)[1:]
+        is_new = self.model.doctors.ids.get_indexer(journeys.doctors.doctor_id) < 0
+        is_diagnosis = [
+            name.startswith(_DIAGNOSES) for name in journeys.services.service_id.tolist()
+        ]
         self.counts.update(
             events=int(events.sum()),
             new_code=int(events[placed.own_row < 0].sum()),
-            unplaced=int(events[placed.rarity == 0].sum()),
+            unplaced=int(events[placed.idf == 0].sum()),
+            related=int(events[(placed.own_row < 0) & (placed.idf > 0) & is_diagnosis].sum()),
             with_doctor=int(doctors.sum()),
-            new_doctor=int(
-                doctors[
-                    ~journeys.doctors.doctor_id.isin(self.model.doctors.doctors.doctor_id)
-                ].sum()
-            ),
+            new_doctor=int(doctors[is_new].sum()),
         )
 
     def shares(self) -> dict[str, float]:
@@ -95,17 +97,36 @@ class Coverage:
             "unknown_doctor_share": c["new_doctor"] / max(c["with_doctor"], 1),
         }
 
-    def refuse_another_coding(self, services: pd.DataFrame) -> None:
-        unknown = self.shares()["unknown_code_share"]
+    def refuse_another_coding(self, journeys: Journeys) -> None:
+        """`journeys` are some of those that were added."""
+        stage, c = self.model.services, self.counts
         # A cohort that dropped its rare codes does not tell how many are to be expected.
         dropped_rare = self.model.event_rules.get("own_codes_only")
-        expected = _COVERAGE_OF_COMMON_CODES if dropped_rare else self.model.services.coverage
-        if 1 - unknown < _LEAST_COVERAGE * expected:
-            ours, theirs = (
-                ", ".join(table.code_system.fillna("none stated").value_counts().index[:5])
-                for table in (self.model.services.services, services)
-            )
+        least = _LEAST_COVERAGE * (_COVERAGE_OF_COMMON_CODES if dropped_rare else stage.coverage)
+        if (known := c["events"] - c["new_code"]) >= least * c["events"]:
+            return
+        # Diagnoses of the other ICD version, or of another length, are placed by their relatives.
+        relates = stage.uses_crosswalk and not dropped_rare
+        if relates and stage.ids.str.startswith(_DIAGNOSES).any():
+            known += c["related"]
+        if known < least * c["events"]:
+            ours = stage.services.code_system.fillna("none stated").value_counts().index[:5]
             raise UserError(
-                f"{unknown:.0%} of the events have a code that the model does not know, so they "
-                f"seem to be in another coding. Its code systems: {ours}. Theirs: {theirs}."
+                f"{1 - known / c['events']:.0%} of the events have a code that the model does not "
+                f"know, so they seem to be in another coding. Its code systems: {', '.join(ours)}. "
+                f"Theirs: {', '.join(self._systems_to_name(journeys))}."
             )
+
+    def _systems_to_name(self, journeys: Journeys) -> list[str]:
+        """The commonest, but none that is a few people's own text."""
+        label = journeys.services.code_system.fillna("none stated").to_numpy()[journeys.service]
+        people = pd.Series(journeys.person[journeys.journey]).groupby(label).nunique()
+        names = (
+            name
+            if count >= self.model.settings.min_people or name == "none stated"
+            else system
+            if is_known_system(system := canonical_system(str(name)))
+            else "a rare one"
+            for name, count in people.nlargest(5).items()
+        )
+        return list(dict.fromkeys(map(str, names)))

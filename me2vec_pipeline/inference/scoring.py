@@ -56,7 +56,7 @@ def score_files(
                 models.embedding, cohort.shard(number), models.embedding.place(cohort)
             )
             coverage.add(shard, models.embedding.place(shard))
-            coverage.refuse_another_coding(shard.services)
+            coverage.refuse_another_coding(shard)
             for task, table in asked.items():
                 model, most = models.tasks[task], settings.risk.reasons
                 ours = table[table.patient.between(*shard.patients.patient.iloc[[0, -1]])]

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from me2vec_pipeline.storage.sql import Database, run_script
 from me2vec_pipeline.terminology import match_codes
-from me2vec_pipeline.terminology.naming import CURRENT, NOT_A_SERVICE, Naming, name_service
+from me2vec_pipeline.terminology.naming import NOT_A_SERVICE, Naming, name_service
 from me2vec_pipeline.terminology.spelling import ERA_STARTS, Era
 from me2vec_pipeline.terminology.systems import DX, ICD9CM, ICD10CM, PX, canonical_system, split_id
 
@@ -62,9 +62,9 @@ class Dictionary:
         return description, sorted(parents - {service_id})
 
 
-def name_spellings(db: Database, naming: Naming = CURRENT) -> None:
+def name_spellings(db: Database, naming: Naming, has_dates: bool) -> None:
     """Create `spellings`: each spelling in `source_events`, with its service or its exclusion."""
-    run_script(db, "sources/spellings", era_starts=list(ERA_STARTS))
+    run_script(db, "sources/spellings", era_starts=list(ERA_STARTS), has_dates=has_dates)
     spellings = db.table("source_spellings").to_arrow_table()
     rows = spellings.drop_columns(["first_known_at", "last_known_at"]).to_pylist()
     for row in rows:
@@ -99,7 +99,7 @@ def name_spellings(db: Database, naming: Naming = CURRENT) -> None:
     db.from_arrow(spellings).to_table("spellings")
 
 
-def settle_services(db: Database, min_people: int, naming: Naming = CURRENT) -> None:
+def settle_services(db: Database, min_people: int, naming: Naming) -> None:
     """Create `record_services` and `coded_events` from `spellings`."""
     run_script(db, "sources/services", people_to_describe=naming.people_to_describe(min_people))
 

@@ -62,7 +62,7 @@ def load_records(
         db.execute("CREATE TABLE few_events AS FROM source_events")
         db.execute("CREATE OR REPLACE VIEW source_events AS FROM few_events")
     run_script(db, "sources/patients")
-    name_spellings(db, naming)
+    name_spellings(db, naming, SOURCES[settings.source].has_dates)
     _refuse_size(db)
     settle_services(db, settings.min_people, naming)
     _count_diagnoses(db, once=naming is CURRENT)  # older models were fitted with every repeat

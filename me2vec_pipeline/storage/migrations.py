@@ -3,17 +3,23 @@
 Format 1 named a service by its stated system alone, so I50.9 could be I509, DX:I509 or
 ICD10CM:I509, and DX:E8801 stood for two codes. Ids that now merge or split cannot be rewritten
 without changing vectors. So its stages keep their ids, new events are named for it as they were
-then, and `current_ids` gives the ids that users see.
+then, and `current_services` gives the ids that users see.
 """
 
 import re
+import weakref
 from functools import cached_property
+from typing import Any
 
 import pandas as pd
 
-from me2vec_pipeline.terminology.naming import NOT_A_SERVICE, Service, name_service
+from me2vec_pipeline.config import merge
+from me2vec_pipeline.embedding.model import Model
+from me2vec_pipeline.terminology import describe
+from me2vec_pipeline.terminology.naming import CURRENT, NOT_A_SERVICE, Naming, Service, name_service
 from me2vec_pipeline.terminology.spelling import Era
 
+FORMAT_1_EVENTS = "format_1_events"  # in a model's `event_rules`
 _SYSTEMS = {
     "ICD9CM": ("ICD9", "ICD9CM", "ICD9DX", "ICD9DIAG"),
     "ICD10CM": ("ICD10", "ICD10CM", "ICD10DX", "ICD10DIAG"),
@@ -27,6 +33,41 @@ _ICD_SHAPE = re.compile(r"(?i)(\d{3}|[a-z]\d[0-9a-z]|e\d{3})\.?[0-9a-z]{0,4}")
 _PERSONAL = re.compile(
     r"(?i)(MEDS_BIRTH|MEDS_DEATH|GENDER|SEX|RACE|ETHNICITY|HOSPITAL_DISCHARGE)(:|$)"
 )
+
+
+_namings: dict[int, "Format1Naming"] = {}  # by the identity of a service stage, while that lives
+
+
+def upgrade_manifest(manifest: dict[str, Any]) -> dict[str, Any]:
+    if manifest["format"] > 1:
+        return manifest
+    # What format 1 had no setting for, it did without.
+    settings = merge(manifest["settings"], {"services": {"crosswalk": False, "lookup_steps": 0}})
+    rules = manifest["event_rules"] | {FORMAT_1_EVENTS: True}
+    return manifest | {"settings": settings, "event_rules": rules}
+
+
+def naming_for(model: Model | None) -> Naming:
+    """How to name the events that are given to `model`, or to a new fit."""
+    return _format_1_naming(model) if model and FORMAT_1_EVENTS in model.event_rules else CURRENT
+
+
+def current_services(model: Model) -> pd.DataFrame:
+    """The model's table of services, under today's ids."""
+    services = model.services.services
+    if FORMAT_1_EVENTS not in model.event_rules:
+        return services
+    ids = services.service_id.map(_format_1_naming(model).current_ids)
+    systems = services.code_system.where(ids == services.service_id, ids.str.partition(":")[0])
+    descriptions = services.description.fillna(ids.map(describe))
+    return services.assign(service_id=ids, code_system=systems, description=descriptions)
+
+
+def _format_1_naming(model: Model) -> "Format1Naming":
+    if (key := id(model.services)) not in _namings:
+        _namings[key] = Format1Naming(model.services.services)
+        weakref.finalize(model.services, _namings.pop, key, None)
+    return _namings[key]
 
 
 class Format1Naming:

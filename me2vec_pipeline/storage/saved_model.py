@@ -18,10 +18,12 @@ from me2vec_pipeline.embedding.patients.recommender import Recommender
 from me2vec_pipeline.embedding.patients.stage import PatientStage
 from me2vec_pipeline.embedding.services.stage import ServiceStage
 from me2vec_pipeline.errors import UserError
+from me2vec_pipeline.storage.migrations import upgrade_manifest
 from me2vec_pipeline.storage.store import sha256
 
 FORMAT = 2
 MANIFEST = "model.json"
+_NOT_IN_EVERY_MODEL = ("features.parquet",)  # and so never carried over from a replaced one
 Arrays = dict[str, np.ndarray]
 
 
@@ -131,8 +133,9 @@ def save_model(model: Model, folder: Path) -> None:
         }
         (draft / MANIFEST).write_text(json.dumps(manifest, indent=1), encoding="utf-8")
         if folder.exists():
-            for other in [p for p in folder.iterdir() if not (draft / p.name).exists()]:
-                other.rename(draft / other.name)  # the user's own notes, say
+            for other in list(folder.iterdir()):
+                if other.name not in _NOT_IN_EVERY_MODEL and not (draft / other.name).exists():
+                    other.rename(draft / other.name)  # the user's own notes, say
             folder.rename(Path(scratch, "old"))
         draft.rename(folder)
 
@@ -148,9 +151,8 @@ def load_model(folder: Path) -> Model:
                 f"{folder} has model format {manifest['format']}, from a newer me2vec; this one "
                 f"reads up to {FORMAT}. Upgrade to open it."
             )
+        manifest = upgrade_manifest(manifest)
         settings, rules = ModelSettings(**manifest["settings"]), manifest["event_rules"]
-        if manifest["format"] == 1:
-            rules |= {"format_1_events": True}
         for damaged, expected in manifest["sha256"].items():
             if sha256(folder / damaged) != expected:
                 raise ValueError

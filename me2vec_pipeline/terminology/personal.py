@@ -6,16 +6,16 @@ _DEMOGRAPHIC = (
     r"(MEDS )?BIRTH|DATE OF BIRTH|DOB|AGE|GENDER|SEX|RACE|ETHNICITY|RELIGION|MARITAL STATUS"
 )
 _DEATH = r"(MEDS |CAUSE OF |DATE OF )?DEATH( CAUSE| TYPE)?|DIED|DEAD|DECEASED|EXPIRED"
-_DISCHARGE = (
-    r"((HOSPITAL|ICU|UNIT) )?DISCHARGE( STATUS| DISPOSITION| LOCATION| DESTINATION| OUTCOME)?"
-    r"|UB04 PT DIS STATUS"
-)
-_PERSONAL_KIND = re.compile(f"{_DEMOGRAPHIC}|{_DEATH}|{_DISCHARGE}")
-_DEATH_WORD = re.compile(r"DEATH|DIED|DEAD|DECEASED|EXPIRED")
+_DISCHARGE = r"(\w+ )?DISCHARGE (STATUS|DISPOSITION|LOCATION|DESTINATION|OUTCOME)"
+_PERSONAL = f"{_DEMOGRAPHIC}|{_DEATH}|{_DISCHARGE}"
+_PERSONAL_KIND = re.compile(f"{_PERSONAL}|(HOSPITAL )?DISCHARGE|UB04 PT DIS STATUS")
 _PERSONAL_NAME = re.compile(
-    rf"{_PERSONAL_KIND.pattern}|(\w+ )?CAUSE OF DEATH.*|ETHNIC GROUP|DEATH IN HOSPITAL"
+    rf"{_PERSONAL}|(\w+ )?CAUSE OF DEATH.*|ETHNIC GROUP|DEATH IN HOSPITAL"
     r"|PATIENT (DIED|DECEASED|EXPIRED|DISCHARGED ALIVE)\b.*|DISCHARGED? TO .*"
 )
+_DEATH_WORD = re.compile(f"{_DEATH}|MEDS BIRTH")
+# A unit's discharge may instead name the unit that was left, which is care like any other.
+_OUTCOME_WORD = re.compile(r"\b(ALIVE|HOME|FLOOR|WARD|HOSPICE|HOSPITAL|REHAB|NURSING|TELEMETRY)")
 _CONCEPTS = {
     "SNOMED": {
         "3950001",  # birth
@@ -68,14 +68,15 @@ def is_personal(system: str | None, code: str) -> bool:
     kind, *levels = (_words(level) for level in ([system] if system else []) + code.split("//"))
     if _PERSONAL_KIND.fullmatch(kind) or any(map(_DEATH_WORD.fullmatch, levels)):
         return True
+    if kind.endswith(" DISCHARGE") and any(map(_OUTCOME_WORD.search, levels)):
+        return True
     # Some diagnosis-related groups are defined by whether the patient lived.
     return "DRG" in kind and bool(re.search(r"\b(EXPIRED|DIED|DISCHARGED ALIVE)\b", code.upper()))
 
 
 def has_personal_name(description: str) -> bool:
     """The same, going by a dictionary's name for a code, such as "Primary cause of death"."""
-    words = _words(re.sub(r"[(\[].*", "", description))
-    return words != "DISCHARGE" and bool(_PERSONAL_NAME.fullmatch(words))  # also a symptom
+    return bool(_PERSONAL_NAME.fullmatch(_words(re.sub(r"[(\[].*", "", description))))
 
 
 def _words(text: str) -> str:

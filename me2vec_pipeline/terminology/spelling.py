@@ -70,7 +70,11 @@ def settle(
     if system == PX:
         return _procedure(text, number) or (PX, _plain(code))
     if system in (DX, None) and number:
-        system = ICD9CM if number == 9 else ICD10CM
+        # A claim's version is repeated on its lines of other kinds, about which it says nothing.
+        stated = ICD9CM if number == 9 else ICD10CM
+        kind = (_unstated(text, Era.UNKNOWN) or (None,))[0] if system is None else DX
+        is_other = kind in (HCPCS, NDC) or not (kind or _ICD_TEXT.fullmatch(text))
+        system = None if is_other and not code_set(stated).has(text) else stated
     if system is None:
         return _unstated(text, era) or (None, code)
     if system == "ATC":

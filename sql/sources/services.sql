@@ -42,7 +42,7 @@ SET VARIABLE systems_with_text = (
 CREATE VIEW events_with_text AS
 SELECT service, coalesce(person_id, patient_id) AS person_id, description, known_at
 FROM (
-    SELECT service, patient_id, description, coalesce(known_at, time) AS known_at
+    SELECT service, patient_id, description, known_from AS known_at
     FROM coded_events
     WHERE len(getvariable('systems_with_text')) > 0
         AND list_contains(getvariable('systems_with_text'), coalesce(code_system, ''))
@@ -78,7 +78,6 @@ SELECT
     code_system,
     code,
     descriptions[-1].text AS description,
-    nullif(descriptions[-1].since, '-infinity') AS described_at,
     descriptions,
     nullif(parents, []) AS parents
 FROM numbered_services

@@ -3,7 +3,8 @@ CREATE VIEW spelled_events AS
 SELECT
     *,
     (coalesce(service_date, time) >= getvariable('era_starts')[1])::TINYINT
-    + (coalesce(service_date, time) >= getvariable('era_starts')[2])::TINYINT AS era
+    + (coalesce(service_date, time) >= getvariable('era_starts')[2])::TINYINT AS era,
+    CASE WHEN getvariable('has_dates') THEN greatest(known_at, time) ELSE known_at END AS known_from
 FROM source_events;
 
 CREATE TABLE source_spellings AS
@@ -17,7 +18,7 @@ SELECT
     exclusion,
     count(*) AS events,
     count(description) > 0 AS has_text,
-    min(coalesce(known_at, time)) AS first_known_at,
-    max(coalesce(known_at, time)) AS last_known_at
+    min(known_from) AS first_known_at,
+    max(known_from) AS last_known_at
 FROM spelled_events
 GROUP BY ALL;

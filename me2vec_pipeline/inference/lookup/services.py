@@ -14,6 +14,7 @@ from me2vec_pipeline.embedding.model import Model
 from me2vec_pipeline.errors import UserError
 from me2vec_pipeline.inference.lookup.neighbours import Neighbours
 from me2vec_pipeline.inference.lookup.suggestions import NoOwnVector, has_word, suggest
+from me2vec_pipeline.storage.migrations import current_services
 from me2vec_pipeline.terminology.systems import DX, HCPCS, ICD9CM, ICD9PROC, ICD10CM, ICD10PCS, PX
 
 NAMING_COLUMNS = ["service_id", "code_system", "code", "description"]
@@ -31,7 +32,7 @@ class Search(NamedTuple):
 def service_table(model: Model) -> tuple[pd.DataFrame, np.ndarray]:
     """The services with a vector of their own, with their `people`, and the exported vectors."""
     stage = model.services
-    return stage.services[[*NAMING_COLUMNS, "people"]], model.rotate(
+    return current_services(model)[[*NAMING_COLUMNS, "people"]], model.rotate(
         "services", stage.lookup_vectors
     )
 
