@@ -70,8 +70,9 @@ def backtest():
             for people, cases, risk in bins
         ],
         groups=[
-            {"group": "female", "people": 6000, "cases": 144, "auroc": 0.81},
-            {"group": "male", "people": 6000, "cases": 6, "auroc": 0.777},
+            {"group": group, "people": 6000, "cases": cases, "predicted": 0.01}
+            | {"observed": cases / 6000, "auroc": auroc, "pr_auc": 0.2, "baseline_auroc": 0.8}
+            for group, cases, auroc in (("women", 144, 0.81), ("men", 6, 0.777))
         ],
     )
 

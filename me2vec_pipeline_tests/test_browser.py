@@ -93,10 +93,9 @@ def test_the_printed_link_leads_to_comparing_two_runs(browser, finished, claims,
         shown(browser, "//*[contains(text(), 'Comparing 2 Runs')]")
         period = shown(browser, "//tr[th[.='period']]").get_attribute("textContent")
         assert "year" in period and "quarter" in period
-        click(browser, "(//*[@role='switch'])[2]")  # the scores are equal, so show them all
-        row = shown(browser, "//tr[th[contains(., '_headline/link_prediction auroc')]]")
+        row = shown(browser, "//tr[contains(., '_headline/link_prediction auroc')]")
         cells = [
-            float(cell.get_attribute("textContent")) for cell in row.find_elements("xpath", "td")
+            float(cell.get_attribute("textContent")) for cell in row.find_elements("xpath", "*")[1:]
         ]
         assert cells == pytest.approx([float(score)] * 2, abs=0.0011)
 

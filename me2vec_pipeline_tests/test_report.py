@@ -76,7 +76,7 @@ def test_the_report_is_offline_and_users_text_stays_text(page):
 def test_the_backtest_gives_away_no_small_count(page):
     assert "top 1% 120 43 0.358 28.7 2.8" in page.text
     assert "top 0.1% about 10 <11 top 1%" in page.text  # 7 of 12: no count and no rate
-    assert "female about 6,000 about 140 0.810 male about 6,000 <11" in page.text  # of 150 cases
+    assert "women about 6,000 about 140 60.0 0.810 0.200 0.800 men about 6,000 <11" in page.text
     assert "0.583" not in page.text and "0.777" not in page.text
 
 

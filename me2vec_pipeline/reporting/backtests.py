@@ -7,7 +7,7 @@ from me2vec_pipeline.reporting.masking import is_small, masked_rows, shareable
 from me2vec_pipeline.reporting.page import Block, Folded, Heading, Table
 from me2vec_pipeline.reporting.scores import Score
 from me2vec_pipeline.reporting.tables import Row, with_interval
-from me2vec_pipeline.reporting.wording import capital, metric_title, task_title
+from me2vec_pipeline.reporting.wording import capital, task_title
 
 
 def design(score: Score) -> str:
@@ -39,12 +39,20 @@ def top_rows(score: Score, mask: bool = True) -> list[Row]:
 
 
 def group_rows(score: Score) -> list[Row]:
-    """Masked together, since the groups add up to the whole."""
-    rows = [_without_few_controls(row, "people") for row in score.finding.get("groups", ())]
-    hidden = [row["people"] - row["cases"] for row in score.finding.get("groups", ())]
-    return [
-        {metric_title(n): value for n, value in row.items()} for row in masked_rows(rows, hidden)
+    """Masked together, since the groups add up to the whole. A rate would undo the rounding."""
+    groups = score.finding.get("groups", ())
+    rows = [
+        {name: group[name] for name in ("group", "people", "cases")}
+        | {
+            "expected cases": f"{group['people'] * group['predicted']:,.1f}",
+            "AUROC": group["auroc"],
+            "PR-AUC": group["pr_auc"],
+            "baseline's AUROC": group["baseline_auroc"],
+        }
+        for group in groups
     ]
+    controls = [group["people"] - group["cases"] for group in groups]
+    return masked_rows([_without_few_controls(row, "people") for row in rows], controls)
 
 
 def _masked_top(row: Row) -> Row:

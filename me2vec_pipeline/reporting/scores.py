@@ -44,7 +44,8 @@ class Score:
 
     @property
     def baseline_name(self) -> str:
-        return self.finding.get("baseline") or "the baseline"
+        unnamed = "the count rival" if self.check == BACKTEST else "the baseline"
+        return self.finding.get("baseline") or unnamed
 
     @property
     def name(self) -> str:
