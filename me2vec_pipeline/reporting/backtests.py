@@ -11,13 +11,12 @@ from me2vec_pipeline.reporting.wording import capital, task_title
 
 
 def design(score: Score) -> str:
-    finding = score.finding
-    within = f" within {finding['horizon_days']} days" if finding.get("horizon_days") else ""
-    if day := finding.get("trained_as_of"):
-        how = f"learned from what was known by {day}, and was scored on the period after it"
+    if day := score.finding.get("trained_as_of"):
+        said = f"The model learned from what was known by {day}, and was scored on the time after."
     else:
-        how = "was scored on people whom it did not learn from, for want of a later period"
-    return f"The model of the outcome{within} {how}."
+        said = "For want of a later period, the model was scored on people whom it had not seen."
+    days = score.finding.get("horizon_days")
+    return f"{said} It predicts {days} days ahead." if days else said
 
 
 def top_rows(score: Score, mask: bool = True) -> list[Row]:

@@ -1,5 +1,6 @@
 """The report's section on a comparison: sorted charts, curves, and the full tables."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -77,6 +78,7 @@ def blocks(manifest: Mapping[str, Any]) -> list[Block]:
             if standing.check == experiment:
                 shown += [f"{standing.sentence} {standing.tally}", standing.chart]
                 shown += readmission_curves(standing) if experiment == "readmission" else []
+                shown += learning_curve(standing)
         tables = [
             _table(Standing(experiment, None, metric, ranked_by(methods, metric)))
             for metric in methods[OURS]["metrics"]
@@ -99,15 +101,18 @@ def _lacking(methods: Methods, experiment: str) -> list[str]:
     ]
 
 
+def _part_title(part: str) -> str:
+    """A part of a metric's name, such as a task, a split or a group."""
+    if part.startswith("share_"):
+        return f"taught on {part.removeprefix('share_')}% of the people"
+    if re.fullmatch(r"labels_\d+", part):
+        return f"taught with {int(part.removeprefix('labels_')):,} labels"
+    return _PARTS.get(part, task_title(part))
+
+
 def _table(standing: Standing) -> Table:
     metric = standing.metric
     _, *parts, last = metric.split("/")
-    about = [
-        f"taught on {part.removeprefix('share_')}% of the people"
-        if part.startswith("share_")
-        else _PARTS.get(part, task_title(part))
-        for part in parts
-    ]
     rows = [
         {
             "method": method["title"],
@@ -119,7 +124,7 @@ def _table(standing: Standing) -> Table:
         }
         for name, method in standing.methods.items()
     ]
-    return Table(capital(", ".join([metric_title(last), *about])), rows)
+    return Table(capital(", ".join([metric_title(last), *map(_part_title, parts)])), rows)
 
 
 def isolation_maps(fitted: Output) -> list[Block]:
@@ -139,23 +144,44 @@ def isolation_maps(fitted: Output) -> list[Block]:
     return [Folded("The paper's map of the services, by principal components", shown)] * bool(shown)
 
 
-def readmission_curves(standing: Standing) -> list[LineChart]:
-    """Every method is drawn. Colours go first to those that score above ME2Vec."""
+def _colours(standing: Standing) -> dict[str, str]:
+    """Every method is drawn, ME2Vec first. Colours go to those above it, and the best few below."""
     order = list(standing.methods)
     others = [name for name in order if name != OURS]
     coloured = [OURS, *others[: max(order.index(OURS), _FEWEST_COLOURED)]]
-    colours = dict(zip(coloured, COLOURS, strict=False))
+    return dict.fromkeys([OURS, *others], NEUTRAL) | dict(zip(coloured, COLOURS, strict=False))
+
+
+def learning_curve(standing: Standing) -> list[LineChart]:
+    """Each method's AUROC by the number of labels, where the experiment varies it."""
+    pattern = re.compile(rf"{re.escape(standing.name)}/labels_(\d+)/auroc")
+    matches = filter(None, map(pattern.fullmatch, standing.methods[OURS]["metrics"]))
+    sizes = dict(sorted((int(match[1]), match[0]) for match in matches))
+    if not sizes:
+        return []
+    metrics, labels = [*sizes.values(), standing.metric], [*map("{:,}".format, sizes), "80% of all"]
+    lines = [
+        Line(method["title"], range(len(metrics)), [method["metrics"][m] for m in metrics], colour)
+        for name, colour in _colours(standing).items()
+        if set(metrics) <= set((method := standing.methods[name])["metrics"])
+    ]
+    x = Axis.labelled("labelled samples to learn from", list(enumerate(labels)), 6)
+    y = Axis.spanning("AUROC", (value for line in lines for value in line.ys))
+    return [LineChart(f"{standing.title}: learning curves", x, y, lines)]
+
+
+def readmission_curves(standing: Standing) -> list[LineChart]:
     charts = []
     for curve, (title, x, y) in _CURVES.items():
-        lines = [
-            Line(method["title"], *drawn, colours.get(name, NEUTRAL), dots=False)
-            for name in (OURS, *others)
-            for method in [standing.methods[name]]
-            if (drawn := method["experiments"]["readmission"].get("curves", {}).get(curve))
-        ]
+        lines = []
+        for name, colour in _colours(standing).items():
+            method = standing.methods[name]
+            if drawn := method["experiments"]["readmission"].get("curves", {}).get(curve):
+                lines.append(Line(method["title"], drawn[0], drawn[1], colour, dots=False))
         if not lines:
             continue
-        xs, ys = [0.0, *(v for n in lines for v in n.xs)], [0.0, *(v for n in lines for v in n.ys)]
+        xs = [0.0, *(value for line in lines for value in line.xs)]
+        ys = [0.0, *(value for line in lines for value in line.ys)]
         if diagonal := curve != "precision_recall":
             xs = ys = xs + ys
         axes = Axis.spanning(x, xs), Axis.spanning(y, ys)

@@ -7,12 +7,15 @@ _METRICS = {
     "pr_auc": "PR-AUC",
     "micro_f1": "micro-F1",
     "macro_f1": "macro-F1",
+    "mrr": "mean reciprocal rank",
     "brier": "Brier score",
     "concatenation_auroc": "AUROC of concatenated vectors",
 }
 _CHECKS = {
     "specialty": "predicting a doctor's specialty",
     "link_prediction": "predicting a patient's doctors",
+    "service_vectors": "predicting held-out services from the service vectors",
+    "patient_vectors": "predicting held-out services from similar patients",
     "readmission": "predicting readmission",
     "node_classification": "predicting an outcome",
     "unseen": "scoring people whom the vectors never saw",
