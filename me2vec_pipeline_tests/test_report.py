@@ -157,10 +157,10 @@ def test_dagster_gets_small_counts_masked(tmp_path):
 
 def test_a_check_leads_with_its_score_baseline_and_verdict():
     summary = check("readmission", "readmission", 0.71234567, 0.65)
-    assert list(presentation.check("readmission", summary).items())[:3] == [
-        ("auroc", 0.712),
-        ("baseline_auroc", 0.65),
-        ("verdict", "better than the baseline"),
+    assert sorted(presentation.check("readmission", summary).items())[:3] == [
+        ("1. score", "AUROC 0.712 (0.692 to 0.732)"),
+        ("2. baseline", "0.650 for the baseline"),
+        ("3. verdict", "better than the baseline"),
     ]
     assert presentation.headline(summary) == (
         "AUROC 0.712 (0.692 to 0.732), against 0.650 for the baseline: better than the baseline."

@@ -9,7 +9,7 @@ from typing import Any
 from me2vec_pipeline.reporting.backtests import group_rows, top_rows
 from me2vec_pipeline.reporting.charts import as_svg
 from me2vec_pipeline.reporting.masking import flow, flows, masked_counts, masked_rows
-from me2vec_pipeline.reporting.scores import BACKTEST, Checks, scores
+from me2vec_pipeline.reporting.scores import BACKTEST, scores
 from me2vec_pipeline.reporting.tables import Row, as_markdown, markdown_text, with_interval
 from me2vec_pipeline.reporting.trends import trends
 from me2vec_pipeline.reporting.wording import capital, check_title, words
@@ -76,29 +76,21 @@ def headline(summary: Summary) -> str:
 
 
 def check(name: str, summary: Summary) -> Metadata:
-    """The figures that decide come first. All the others are in one table, behind them."""
+    """Dagster sorts these by name. They are text, since it would plot numbers by the time of their
+    run, in which a backfill makes scores seem to fall and recover."""
     found = scores({name: summary})
     shown: Metadata = {}
     for score in found:
-        prefix = f"{score.task}/" * (score.task != name)
-        if score.value is not None:
-            shown[prefix + score.metric] = round(score.value, 3)
-        if score.baseline is not None:
-            shown[f"{prefix}baseline_{score.metric}"] = round(score.baseline, 3)
-        shown[f"{prefix}verdict"] = score.verdict
+        parts = {"score": score.ours, "baseline": score.theirs, "verdict": score.verdict}
         if name == BACKTEST and score.value is not None:
-            shown[f"{prefix}highest_risks"] = Markdown(as_markdown(top_rows(score)))
-            shown[f"{prefix}by_sex_and_age"] = Markdown(as_markdown(group_rows(score)))
-    shown["status"] = summary["status"]
-    if scored := [score for score in found if score.metrics]:
-        shown["summary"] = Markdown(checks_table({name: summary}))
-        rows = [{"task": score.task, **row} for score in scored for row in score.metric_rows()]
-        shown["all_metrics"] = Markdown(as_markdown(rows))
+            parts["highest risks"] = Markdown(as_markdown(top_rows(score)))
+            parts["by sex and age"] = Markdown(as_markdown(group_rows(score)))
+        if score.metrics:
+            parts["every metric"] = Markdown(as_markdown(score.metric_rows()))
+        task = f"{score.task} " * (len(found) > 1)
+        kept = [(part, text) for part, text in parts.items() if text]
+        shown |= {f"{task}{n}. {part}": text for n, (part, text) in enumerate(kept, 1)}
     return shown
-
-
-def checks_table(checks: Checks, rival: str = "baseline") -> str:
-    return as_markdown([score.row(rival) for score in scores(checks)])
 
 
 def contract(summary: Summary) -> Metadata:
@@ -111,12 +103,17 @@ def contract(summary: Summary) -> Metadata:
 def result(published: Result) -> Metadata:
     shown: Metadata = {"as_of": published.manifest["as_of"]}
     if checks := published.checks:
-        shown["checks"] = Markdown(checks_table(checks))
+        shown["checks"] = Markdown(as_markdown([score.row() for score in scores(checks)]))
     if charts := trends(published):
         shown["by_snapshot"] = Markdown(
             "\n\n".join(_image(as_svg(chart)) for chart in charts.values())
         )
-    return shown
+    # An asset's numbers can be plotted by partition.
+    return shown | {
+        f"{score.name}/{score.metric}": round(score.value, 3)
+        for score in scores(checks)
+        if score.value is not None
+    }
 
 
 def experiment(name: str, methods: Mapping[str, Mapping[str, Any]]) -> Metadata:

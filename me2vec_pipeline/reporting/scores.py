@@ -63,12 +63,17 @@ class Score:
         return f"{self.status.replace('warning', 'WARNING')}: {self.finding['message']}"
 
     @property
+    def ours(self) -> str:
+        """For instance: AUROC 0.652 (0.607 to 0.700)."""
+        return f"{metric_title(self.metric)} {with_interval(self.metrics, self.metric)}".strip()
+
+    @property
+    def theirs(self) -> str:
+        return "" if self.baseline is None else f"{cell(self.baseline)} for {self.baseline_name}"
+
+    @property
     def figures(self) -> str:
-        """For instance: AUROC 0.652 (0.607 to 0.700), against 0.626 for TF-IDF."""
-        ours = f"{metric_title(self.metric)} {with_interval(self.metrics, self.metric)}"
-        if self.baseline is None:
-            return ours
-        return f"{ours}, against {cell(self.baseline)} for {self.baseline_name}"
+        return f"{self.ours}, against {self.theirs}" if self.theirs else self.ours
 
     @property
     def outcome(self) -> str:
@@ -79,13 +84,13 @@ class Score:
         said = sentence(f"{self.title}: {self.verdict}")
         return said if self.value is None else f"{said} The score is {self.figures}."
 
-    def row(self, rival: str = "baseline") -> Row:
+    def row(self) -> Row:
         """With both intervals that a verdict uses: against chance, and against the baseline."""
         return {
             "check": self.name,
             "metric": metric_title(self.metric),
             "ME2Vec (95% CI)": with_interval(self.metrics, self.metric),
-            rival: self.baseline,
+            "baseline": self.baseline,
             "difference (95% CI)": with_interval(self.metrics, f"{self.metric}_difference", "+"),
             "verdict": self.verdict,
         }

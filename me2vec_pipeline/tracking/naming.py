@@ -22,12 +22,12 @@ def run_name(
     new = [name for name in (*changed, "input") if params.get(name) != first.get(name)]
     shared = [name for name in changed if name.split(".")[0] not in _BACKGROUND]
     named = list(dict.fromkeys([*new, *shared]))
-    parts = [job] * (job != "run")
+    parts = [job] * (job == "comparison")
     parts += [f"{name}={_short(name, params[name])}" for name in named[:_MOST_SETTINGS]]
     parts += [f"+{len(named) - _MOST_SETTINGS} more"] * (len(named) > _MOST_SETTINGS)
     # MLflow's lists cut a name short, so the date leads only where nothing else differs.
     leads = bool(new) or job == "comparison"
-    parts = parts or ["defaults"]
+    parts = (parts or ["defaults"]) + [job] * (job == "no checks")
     return ", ".join([*parts, day] if leads else [day, *parts])
 
 

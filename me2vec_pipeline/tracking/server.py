@@ -19,7 +19,7 @@ from mlflow.server.handlers import _get_tracking_store
 
 from me2vec_pipeline.tracking.naming import HEADLINE
 
-_RECENT_RUNS = 20
+_RECENT_RUNS, _LETTER_WIDTH = 20, 6
 
 
 def _choices() -> dict[str, Any]:
@@ -36,7 +36,14 @@ def _choices() -> dict[str, Any]:
         if columns := [f"metrics.`{name}`" for name in sorted(names) if "baseline" not in name]:
             choices[f'MLflowLocalStorage-1.1-ExperimentPage-["{number}"]-ReactComponentState'] = {
                 "selectedColumns": columns,
-                "columnWidths": dict.fromkeys(["attributes.`Run Name`", *columns], 250),
+                "columnOrder": [
+                    "attributes.`Run Name`",
+                    "runDateAndNestInfo",
+                    *columns,
+                    "duration",
+                ],
+                "columnWidths": {"attributes.`Run Name`": 300}
+                | {column: _LETTER_WIDTH * len(column) for column in columns},
             }
     return choices
 
