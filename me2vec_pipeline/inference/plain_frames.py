@@ -5,10 +5,8 @@ the rows. A frame with one code a row and no bills, adjustments or other tables 
 for cells, codes and single rows. They are applied here, from the same definitions.
 """
 
-import os
-import threading
 from collections import Counter
-from contextlib import ExitStack
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -20,31 +18,23 @@ from me2vec_pipeline.config import ReadingSettings
 from me2vec_pipeline.embedding.journeys import Journeys, microseconds, offsets_of
 from me2vec_pipeline.embedding.model import Model
 from me2vec_pipeline.embedding.specialty_votes import SpecialtyVotes
+from me2vec_pipeline.inference import row_rules
 from me2vec_pipeline.source_types import SOURCES
 from me2vec_pipeline.sources.claims import fields_of
 from me2vec_pipeline.sources.claims.layouts import Layout
 from me2vec_pipeline.sources.reading.quality import Note
 from me2vec_pipeline.sources.reading.reader import clean_frame
 from me2vec_pipeline.sources.reading.tables import InputTable
-from me2vec_pipeline.storage import sql
 from me2vec_pipeline.storage.migrations import naming_for
 from me2vec_pipeline.terminology.naming import CURRENT, Naming, Service
 from me2vec_pipeline.terminology.spelling import ERA_STARTS, Era
 
-_TEXT = pa.dictionary(pa.int32(), pa.string())
-_ROWS = pa.schema(
-    {"patient_id": pa.int32(), "service": pa.int32(), "value": pa.float64()}
-    | dict.fromkeys(("time", "known_at"), pa.timestamp("us"))
-    | dict.fromkeys(("service_id", "doctor_id", "specialty"), _TEXT)
-    | {"encounter_id": pa.string(), "is_doctor": pa.bool_()}
-)
 _PLAIN_COLUMNS = {
     *("patient_id", "person_id", "date", "known_at", "code", "code_system", "code_version"),
     *("description", "value", "doctor_id", "specialty", "encounter_id"),
 }
 _NO_BEARING = {"birth_date", "birth_year", "sex", "site", "quantity"}
 _ERA_STARTS = np.array(ERA_STARTS, "M8[us]")
-_warm = threading.local()
 
 
 def is_plain(layout: Layout) -> bool:
@@ -69,34 +59,21 @@ def read_plain(
     rows, quality = clean_frame(frame, fields_of(layout), reading)
     rows, services, service, left_out = _name_services(rows, naming)
     patient, patients = _number_patients(rows)
-    doctor, doctor_ids = _numbered(rows, "doctor_id")
-    # Whether zeros are an id depends on the other doctors. A model has settled that already.
-    is_zeros = np.array([not name.strip("0") for name in doctor_ids], bool)
-    if patients is None or (model is None and is_zeros.any()):
+    doctor_ids = _doctor_ids(rows, model)
+    if patients is None or doctor_ids is None:
         return None
-    is_known = model.doctors.ids.get_indexer(doctor_ids) >= 0 if model else is_zeros
-    is_doctor = pa.array([*is_known, False], mask=np.append(~is_known & ~is_zeros, False))
     quality += [
         {"table": frame.label, "finding": finding, "rows": count, "place": ""}
         for finding, count in left_out.items()
     ]
-    cells = {name: rows[name] for name in _ROWS.names if name in rows.column_names}
-    cells |= {"patient_id": patient, "service": service, "time": rows["date"]}
-    cells["is_doctor"] = is_doctor.take(doctor % len(is_doctor))
     ids = [named.service_id for named in services]
-    cells["service_id"] = pa.DictionaryArray.from_arrays(service, pa.array(ids, pa.string()))
-    # Older models were fitted with every repeat of a diagnosis.
-    counted = "plain_counted" if "encounter_id" in cells and naming is CURRENT else "plain_named"
-    columns = [cells.get(field.name, pa.nulls(len(rows), field.type)) for field in _ROWS]
-    events = _query(f"FROM plain_events({counted})", pa.Table.from_arrays(columns, schema=_ROWS))
-
     descriptions = [naming.describe(service_id) for service_id in ids]
     if "description" in rows.column_names:
         # A model places its own codes by their ids, whatever the rows call them.
         wanted = (model.services.ids.get_indexer(ids) < 0)[service] if model else service >= 0
         person = patients.person.to_numpy()[patient]
         people = naming.people_to_describe(min_people)
-        for number, text in _shared_texts(rows, service, person, wanted, people):
+        for number, text in _shared_texts(rows, service, person, wanted, people).items():
             descriptions[number] = text or descriptions[number]
     table = {
         "service_id": ids,
@@ -104,7 +81,23 @@ def read_plain(
         "code": [named.code for named in services],
         "description": descriptions,
     }
-    return _journeys(events, patients, pd.DataFrame(table, dtype="str")), quality
+    # Older models were fitted with every repeat of a diagnosis.
+    if naming is CURRENT and len(repeats := _repeated_diagnoses(rows, patient, service, ids)):
+        kept = np.delete(np.arange(len(rows)), repeats)
+        rows, patient, service = rows.take(kept), patient[kept], service[kept]
+    arrays, doctors, votes = _event_arrays(rows, doctor_ids)
+    arrays = {"time": microseconds(rows["date"].to_numpy()), "service": service} | arrays
+    keys = {"patient": patient, **arrays, **({"claimed": votes.claimed} if votes else {})}
+    order = pc.sort_indices(pa.table(keys), [(name, "ascending") for name in keys]).to_numpy()
+    return Journeys(
+        patients,
+        _frame(table),
+        doctors,
+        offsets_of(np.bincount(patient, minlength=len(patients))),
+        window_minutes=SOURCES["claims"].window_minutes,
+        votes=votes and votes.of_events(order),
+        **{name: array[order] for name, array in arrays.items()},
+    ), quality
 
 
 def _name_services(
@@ -162,51 +155,89 @@ def _number_patients(rows: pa.Table) -> tuple[np.ndarray, pd.DataFrame | None]:
     return np.argsort(order).astype(np.int32)[patient], pd.DataFrame(patients)
 
 
+def _doctor_ids(rows: pa.Table, model: Model | None) -> set[str] | None:
+    """Those that are no placeholders. Whether zeros are one depends on the other doctors, which a
+    model has settled already and a new fit leaves to the whole reader."""
+    ids = _numbered(rows, "doctor_id")[1]
+    known = set(compress(ids, model.doctors.ids.get_indexer(ids) >= 0)) if model and ids else set()
+    others = [name for name in ids if name not in known and name.strip("0")]
+    if model is None and len(others) < len(ids):
+        return None
+    return known.union(compress(others, row_rules.apply_macro("known_doctor", others)))
+
+
 def _shared_texts(
     rows: pa.Table, service: np.ndarray, person: np.ndarray, wanted: np.ndarray, people: int
-) -> list[tuple[int, str | None]]:
-    if not wanted.any() or rows["description"].null_count == len(rows):
-        return []
-    mentions = {"service": service, "person_id": person, "description": rows["description"]}
-    query = f"""SELECT service, arg_max_null(description, since) AS description
-                FROM shared_descriptions(plain_rows, {people:d}) GROUP BY service"""
-    found = _query(query, pa.table(mentions | {"known_at": _known_at(rows)}).filter(wanted))
-    return list(zip(*found.to_pydict().values(), strict=True))
-
-
-def _journeys(events: pa.Table, patients: pd.DataFrame, services: pd.DataFrame) -> Journeys:
-    doctor, doctor_ids = _numbered(events, "doctor")
-    stating = pc.if_else(events["doctor"].is_valid(), events["specialty"], None)
-    stated, spellings = _numbered(pa.table({"specialty": stating}), "specialty")
-    # Spellings that differ in letter case only are one specialty, under the first of them.
-    _, first, folded = np.unique([s.lower() for s in spellings], True, True)
-    claimed = np.append(folded, -1).astype(np.int32)[stated]
-    arrays: dict[str, Any] = {
-        "time": microseconds(events["time"].to_numpy()),
-        "service": events["service"].to_numpy(),
-        "doctor": doctor,
-        "available_at": microseconds(events["available_at"].to_numpy()),
-        "value": events["value"].to_numpy() if events["value"].null_count < len(events) else None,
-    }
-    patient = events["patient"].to_numpy()
-    keys = [patient, *(array for array in arrays.values() if array is not None), claimed]
-    order = pc.sort_indices(
-        pa.table(keys, names := [*map(str, range(len(keys)))]), [(n, "ascending") for n in names]
-    ).to_numpy()
-    doctors, votes = pd.DataFrame({"doctor_id": doctor_ids, "specialty": None}, dtype="str"), None
-    if spellings:
-        specialties = pd.Index([spellings[row] for row in first], dtype="str")
-        votes = SpecialtyVotes(specialties, np.full(len(doctors), -1), claimed[order])
-        doctors = votes.decide(doctors, votes.tally(doctor[order]))
-    return Journeys(
-        patients,
-        services,
-        doctors,
-        offsets_of(np.bincount(patient, minlength=len(patients))),
-        window_minutes=SOURCES["claims"].window_minutes,
-        votes=votes,
-        **{name: array if array is None else array[order] for name, array in arrays.items()},
+) -> dict[int, str | None]:
+    text = rows["description"].filter(wanted)
+    if text.null_count == len(text):
+        return {}
+    said = (
+        set(zip(service[wanted].tolist(), text.to_pylist(), strict=True))
+        if len(text) < 1000
+        else ()
     )
+    if said and len(dict(said)) == len(said):  # each code has one text, which all its people share
+        return dict(said)
+    mentions = {"service": service[wanted], "person_id": person[wanted], "description": text}
+    mentions["known_at"] = _known_at(rows).filter(wanted)
+    return row_rules.shared_descriptions(mentions, people)
+
+
+def _repeated_diagnoses(
+    rows: pa.Table, patient: np.ndarray, service: np.ndarray, ids: list[str]
+) -> np.ndarray:
+    """The rows that do not count. Only those that share their claim and code are asked about."""
+    claim = _numbered(rows, "encounter_id")[0].astype(np.int64)
+    is_diagnosis = np.array(row_rules.apply_macro("is_diagnosis", ids), bool)
+    asked = np.flatnonzero((claim >= 0) & is_diagnosis[service])
+    own_claim = pd.factorize(claim[asked] << 32 | patient[asked])[0]
+    _, group, sizes = np.unique(own_claim << 32 | service[asked], False, True, True)
+    if not len(asked := asked[sizes[group] > 1]):
+        return asked
+    some = rows.take(asked)
+    cells = {"row": asked, "patient_id": patient[asked], "service": service[asked]}
+    for name in ("encounter_id", "known_at", "doctor_id", "specialty", "value"):
+        cells[name] = some[name] if name in some.column_names else np.zeros(len(asked), bool)
+    return np.setdiff1d(asked, row_rules.counted_once(cells | {"time": some["date"]}))
+
+
+def _event_arrays(
+    rows: pa.Table, doctor_ids: set[str]
+) -> tuple[dict[str, np.ndarray], pd.DataFrame, SpecialtyVotes | None]:
+    """What the events have besides a time and a service, their doctors, and the claims' votes."""
+    doctor, ids = _numbered(rows, "doctor_id")
+    doctor, ids = _renumbered(doctor, [name if name in doctor_ids else None for name in ids])
+    stated, spellings = _numbered(rows, "specialty")
+    known = row_rules.apply_macro("known_specialty", spellings)
+    stated, spellings = _renumbered(np.where(doctor >= 0, stated, -1), known)
+    known_at = rows["known_at"] if "known_at" in rows.column_names else None
+    moments = row_rules.available_at(rows["date"], known_at)
+    arrays = {"doctor": doctor, "available_at": microseconds(moments)}
+    if "value" in rows.column_names:
+        with np.errstate(over="ignore"):
+            value = rows["value"].to_numpy().astype(np.float32)
+        if (is_measured := np.isfinite(value)).any():
+            arrays["value"] = np.where(is_measured, value, np.float32("nan"))
+    if not spellings:
+        return arrays, _frame({"doctor_id": ids, "specialty": [None] * len(ids)}), None
+    # Spellings that differ in letter case only are one specialty, under the first of them.
+    claimed, folded = _renumbered(stated, [name.lower() for name in spellings])
+    first = {name.lower(): name for name in reversed(spellings)}
+    names = pd.Index([first[name] for name in folded], dtype="str")
+    votes = SpecialtyVotes(names, np.full(len(ids), -1), claimed)
+    return arrays, votes.decide(_frame({"doctor_id": ids}), votes.tally(doctor)), votes
+
+
+def _renumbered(numbers: np.ndarray, names: list[Any]) -> tuple[np.ndarray, list[str]]:
+    """`numbers` point into `names`, of which some are alike, None or unused. Now none is."""
+    used = np.bincount(numbers + 1, minlength=len(names) + 1)[1:] > 0
+    number = {name: at for at, name in enumerate(sorted(filter(None, set(compress(names, used)))))}
+    return np.array([*(number.get(name, -1) for name in names), -1], np.int32)[numbers], [*number]
+
+
+def _frame(columns: dict[str, Any]) -> pd.DataFrame:
+    return pd.DataFrame({n: pd.array(c, "str") for n, c in columns.items()}, copy=False)
 
 
 def _numbered(rows: pa.Table, name: str) -> tuple[np.ndarray, list[str]]:
@@ -219,19 +250,3 @@ def _numbered(rows: pa.Table, name: str) -> tuple[np.ndarray, list[str]]:
 
 def _known_at(rows: pa.Table) -> pa.ChunkedArray:
     return pc.max_element_wise(*(rows[n] for n in ("date", "known_at") if n in rows.column_names))
-
-
-def _query(query: str, rows: pa.Table) -> pa.Table:
-    """Run on this thread's open connection, which holds the macros and never any rows."""
-    if getattr(_warm, "process", None) != os.getpid():
-        _warm.keeper = ExitStack()
-        _warm.db, _warm.process = _warm.keeper.enter_context(sql.connect()), os.getpid()
-        _warm.db.register("plain_rows", _ROWS.empty_table())
-        sql.run_script(_warm.db, "sources/plain_frame")
-        # For one patient, planning is most of a query, and the optimizer is 3 of its 8 ms.
-        _warm.db.execute("SET threads = 1; PRAGMA disable_optimizer")
-    _warm.db.register("plain_rows", rows)
-    try:
-        return _warm.db.sql(query).to_arrow_table()
-    finally:
-        _warm.db.unregister("plain_rows")
