@@ -3,12 +3,12 @@
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 from me2vec_pipeline.config import Settings
 from me2vec_pipeline.defs.snapshot import Inputs, Snapshot
 from me2vec_pipeline.defs.step import External
-from me2vec_pipeline.errors import UserError
 from me2vec_pipeline.sources import records, steps
 from me2vec_pipeline.sources.reading import changes
 from me2vec_pipeline.sources.reading.discovery import find_tables
@@ -43,7 +43,7 @@ def input_tables(snapshot: Snapshot, _: Inputs, compute: bool = True) -> Iterato
     with _opened(_input_of(snapshot.settings)) as tables:
         content = changes.fingerprint(tables, cache, compute)
         fingerprint = content and digest(content, records.keeps_time(snapshot.settings))
-        yield External(fingerprint, {"tables": tables})
+        yield External(fingerprint, {"tables": tables}, partial(changes.confirm_unchanged, tables))
 
 
 def input_state(settings: Settings) -> str:
@@ -52,26 +52,20 @@ def input_state(settings: Settings) -> str:
         return changes.state(tables)
 
 
-def label_fingerprint(snapshot: Snapshot) -> str | None:
-    if not (file := snapshot.settings.labels.file):
-        return None
-    with _opened(find_tables(file)) as tables:
-        return changes.fingerprint(
-            tables, snapshot.home.folder("staged", snapshot.dataset, "labels")
-        )
-
-
 @contextmanager
 def label_table(snapshot: Snapshot, _: Inputs) -> Iterator[External]:
-    fingerprint = label_fingerprint(snapshot)
+    if not (file := snapshot.settings.labels.file):
+        yield External(None)
+        return
+    cache = snapshot.home.folder("staged", snapshot.dataset, "labels")
+    with _opened(find_tables(file)) as tables:
+        confirm = partial(changes.confirm_unchanged, tables)
+        yield External(changes.fingerprint(tables, cache), confirm=confirm)
 
-    def confirm() -> None:
-        if label_fingerprint(snapshot) != fingerprint:
-            raise UserError(
-                "The label table changed while it was read. Run again once it is complete."
-            )
 
-    yield External(fingerprint, confirm=confirm)
+def label_fingerprint(snapshot: Snapshot) -> object:
+    with label_table(snapshot, {}) as external:
+        return external.fingerprint
 
 
 @contextmanager

@@ -107,7 +107,7 @@ def _manifest(snapshot: Snapshot, outputs: Inputs) -> Manifest:
     }
 
 
-def _origin(snapshot: Snapshot, records: Summary, labels: str | None) -> Manifest:
+def _origin(snapshot: Snapshot, records: Summary, labels: object) -> Manifest:
     return {
         "dataset": snapshot.dataset,
         "partition": snapshot.partition,
