@@ -4,6 +4,7 @@ import json
 import shutil
 import uuid
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -163,6 +164,7 @@ def test_a_moved_home_leaves_its_old_path_alone(local, tmp_path):
 
 def test_the_logged_model_takes_dates_or_times_and_numeric_ids(local):
     import mlflow.pyfunc
+    from mlflow.pyfunc.scoring_server import invocations
 
     (name,) = logged(local)[0].registered
     source = tracking.connect(local.home).get_model_version_download_uri(name, "1")
@@ -172,9 +174,28 @@ def test_the_logged_model_takes_dates_or_times_and_numeric_ids(local):
     )
     numbered = events.assign(patient_id=pd.factorize(events.patient_id, sort=True)[0] + 100)
     answers = [model.predict(e) for e in (events, numbered.rename(columns={"date": "time"}))]
-    assert [list(map(list, answer.embedding)) for answer in answers[1:]] == [
-        list(map(list, answers[0].embedding))
-    ]
+    expected = np.stack(answers[0].embedding)
+    np.testing.assert_array_equal(np.stack(answers[1].embedding), expected)
+
+    request = json.dumps({"inputs": json.loads(events.to_json(orient="records"))})
+    served = invocations(request, "application/json", model, model.metadata.get_input_schema())
+    rows = json.loads(served.response)["predictions"]
+    np.testing.assert_allclose([row["embedding"] for row in rows], expected, atol=1e-6)
+
+
+def test_a_risk_model_is_registered_on_its_backtest_and_gives_risks(finished, tmp_path):
+    import mlflow.pyfunc
+
+    home = Home(shutil.copytree(finished["home"], tmp_path / "home"))
+    passed = {"backtest": check("backtest", "readmission", 0.7, 0.65)}
+    sent = logged(with_checks(find_result(home), passed))[0]
+    name = "me2vec-claims-risk-readmission"
+    assert list(sent.registered) == [name]
+    source = tracking.connect(home).get_model_version_download_uri(name, sent.registered[name][-1])
+    events = pd.read_parquet(finished["out"] / "events.parquet")
+    risks = mlflow.pyfunc.load_model(source).predict(events)
+    assert list(risks) == ["patient_id", "prediction_time", "risk"]
+    assert risks.risk.dropna().between(0, 1).all() and risks.risk.nunique() > 100
 
 
 def test_a_record_that_version_0_1_left_is_sent_and_a_damaged_one_is_dropped(local):
