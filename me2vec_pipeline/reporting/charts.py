@@ -1,7 +1,7 @@
 """Charts as plain data, which the templates draw as SVG.
 
 Positions are percentages, so that a chart narrows with the page while its text keeps its size.
-Matplotlib cannot do that, and importing it and drawing three figures took 0.9 s of every run.
+Matplotlib cannot do that, and took 0.6 CPU seconds for a run's three maps, against 0.1 here.
 """
 
 import math

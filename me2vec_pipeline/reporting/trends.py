@@ -51,7 +51,7 @@ def _drift(snapshot: Result) -> dict[tuple[str, str], float]:
         return {}
     figures = {
         ("Patients in the cohort", "patients"): counts["patients"],
-        ("Length of the journeys", "events a patient"): counts["events"] / counts["patients"],
+        ("Length of the journeys", "events per patient"): counts["events"] / counts["patients"],
     }
     cosine = snapshot.summary("aligned_embeddings").get("median_cosine")
     if cosine is not None:
