@@ -80,6 +80,7 @@ services:
     environment:
       PGPASSWORD: *password
       MLFLOW_DISABLE_TELEMETRY: "true"
+      MLFLOW_ENABLE_AI_GATEWAY: "false"
       MLFLOW_SERVER_ENABLE_JOB_EXECUTION: "false"
     volumes:
       - artifacts:/artifacts

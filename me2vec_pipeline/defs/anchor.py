@@ -60,11 +60,15 @@ def gather_stages(
 ) -> Summary:
     own_axes = {"anchor": None, "content": None}
     if day is None:
-        return own_axes
+        return own_axes | {"axes": "Its own, since no earlier snapshot is its anchor."}
     try:
         stages = fit()
     except NotEnoughData:
         return own_axes | {"note": f"There is too little data as of the anchor date, {day}."}
     for name, output in stages.items():
         output.link_into(folder / name)
-    return {"anchor": day, "content": [day, *(output.content for output in stages.values())]}
+    return {
+        "anchor": day,
+        "axes": f"Those of the snapshot of {day}.",
+        "content": [day, *(output.content for output in stages.values())],
+    }

@@ -101,7 +101,9 @@ def _materializes_everything(context: dg.AssetExecutionContext, dataset: Dataset
 def materialization(run: Run, step: Step, inputs: Inputs, output: Output) -> dg.Output:
     snapshot, shown = run.snapshot, presentation.step(step.name, output)
     run.record.add_step(step.name, output)
-    if step.group == "risk":
+    if "axes" in output.summary:
+        shown = {"axes": output.summary["axes"]} | shown
+    elif step.group == "risk":
         track(run, publishing.amend_result(snapshot, step, inputs, output))
     elif "experiment" in step.arguments:
         shown = presentation.experiment(step.arguments["experiment"], output.summary["methods"])

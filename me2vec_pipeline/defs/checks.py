@@ -67,7 +67,7 @@ def step_checks(dataset: Dataset, step: Step) -> dg.AssetChecksDefinition:
             name,
             asset=asset,
             additional_deps=[dataset.key(up) for up in step.upstream if up != step.checks_on],
-            description=text,
+            description=f"{text} A warning stops nothing.",
             blocking=True,
             partitions_def=dataset.partitions,
         )

@@ -9,6 +9,7 @@ import dagster as dg
 from sqlalchemy.exc import OperationalError
 
 from me2vec_pipeline.defs.dataset import Dataset
+from me2vec_pipeline.defs.event_log import kept_open
 from me2vec_pipeline.defs.factory import job_alone
 from me2vec_pipeline.defs.graph import STEPS, with_ancestors
 from me2vec_pipeline.defs.instance import REGISTERED_TAG, URL_TAG, open_instance, run_lock, tidy_up
@@ -40,7 +41,7 @@ def launch(
     for step, key in (upstream or {}).items():
         Materialized(home, dataset.name, partition, run_id).keep(step, key, beyond_this_run=False)
     try:
-        with open_instance(home) as instance:
+        with open_instance(home) as instance, kept_open(instance):
             tidy_up(home, instance)
             dataset.add_partitions(instance, [partition] if partition else [])
             with run_lock(home, run_id):

@@ -17,6 +17,7 @@ from me2vec_pipeline.config import Values, merge, resolve
 from me2vec_pipeline.config.secrets import redact
 from me2vec_pipeline.defs import launchpad, staleness
 from me2vec_pipeline.defs.dataset import Dataset
+from me2vec_pipeline.defs.event_log import kept_open
 from me2vec_pipeline.defs.graph import STEPS
 from me2vec_pipeline.defs.instance import run_lock, send_records
 from me2vec_pipeline.defs.snapshot import Snapshot
@@ -156,6 +157,7 @@ class DatasetSettings(dg.ConfigurableResource):
             self.in_one_process,
         )
         with ExitStack() as held:
+            held.enter_context(kept_open(context.instance))
             if self.in_one_process:  # a worker's death is no reason to fail the run
                 held.enter_context(run_lock(home, context.run.run_id))
             yield self

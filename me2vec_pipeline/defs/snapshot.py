@@ -147,7 +147,7 @@ def _versions(step: Step, inputs: Inputs) -> dict[str, str]:
 
 
 def _label(step: Step) -> str:
-    return step.name.replace("_", " ")
+    return "checking " * bool(step.checks_on) + step.name.replace("_", " ")
 
 
 def broken_rules(summary: Summary) -> str:
