@@ -15,6 +15,7 @@ class Records:
     events: pd.DataFrame
     patients: pd.DataFrame
     encounters: pd.DataFrame
+    enrolment: pd.DataFrame
     quality: list
     months: list
 
@@ -46,6 +47,7 @@ def records_of(source, location, check=False, **values):
             ).df(),
             db.sql("FROM record_patients ORDER BY ALL").df(),
             db.sql("FROM record_encounters ORDER BY ALL").df(),
+            db.sql("FROM record_enrolment ORDER BY ALL").df(),
             quality,
             sql.run_script(db, "cohorts/changes").fetchall() if check else [],
         )

@@ -217,3 +217,12 @@ def test_what_is_not_read_is_named_and_no_cell_is(tmp_path):
     assert len(records.events) == 3
     assert all(name in said for name in ("notes.csv", "scan.pdf", ": diag_*, drg_code."))
     assert "claims.csv, line 3" in said and "zqx" not in said.lower()
+
+
+def test_placeholder_dates_neither_kill_nor_unenrol():
+    frame = pd.DataFrame(
+        {"patient_id": ["1", "2"], "death_date": ["1970-01-01", "2020-05-05"], "code": "I10"}
+    ).assign(date="2020-02-02", enrolment_start=["1900-01-01", "2019-01-01"], enrolment_end=None)
+    records = records_of("claims", frame)
+    assert records.patients.death_date.isna().tolist() == [True, False]
+    assert records.enrolment.start_time.astype(str).tolist() == ["2020-02-02", "2019-01-01"]

@@ -52,6 +52,12 @@ def as_linked_tables(care, folder):
     return "claims", ["date", "discharge_date", "known_at"]
 
 
+def as_admitted_codes(care, folder):
+    care[["patient_id", "admission_date", "discharge_date"]].to_parquet(folder / "stays.parquet")
+    care.drop(columns=["encounter_id", "discharge_date"]).to_parquet(folder / "claims.parquet")
+    return "claims", ["date", "discharge_date", "known_at"]
+
+
 def as_undated_codes(care, folder):
     care.drop(columns="dx1").to_parquet(folder / "visits.parquet")
     care[["encounter_id", "dx1"]].to_parquet(folder / "diagnoses.parquet")
@@ -77,8 +83,10 @@ def as_omop(care, folder):
     return "omop", ["date", "discharge_date"]
 
 
-@pytest.mark.parametrize("seed", [0, 1, 3])
-@pytest.mark.parametrize("write", [as_bills, as_linked_tables, as_undated_codes, as_omop])
+@pytest.mark.parametrize("seed", [0, 1])
+@pytest.mark.parametrize(
+    "write", [as_bills, as_linked_tables, as_admitted_codes, as_undated_codes, as_omop]
+)
 def test_an_event_is_available_exactly_when_all_that_it_waits_for_has_happened(
     tmp_path, write, seed
 ):

@@ -30,8 +30,8 @@ def find_conflict(reader: Reader, view: str, key: str, columns: Iterable[str]) -
             )
             SELECT count(DISTINCT input_row) OVER (), name, input_row, first_row
             FROM compared WHERE cell != first_cell ORDER BY input_row, name LIMIT 1"""
-    ).fetchone()
+    ).fetchall()
     if not found:
         return None
-    rows, column, row, earlier_row = found
+    rows, column, row, earlier_row = found[0]
     return Conflict(rows, column, reader.locate(row), reader.locate(earlier_row))

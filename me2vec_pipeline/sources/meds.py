@@ -21,18 +21,27 @@ CODES = {"code": Field("text", "value"), "description": Field(), "parent_codes":
 
 def select(found: list[InputTable], settings: Settings) -> list[InputTable]:
     others = [table for table in found if "metadata" not in _folders(table)]
-    shards = [table for table in others if "data" in _folders(table)]
-    shards = shards or [t for t in others if {"subject_id", "code"} <= {*t.header(MEASUREMENTS)}]
+    shards = [table for table in others if _folders(table)[:1] == ["data"]]
+    shards = shards or [table for table in others if _subject_column(table)]
     if not shards:
         raise UserError("The input has no table with the MEDS columns subject_id and code.")
     return shards + list(filter(_is_code_metadata, found))
 
 
 def load(reader: Reader, tables: list[InputTable], settings: Settings) -> None:
-    reader.read("meds_data", [t for t in tables if not _is_code_metadata(t)], MEASUREMENTS)
+    shards = [table for table in tables if not _is_code_metadata(table)]
+    subject = Field("id", "value", _subject_column(shards[0]))
+    reader.read("meds_data", shards, MEASUREMENTS | {"subject_id": subject})
     reader.read("meds_codes", list(filter(_is_code_metadata, tables)), CODES)
     for script in ("events", "people"):
         run_script(reader.db, f"sources/meds/{script}")
+
+
+def _subject_column(table: InputTable) -> str | None:
+    """None unless the table holds measurements. Early versions of MEDS said patient_id."""
+    header = table.header(MEASUREMENTS)
+    names = [name for name in ("subject_id", "patient_id") if name in header]
+    return names[0] if names and "code" in header else None
 
 
 def _folders(table: InputTable) -> list[str]:

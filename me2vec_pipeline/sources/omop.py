@@ -51,7 +51,7 @@ TABLES = CLINICAL_TABLES | {
     },
     "observation_period": _PERSON
     | {
-        "observation_period_start_date": Field("date", "value"),
+        "observation_period_start_date": Field("date", "column"),
         "observation_period_end_date": Field("end_date", "column"),
     },
     "visit_occurrence": _PERSON

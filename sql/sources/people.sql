@@ -22,7 +22,12 @@ SELECT
         WHEN birth_date IS NOT NULL THEN birth_date
         WHEN birth_year BETWEEN 1800 AND 2999 THEN make_timestamp(birth_year, 7, 1, 0, 0, 0)
     END AS birth_date,
-    coalesce(death_date, fatal_discharge) AS death_date,
+    CASE
+        -- A death long before the first record, in someone who has records, is a placeholder.
+        WHEN has_events AND death_date < (SELECT min(first_known_at) - INTERVAL 5 YEAR FROM spellings)
+            THEN fatal_discharge
+        ELSE coalesce(death_date, fatal_discharge)
+    END AS death_date,
     CASE
         -- 1 is male where 2 is female, as in CMS's files. Beside 0 it could be either.
         WHEN sex IN ('1', '2') AND bool_or(sex = '2') OVER () THEN if(sex = '1', 'male', 'female')
@@ -31,7 +36,9 @@ SELECT
     site,
     known_at
 FROM source_patients
-FULL JOIN (SELECT DISTINCT patient_id FROM source_events WHERE exclusion IS NULL) USING (patient_id)
+FULL JOIN (
+    SELECT DISTINCT patient_id, true AS has_events FROM source_events WHERE exclusion IS NULL
+) USING (patient_id)
 FULL JOIN stays USING (patient_id);
 
 -- Zeros are a doctor's id only where doctors are numbered from there.

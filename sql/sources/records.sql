@@ -40,7 +40,26 @@ FROM timed
 LEFT JOIN hospital_days ON patient_id = inpatient_id AND time::DATE = day;
 
 CREATE VIEW record_care_team AS FROM source_care_team;
-CREATE VIEW record_enrolment AS FROM source_enrolment;
+
+-- Where a patient's only span has a blank or a placeholder for its start, their first event is one.
+CREATE TABLE record_enrolment AS
+WITH spans AS MATERIALIZED (FROM source_enrolment),
+
+unstarted AS (
+    SELECT patient_id, CASE WHEN count(end_time) = count(*) THEN max(end_time) END AS end_time
+    FROM spans
+    GROUP BY patient_id
+    HAVING count(start_time) = 0
+)
+
+FROM spans WHERE start_time IS NOT NULL
+UNION ALL
+SELECT patient_id, date_trunc('day', min(time))::TIMESTAMP, end_time
+FROM source_events
+INNER JOIN unstarted USING (patient_id)
+WHERE exclusion IS NULL
+GROUP BY patient_id, end_time
+HAVING coalesce(min(time) <= latest_moment(end_time), true);
 
 -- A provider file has no date, and outranks what claims say.
 CREATE VIEW record_doctors AS

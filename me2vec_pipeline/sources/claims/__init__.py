@@ -3,8 +3,8 @@
 from me2vec_pipeline.config import Settings
 from me2vec_pipeline.config.claims import CLAIMS_COLUMNS
 from me2vec_pipeline.sources.claims.adjustments import apply_adjustments
-from me2vec_pipeline.sources.claims.encounters import complete_from_encounters, index_stays
-from me2vec_pipeline.sources.claims.events import events_query
+from me2vec_pipeline.sources.claims.encounters import complete_from_encounters, find_in_stays
+from me2vec_pipeline.sources.claims.events import count_unusable, events_query
 from me2vec_pipeline.sources.claims.layouts import IDS, TIMES, Layout
 from me2vec_pipeline.sources.claims.selection import (
     TableGroup,
@@ -76,8 +76,6 @@ def load_groups(reader: Reader, groups: list[TableGroup]) -> None:
     def having(role: str) -> list[TableGroup]:
         return [group for group in groups if role in group.layout.roles]
 
-    has_stays = index_stays(reader, having("encounters"))
-    reader.union("claims_events", [events_query(reader, g, has_stays) for g in having("events")])
     nothing = f"SELECT {_nulls(set())}, NULL::BIGINT AS input_row WHERE false"
     reader.db.execute(f"CREATE VIEW claims_nothing AS {nothing}")
     for role in _PLAIN_ROLES:
@@ -85,6 +83,10 @@ def load_groups(reader: Reader, groups: list[TableGroup]) -> None:
         reader.union(f"claims_{role}", views or ["FROM claim_rows('claims_nothing')"])
     dictionaries = [_dictionary_query(reader, group) for group in having("dictionary")]
     reader.union("source_codes", ["FROM no_codes", *dictionaries])
+    for group in having("events"):
+        count_unusable(reader, group)
+    find_in_stays(reader, groups)
+    reader.union("claims_events", [events_query(reader, group) for group in having("events")])
     run_script(reader.db, "sources/claims/contract")
 
 
@@ -129,7 +131,7 @@ def _nulls(present: set[str]) -> str:
 
 
 def _dictionary_query(reader: Reader, group: TableGroup) -> str:
-    (code,) = group.layout.codes
+    code = group.layout.codes[0]
     reader.db.execute(f"SET VARIABLE {group.view}_system = ?::VARCHAR", [code.system])
     version = "version_0" if code.version else "code_version"
     return f"""SELECT coalesce(getvariable('{group.view}_system'), code_system) AS code_system,

@@ -20,7 +20,9 @@ _LETTERS = {"d": "denied", "v": "void", "r": "reversal"}
 _CODES = {
     "claim_status": _LETTERS | {"4": "denied", "22": "reversal"},  # X12 835
     "line_status": _LETTERS,
-    "adjustment_type": _LETTERS | {"a": "replacement", "7": "replacement", "8": "void"},
+    "adjustment_type": _LETTERS
+    | dict.fromkeys(("a", "y", "yes", "true", "7"), "replacement")
+    | {"8": "void", "b2": "reversal"},  # B2 is NCPDP's
     "frequency_code": {"7": "replacement", "8": "void"},  # X12 837
 }
 # CMS numbers adjustments from 0, so its 1 cancels, where the 1 of a frequency code is an original.
@@ -30,6 +32,7 @@ _CODES_OF_COLUMN = {
     "final_action": {"n": "denied"},
     "clm_adjsmt_type_cd": _FROM_ZERO,
     "adjstmt_ind": _FROM_ZERO,
+    "adjustment_flag": dict.fromkeys(("1", "y", "yes", "true"), "replacement"),
     "status": {},  # its letters may be about the patient
 }
 _OF_ONE_LINE = {"denied": "denied", "void": "line_reversal", "reversal": "line_reversal"}

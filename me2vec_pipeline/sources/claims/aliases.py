@@ -64,7 +64,7 @@ _ALWAYS_READ = {
     "payment_status adjudication_status carr_clm_pmt_dnl_cd",
     "line_status": "claim_line_status line_status_code",
     "adjustment_type": "adjustment_type_code adjustment_code adjustment_indicator adj_type "
-    "adj_code adj_ind adjstmt_ind clm_adjsmt_type_cd transaction_type final_action",
+    "adjustment_flag adj_code adj_ind adjstmt_ind clm_adjsmt_type_cd transaction_type final_action",
     "frequency_code": "claim_frequency_code claim_frequency claim_frequency_type_code clm_freq_cd "
     "clm_bill_freq_cd freq_cd",
     "denied": "denied_flag denied_ind denied_indicator denial_flag is_denied",

@@ -44,11 +44,20 @@ def complete_from_encounters(reader: Reader, groups: list[TableGroup]) -> None:
         group.view += "_linked"
 
 
-def index_stays(reader: Reader, encounters: list[TableGroup]) -> bool:
-    """Create `claims_stays`, the hospital stays that have an id. False if there are none."""
-    views = [f"FROM {group.view}" for group in encounters if group.layout.has_any(_OF_A_STAY)]
-    if not views:
-        return False
-    reader.union("claims_encounters", views)
-    run_script(reader.db, "sources/claims/stays")
-    return scalar(reader.db, "SELECT EXISTS (FROM claims_stays)")
+def find_in_stays(reader: Reader, groups: list[TableGroup]) -> None:
+    """Give the rows of events `in_stay` and `stay_end`, from the stay that they name."""
+    stays = [g for g in groups if g.layout.has("patient_id") and g.layout.has_any(_OF_A_STAY)]
+    by_id = any(group.layout.has_any(IDS) for group in stays)
+    events = [group for group in groups if "events" in group.layout.roles]
+    linked = [
+        group
+        for group in events
+        if (by_id and group.layout.has_any(IDS)) or (stays and group.layout.has("admission_date"))
+    ]
+    if linked:
+        reader.union("claims_with_stays", [f"FROM {group.view}" for group in stays])
+        run_script(reader.db, "sources/claims/stays")
+    for group in events:
+        rule = "in_their_stays" if group in linked else "without_stays"
+        reader.db.execute(f"CREATE VIEW {group.view}_placed AS FROM {rule}('{group.view}')")
+        group.view += "_placed"

@@ -5,7 +5,7 @@ from me2vec_pipeline.sources.claims.selection import TableGroup
 from me2vec_pipeline.sources.reading.reader import Reader
 
 
-def events_query(reader: Reader, group: TableGroup, has_stays: bool) -> str:
+def events_query(reader: Reader, group: TableGroup) -> str:
     """A query with the columns of `source_events`."""
     view, codes = group.view, group.layout.codes
     cells = {
@@ -14,7 +14,6 @@ def events_query(reader: Reader, group: TableGroup, has_stays: bool) -> str:
         "version": [_version(line, code) for line, code in enumerate(codes)],
         "number": [str(line) for line in range(len(codes))],
     }
-    _count_unusable(reader, group, cells["code"])
     is_wide = len(codes) > 1
     shape = "unnest([{}]) AS line_{}" if is_wide else "{} AS line_{}"
     spread = ", ".join(shape.format(", ".join(values), name) for name, values in cells.items())
@@ -22,11 +21,10 @@ def events_query(reader: Reader, group: TableGroup, has_stays: bool) -> str:
     system = f"getvariable('{view}_systems')[{'line_number + 1' if is_wide else 1}]"
     # Without an id, a wide row is a line of the claim of that day and doctor.
     claim = f"coalesce(claim_key(claim_id), {'hash(date, doctor_id)' if is_wide else 'NULL'})"
-    in_stays = "in_their_stays" if has_stays and group.layout.has_any(IDS) else "without_stays"
     reader.db.execute(
         f"""CREATE VIEW {view}_lines AS
             SELECT *, coalesce({system}, code_system) AS line_system
-            FROM (SELECT *, {claim} AS claim, {spread} FROM {in_stays}('{view}'))
+            FROM (SELECT *, {claim} AS claim, {spread} FROM {view})
             WHERE line_code IS NOT NULL AND care_date IS NOT NULL AND patient_id IS NOT NULL"""
     )
     if not is_wide:
@@ -44,7 +42,8 @@ def _version(line: int, code: CodeColumn) -> str:
     return f"coalesce({', '.join(cells + ['code_system'] * bool(code.system))})"
 
 
-def _count_unusable(reader: Reader, group: TableGroup, codes: list[str]) -> None:
+def count_unusable(reader: Reader, group: TableGroup) -> None:
+    codes = [f"code_{line}" for line in range(len(group.layout.codes))]
     found = reader.db.execute(
         f"""SELECT CASE WHEN coalesce({", ".join(codes)}) IS NULL THEN 'no code'
                         WHEN care_date IS NULL OR patient_id IS NULL THEN 'no date' END AS problem,

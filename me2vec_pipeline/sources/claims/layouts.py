@@ -83,7 +83,7 @@ class Layout:
             "providers": impersonal and self.has("doctor_id", "specialty") and not self.codes,
             "dictionary": impersonal
             and self.has("description")
-            and len(self.codes) == 1
+            and bool(self.codes)
             and not self.has("date"),
         }
         return [role for role, fit in fits.items() if fit]
@@ -99,7 +99,8 @@ class Layout:
 
     def unread_codes(self) -> list[str]:
         """The columns that look like codes and are not read, with `*` for a line number."""
-        read = {*self.columns.values(), *(n for c in self.codes for n in (c.column, c.version))}
+        read = {column for name, column in self.columns.items() if name != "code"}
+        read |= {column for code in self.codes for column in (code.column, code.version) if column}
         unread = [c for c in self.header if c not in read and aliases.looks_like_codes(c)]
         stems = [aliases.stem(column) for column in unread]
         names = (s if stems.count(s) > 1 else c for c, s in zip(unread, stems, strict=True))

@@ -19,7 +19,7 @@ from me2vec_pipeline.sources.reading.reader import Reader
 from me2vec_pipeline.sources.reading.tables import InputTable
 
 
-@dataclass
+@dataclass(eq=False)
 class TableGroup:
     """Tables with one layout, which are read as one."""
 
@@ -78,7 +78,9 @@ def refuse_gaps(groups: list[TableGroup]) -> None:
             # A table that has a date under another name must not take its encounter's instead.
             passed_over = not layout.stands_alone and (not has_encounters or "date" in guessed)
         else:
-            passed_over = looks_like_events and not layout.roles
+            only_linked = {*layout.roles} <= {"encounters", "adjustments"}
+            unmapped = has_codes and only_linked and not group.mapping.columns
+            passed_over = looks_like_events and (unmapped or not layout.roles)
         if layout.lacks() and passed_over:
             raise refuse(group.tables[0], layout, group.mapping)
     if not any("events" in group.layout.roles for group in groups):

@@ -46,7 +46,7 @@ GROUP BY patient_id, stay_start, bill_end;
 CREATE OR REPLACE VIEW source_enrolment AS
 SELECT DISTINCT patient_id, enrolment_start AS start_time, enrolment_end AS end_time
 FROM claims_enrolment
-WHERE enrolment_start IS NOT NULL AND patient_id IS NOT NULL;
+WHERE patient_id IS NOT NULL;
 
 CREATE OR REPLACE VIEW source_doctors AS
 SELECT doctor_id, specialty FROM claims_providers;

@@ -84,7 +84,7 @@ SELECT
     )
 FROM joined;
 
--- The stand-in for in_their_stays (stays.sql), where no stay has an id.
+-- The stand-in for in_their_stays (stays.sql), for a table that names no stay.
 CREATE MACRO without_stays(claims) AS TABLE
 SELECT *, NULL::TIMESTAMP AS stay_end, false AS in_stay FROM query_table(claims);
 

@@ -1,28 +1,35 @@
--- The hospital stays that have an id, through which other rows and tables belong to them.
--- A bill whose lines have only their own dates ends with its last line.
+-- The hospital stays, under each key through which other rows and tables can belong to them: their
+-- ids, and the day of admission. A bill whose lines have only their own dates ends with the last.
 CREATE TABLE claims_stays AS
-SELECT
-    patient_id,
-    unnest(list_distinct([encounter_id, claim_id])) AS encounter_id,
-    stay_start,
-    coalesce(bill_end, CASE WHEN is_stay AND admission_date IS NULL THEN date END) AS stay_end
-FROM claims_encounters
-WHERE stay_start IS NOT NULL AND encounter_id IS NOT NULL AND encounter_id != '-1'
-GROUP BY patient_id, encounter_id, claim_id, stay_start, stay_end;
+WITH bills AS (
+    SELECT DISTINCT
+        patient_id,
+        encounter_id,
+        claim_id,
+        stay_start,
+        coalesce(bill_end, CASE WHEN is_stay AND admission_date IS NULL THEN date END) AS stay_end
+    FROM claims_with_stays
+    WHERE stay_start IS NOT NULL
+)
+
+SELECT patient_id, stay_key, min(stay_start) AS admitted, max(stay_end) AS discharged
+FROM bills, unnest([encounter_id, claim_id, 'admitted ' || stay_start::DATE]) AS keys (stay_key)
+WHERE stay_key != '-1'
+GROUP BY patient_id, stay_key;
 
 -- Emergency care of the three days before an admission is billed with it.
 CREATE MACRO in_their_stays(claims) AS TABLE
-WITH stays AS (
-    SELECT patient_id, encounter_id, min(stay_start) AS admitted, max(stay_end) AS discharged
-    FROM claims_stays
-    GROUP BY patient_id, encounter_id
-)
-
 SELECT
-    * EXCLUDE (admitted, discharged),
+    * EXCLUDE (stay_key, admitted, discharged),
     coalesce(
         care_date::DATE BETWEEN admitted::DATE - 3 AND coalesce(discharged, care_date)::DATE, false
     ) AS in_stay,
     CASE WHEN in_stay THEN discharged END AS stay_end
-FROM query_table(claims)
-LEFT JOIN stays USING (patient_id, encounter_id);
+FROM (
+    SELECT
+        *,
+        coalesce(CASE WHEN bill_end IS NULL THEN 'admitted ' || admission_date::DATE END, encounter_id)
+            AS stay_key
+    FROM query_table(claims)
+)
+LEFT JOIN claims_stays USING (patient_id, stay_key);
