@@ -1,19 +1,21 @@
 """What a score may not depend on."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components
+from sklearn.metrics import roc_auc_score
 
 from me2vec_pipeline.config import nest, resolve
 from me2vec_pipeline.embedding.model import Model
-from me2vec_pipeline.evaluation import experiments
+from me2vec_pipeline.evaluation import experiments, outcomes
 from me2vec_pipeline.evaluation.baselines.registry import METHODS
-from me2vec_pipeline.evaluation.outcomes import cross_predict
 from me2vec_pipeline.evaluation.splits import hide_edges
 from me2vec_pipeline.storage.home import Home
-from me2vec_pipeline.storage.results import find_result
+from me2vec_pipeline.storage.results import all_results
 from me2vec_pipeline_tests.helpers import (
     SMALL,
     cli,
@@ -51,14 +53,99 @@ def two_futures(tmp_path_factory):
     ]
 
 
-@pytest.mark.parametrize(("protocol", "unchanged"), [("refit", True), ("single_fit", False)])
+def predictions(journeys, samples, protocol="censored"):
+    """The outcome check's, for one task."""
+    settings = resolve(nest(SETTINGS | {"evaluation.protocol": protocol}))
+    tasks = {"task": outcomes.Task.of(samples, journeys.windows_of(samples), settings)}
+    fitted = Model.fit(journeys, settings) if protocol == "single_fit" else None
+    return outcomes.cross_predict(tasks, journeys, samples, fitted, settings)["task"]
+
+
+def score_of(patient_id, journeys, samples, protocol):
+    found = predictions(journeys, samples, protocol)
+    (row,) = np.flatnonzero(found.task.samples.patient_id == patient_id)
+    return found.ours.loc[row, outcomes.ALL]
+
+
+PROTOCOLS = pytest.mark.parametrize(
+    ("protocol", "unchanged"), [("censored", True), ("refit", True), ("single_fit", False)]
+)
+
+
+@PROTOCOLS
 def test_later_events_leave_a_persons_score_unchanged(two_futures, protocol, unchanged):
-    settings, risks = resolve(nest(SETTINGS | {"evaluation.protocol": protocol})), []
-    for journeys, samples in two_futures:
-        scored = cross_predict(journeys, journeys, samples, Model.fit(journeys, settings), settings)
-        assert scored.groupby("person_id").fold.nunique().max() == 1
-        risks.append(scored[scored.patient_id == SCORED].risk.to_numpy())
-    assert len(risks[0]) == 2 and np.allclose(*risks, rtol=0, atol=1e-6) == unchanged
+    scores = [
+        score_of(SCORED, journeys, samples[samples.task == "long_stay"], protocol)
+        for journeys, samples in two_futures
+    ]
+    assert np.isclose(*scores, rtol=0, atol=1e-6) == unchanged
+
+
+def samples_of(journeys, labels, time="2021-01-01", task="task"):
+    return journeys.patients.assign(
+        task=task,
+        window_start=pd.NaT,
+        prediction_time=pd.Timestamp(time),
+        label=labels,
+        weight=1.0,
+        site=None,
+        sex=None,
+        age_years=np.nan,
+    )
+
+
+@PROTOCOLS
+def test_so_do_their_later_claims_of_a_doctors_specialty(protocol, unchanged):
+    events, scores = communities(90), []
+    doctor = events.doctor_id[events.date <= "2020-01-30"].iloc[0]
+    for claimed in ("specialty 1", "specialty 2"):
+        later = events.iloc[[0] * 300].assign(
+            date=pd.date_range("2020-03-01", periods=300), doctor_id=doctor, specialty=claimed
+        )
+        journeys = journeys_of(pd.concat([events, later]))
+        assert journeys.doctors.set_index("doctor_id").specialty[doctor] == claimed
+        samples = samples_of(journeys, (np.arange(90) % 3 == 0).astype(int), "2020-01-30")
+        scores.append(score_of("p000", journeys, samples, protocol))
+    assert np.isclose(*scores, rtol=0, atol=1e-6) == unchanged
+
+
+@pytest.fixture(scope="module")
+def several_stays():
+    """Each person's five stays have the same codes, and a label that the codes do not predict. It
+    can only be learned by heart, from that person's other stays."""
+    rng = np.random.default_rng(0)
+    codes, labels = rng.integers(120, size=(80, 10)), rng.permutation(80) % 2
+    events = pd.DataFrame(
+        [
+            (f"{person:02}-{stay}", f"{person:02}", "2020-01-01", f"c{code}")
+            for person, own in enumerate(codes)
+            for stay in range(5)
+            for code in own
+        ],
+        columns=["patient_id", "person_id", "date", "code"],
+    )
+    journeys = journeys_of(events)
+    return journeys, labels[journeys.patients.person_id.astype(int)]
+
+
+@pytest.mark.parametrize("by_person", [True, False])
+@pytest.mark.parametrize("scorer", ["check", "node_classification", "readmission", "unseen"])
+def test_a_persons_stays_stay_on_one_side(several_stays, scorer, by_person):
+    journeys, labels = several_stays
+    if not by_person:  # which shows that the test would notice
+        stays = journeys.patients.assign(
+            person_id=journeys.patients.patient_id, person=range(len(journeys))
+        )
+        journeys = replace(journeys, patients=stays)
+    samples = samples_of(journeys, labels, task=scorer)
+    if scorer == "check":
+        auroc = roc_auc_score(labels, predictions(journeys, samples).rival[outcomes.ALL])
+    else:
+        settings = resolve(nest(SETTINGS))
+        trial = experiments.Trial(METHODS["tf_idf"], settings, journeys, samples, settings)
+        draws = getattr(experiments, scorer)(trial).draws
+        auroc = max(values[0] for name, values in draws.items() if name.endswith("auroc"))
+    assert auroc < 0.7 if by_person else auroc > 0.9
 
 
 @pytest.mark.parametrize("name", ["me2vec", "tf_idf_svd"])
@@ -81,7 +168,7 @@ def test_hidden_edges_leave_no_event_and_split_no_component(seed):
     assert len(hidden.patient) == round(0.4 * journeys.doctor_counts.nnz)
     assert (
         journeys.doctor_counts[hidden.patient, hidden.doctor].all()
-        and not journeys.doctor_counts[hidden.patient, hidden.stranger].any()
+        and not journeys.doctor_counts[hidden.patient, hidden.negative].any()
     )
     assert not set(zip(hidden.patient, hidden.doctor, strict=True)) & set(
         zip(hidden.rest.journey, hidden.rest.doctor, strict=True)
@@ -176,18 +263,21 @@ def test_with_shuffled_labels_every_check_falls_to_chance_and_warns(tmp_path):
         *SMALL,
     )
 
-    def messages():
-        checks = find_result(Home(tmp_path / "home")).checks.values()
-        return {
-            finding["task"]: finding["message"] for check in checks for finding in check["findings"]
-        }
+    def findings(kind):
+        (result,) = all_results(Home(tmp_path / "home"), kind)
+        checks = [c for name, c in result.checks.items() if name not in ("backtest", "risk_drift")]
+        return {finding["task"]: finding for check in checks for finding in check["findings"]}
 
-    cli(*options)
     learnable = ("specialty", "hospital_death", "link_prediction")
-    assert all("baseline" in messages()[task] for task in learnable)
+    label_free = ("service_vectors", "patient_vectors")
+    cli(*options)
+    real = findings("results")
+    for task in (*learnable, *label_free):
+        assert real[task]["message"].startswith(("wins against", "ties with")), task
+    assert real["readmission"]["status"] == "too little data" and not real["readmission"]["metrics"]
+
     assert "WARNING" in cli(*options, "--set", "evaluation.shuffle_labels=true")
-    assert {messages()[task] for task in (*learnable, "long_stay")} == {"no better than chance"}
-    assert "fewer than 20" in messages()["readmission"]
-    assert not any(
-        name.startswith("readmission") for name in find_result(Home(tmp_path / "home")).metrics
-    )
+    shuffled = findings("negative_controls")
+    for task in (*learnable, "long_stay"):
+        assert shuffled[task]["message"].startswith("could be chance"), task
+    assert [shuffled[task]["status"] for task in label_free] == ["warning"] * 2

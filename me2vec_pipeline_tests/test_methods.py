@@ -25,7 +25,12 @@ GROUP = np.arange(150) % 3
 
 
 def entering(*experiments):
-    return [name for name, entry in METHODS.items() if set(experiments) & set(entry.experiments)]
+    """The methods that give vectors."""
+    return [
+        name
+        for name, entry in METHODS.items()
+        if set(experiments) & set(entry.experiments) and entry.classifier != "its own"
+    ]
 
 
 def build(name):
@@ -60,13 +65,13 @@ def test_unseen_patients_do_too(journeys, name):
 
 
 @pytest.mark.parametrize("name", sorted(set(entering(LINKS)) - {"popularity"}))
-def test_hidden_doctors_match_better_than_strangers(journeys, name):
+def test_hidden_doctors_match_better_than_negative_samples(journeys, name):
     hidden = hide_edges(journeys, 0.1, 1000, 0)
     links = build(name).fit(hidden.rest).links(hidden.rest, hidden.patient)
     match = np.concatenate(
         [
             (links.queries * links.keys[doctor]).sum(axis=1)
-            for doctor in (hidden.doctor, hidden.stranger)
+            for doctor in (hidden.doctor, hidden.negative)
         ]
     )
     assert (
@@ -96,6 +101,19 @@ def test_a_metapath_follows_its_types_and_weights():
     paths = metapath_walks([(edges, 2), (edges.T.tocsr(), 0)], 2000, 5, 0)
     assert (paths[1::2, 1:] == -1).all() and (paths[0::2, 0::2] == 0).all()
     assert (paths[0::2, 1::2] == 3).mean() == pytest.approx(0.75, abs=0.03)
+
+
+def test_the_lstm_repeats_on_any_number_of_threads(journeys):
+    services, rows, risks = build("random").service_vectors(journeys), np.arange(150), []
+    before = torch.get_num_threads()
+    try:
+        for threads in (1, 3):
+            torch.set_num_threads(threads)
+            splits, recipe = np.split(rows, [90, 120]), lstm.Recipe(64, 20, 2, 0.01)
+            risks.append(lstm.train_and_score(services, journeys, rows % 2, splits, recipe, 0))
+    finally:
+        torch.set_num_threads(before)
+    assert (risks[0] == risks[1]).all()
 
 
 def test_the_lstm_learns_and_padding_changes_nothing(journeys):

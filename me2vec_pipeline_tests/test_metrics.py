@@ -41,25 +41,38 @@ def test_repeating_a_persons_rows_does_not_narrow_the_interval():
     )
 
 
+def test_a_calibration_error_lies_inside_its_own_interval():
+    # Each bin is exactly right, so every resample is worse than the data.
+    risk = np.repeat(np.arange(1, 11) / 20, 40)
+    labels = (np.tile(np.arange(40), 10) < 40 * risk - 1e-9).astype(int)
+    error = {"error": metrics.calibration_error(labels, risk)}
+    draws = metrics.bootstrap(error, np.arange(400), 200, 0)
+    found = metrics.intervals(draws)
+    assert draws["error"][1:].min() > 0.01
+    assert 0 == found["error_low"] <= found["error"] < 1e-9 < found["error_high"]
+
+
+def test_a_cross_validated_interval_is_wider_by_the_root_of_two():
+    draws = {"auroc": np.append(0.7, np.linspace(0.6, 0.8, 201))}
+    plain, widened = metrics.intervals(draws), metrics.intervals(draws, cross_validated=True)
+    assert plain["auroc_low"] == pytest.approx(0.605)
+    assert widened["auroc_low"] == pytest.approx(0.7 - 0.095 * 2**0.5)
+
+
 @pytest.mark.parametrize(
-    ("low", "gap", "verdict"),
+    ("low", "gap", "chance", "verdict"),
     [
-        (0.53, (0.1, 0.2), ("warning", "no better than chance")),
-        (0.6, (-0.1, -0.02), ("warning", "clearly worse than the baseline")),
-        (0.6, (-0.1, 0.02), ("passed", "level with the baseline")),
-        (0.6, (0.01, 0.2), ("passed", "better than the baseline")),
+        (0.5, (0.1, 0.2), 0.5, ("warning", "could be chance")),
+        (0.49, (-0.3, -0.1), 0.5, ("warning", "could be chance, and loses to TF-IDF")),
+        (0.501, (-0.1, -0.02), 0.5, ("warning", "loses to TF-IDF")),
+        (0.501, (-0.1, -0.002), 0.5, ("passed", "loses narrowly to TF-IDF")),
+        (0.501, (-0.1, 0.02), 0.5, ("passed", "ties with TF-IDF")),
+        (0.501, (0.01, 0.2), 0.5, ("passed", "wins against TF-IDF")),
+        (0.1, (0.0, 0.0), None, ("warning", "does not beat TF-IDF")),
+        (0.1, (0.01, 0.2), None, ("passed", "wins against TF-IDF")),
     ],
 )
-def test_verdicts(low, gap, verdict):
-    finding = judge(
-        "task",
-        {
-            "auroc": 0.7,
-            "auroc_low": low,
-            "auroc_difference_low": gap[0],
-            "auroc_difference_high": gap[1],
-        },
-        "auroc",
-        0.5,
-    )
-    assert (finding.status, finding.message) == verdict
+def test_a_verdict_follows_from_the_intervals_that_are_shown(low, gap, chance, verdict):
+    found = {"m": 0.7, "m_low": low, "m_difference_low": gap[0], "m_difference_high": gap[1]}
+    finding = judge("task", found, "m", chance, "TF-IDF")
+    assert (finding.status, finding.message, finding.baseline) == (*verdict, "TF-IDF")

@@ -8,18 +8,20 @@ from me2vec_pipeline.config.section import Section
 
 
 class EvaluationSettings(Section):
-    protocol: Literal["refit", "single_fit"] = "refit"
-    """`refit`: each fold's model sees training people only. `single_fit`: one fit on everyone."""
+    protocol: Literal["censored", "refit", "single_fit"] = "censored"
+    """Which model embeds the samples that the checks score. `censored`: one that saw nothing of
+    anyone after their first prediction time. `refit`: one for each fold, fitted on other people.
+    `single_fit`: the run's own, which saw everyone's whole history, as in the paper."""
     folds: int = Field(default=5, ge=2, le=20)
     """Folds, grouped by person."""
     resamples: int = Field(default=500, ge=50)
     """Bootstrap resamples behind each interval."""
     min_class_size: int = Field(default=20, ge=2)
     """A task with fewer people in either class is reported as too small."""
-    max_examples: int = Field(default=30_000, ge=100)
-    """The specialty and link checks score a seeded sample of at most this size."""
+    max_examples: int = Field(default=10_000, ge=100)
+    """The most samples of a task, doctors or hidden edges that a check or `compare` uses."""
     hidden_share: float = Field(default=0.1, gt=0, le=0.5)
-    """The share of patient-doctor edges that link prediction hides."""
+    """The share of patients' doctors, and of their services, that checks hold out and try to find."""
     shuffle_labels: bool = False
     """A negative control: the checks score shuffled labels, and should warn."""
 

@@ -113,6 +113,15 @@ _MAIN = [
 _check = partial(Step, group="evaluation", settings=(*_MODEL, "evaluation"))
 _CHECKS = [
     _check(
+        "service_vectors",
+        "evaluation.steps:service_vectors",
+        "Whether the service vectors find held-out services better than popularity does.",
+        upstream=STAGES[:2],
+        settings=(*_SERVICES, "evaluation"),
+        by_content=True,
+        checks_on="service_embeddings",
+    ),
+    _check(
         "specialty",
         "evaluation.steps:specialty",
         "Whether a held-out doctor's vector tells their specialty, beside their code counts.",
@@ -122,12 +131,18 @@ _CHECKS = [
         checks_on="doctor_embeddings",
     ),
     _check(
-        "link_prediction",
-        "evaluation.steps:link_prediction",
-        "Whether the vectors find hidden patient-doctor edges, beside each doctor's popularity.",
+        "held_out",
+        "evaluation.steps:held_out",
+        "Whether the vectors find a patient's held-out services and doctors.",
         upstream=STAGES,
         by_content=True,
         checks_on="patient_embeddings",
+        checks={
+            "patient_vectors": "Whether similar patients tell a patient's held-out services better "
+            "than popularity does.",
+            "link_prediction": "Whether the vectors find hidden patient-doctor edges, beside each "
+            "doctor's popularity.",
+        },
     ),
     _check(
         "outcomes",
@@ -136,8 +151,8 @@ _CHECKS = [
         upstream=(*STAGES, "samples"),
         checks_on="patient_embeddings",
         checks={
-            "node_classification": "How well the vectors predict each outcome, beside code counts.",
-            "readmission": "How well the vectors predict readmission, beside code counts.",
+            "node_classification": "How well the vectors predict each outcome, beside the count rival.",
+            "readmission": "How well the vectors predict readmission, beside the count rival.",
         },
     ),
 ]

@@ -58,13 +58,8 @@ class Model:
         return self.rotate("patients", vectors), known
 
     def embed_services(self, services: pd.DataFrame) -> tuple[pd.DataFrame, np.ndarray]:
-        """`vector_of` says whether a vector is the service's own, or its relatives' by code and words."""
-        placed = self.services.place(services)
-        source = np.select(
-            [placed.own_row >= 0, placed.idf > 0], ["service", "relatives"], "nothing"
-        )
-        vectors = self.services.exported(services)
-        return services.assign(vector_of=source), self.rotate("services", vectors)
+        described, vectors = self.services.embed(services)
+        return described, self.rotate("services", vectors)
 
     def embed_doctors(
         self, population: Population, placed: PlacedServices

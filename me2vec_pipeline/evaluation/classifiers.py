@@ -1,6 +1,7 @@
-"""The one untuned classifier that every kind of vector is judged with."""
+"""The classifiers that vectors are judged with."""
 
 import warnings
+from collections.abc import Callable
 from typing import TypeAlias
 
 import numpy as np
@@ -10,13 +11,42 @@ from sklearn.linear_model import LogisticRegression
 
 from me2vec_pipeline.embedding.graphs.sparse import Sparse
 from me2vec_pipeline.embedding.graphs.threads import one_thread
+from me2vec_pipeline.evaluation.baselines.count_rival import tuned_logistic
 
 Features: TypeAlias = np.ndarray | Sparse
+# From the training rows, their 0/1 labels and the test rows, to the test rows' log odds.
+Learner: TypeAlias = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
+_MANY_CLASSES_GRID = (3.0, 10.0, 30.0, 100.0)
+
+
+def logistic_learner(features: Features, person: np.ndarray, seed: int) -> Learner:
+    """L2 logistic regression, whose penalty is tuned on folds of the training people."""
+    return lambda train, labels, test: tuned_logistic(
+        features[train], labels, features[test], person[train], seed
+    )
+
+
+def tree_learner(features: np.ndarray, seed: int) -> Learner:
+    """Shallow boosted trees, which suit small data as well as large."""
+    from sklearn.ensemble import HistGradientBoostingClassifier
+
+    def learn(train: np.ndarray, labels: np.ndarray, test: np.ndarray) -> np.ndarray:
+        model = HistGradientBoostingClassifier(
+            learning_rate=0.06,
+            max_depth=4,
+            max_features=0.3,
+            l2_regularization=1.0,
+            early_stopping=False,
+            random_state=seed,
+        )
+        return model.fit(features[train], labels).decision_function(features[test])
+
+    return learn
 
 
 def predict(train: Features, labels: np.ndarray, test: Features, c: float = 1.0) -> np.ndarray:
-    """(test, classes) probabilities from L2 logistic regression. Dense vectors are first centred
-    and scaled to a mean length of 1, by the training rows."""
+    """(test, classes) probabilities from L2 logistic regression with scikit-learn's `C`. Dense
+    vectors are first centred and scaled to a mean length of 1, by the training rows."""
     if not sp.issparse(train):
         centre = train.mean(axis=0)
         train, test = train - centre, test - centre
@@ -32,24 +62,21 @@ def predict(train: Features, labels: np.ndarray, test: Features, c: float = 1.0)
     return probabilities
 
 
-def predict_with_trees(
-    train: np.ndarray, labels: np.ndarray, test: np.ndarray, seed: int
-) -> np.ndarray:
-    """The risk of label 1, from shallow boosted trees that suit small data as well as large."""
-    from sklearn.ensemble import HistGradientBoostingClassifier
-
-    model = HistGradientBoostingClassifier(
-        learning_rate=0.06,
-        max_depth=4,
-        max_features=0.3,
-        l2_regularization=1.0,
-        early_stopping=False,
-        random_state=seed,
-    )
-    with one_thread():
-        return model.fit(train, labels).predict_proba(test)[:, 1]
+def most_accurate_c(features: Features, labels: np.ndarray, held_out: np.ndarray) -> float:
+    """For `predict`: the last C of a rising grid that made it more accurate on `held_out` rows."""
+    train, test = np.flatnonzero(~held_out), np.flatnonzero(held_out)
+    best, most_right = _MANY_CLASSES_GRID[0], -1
+    if not len(test) or len(np.unique(labels[train])) < 2:
+        return best
+    for c in _MANY_CLASSES_GRID:
+        named = predict(features[train], labels[train], features[test], c).argmax(axis=1)
+        if (right := int((named == labels[test]).sum())) <= most_right:
+            break
+        best, most_right = c, right
+    return best
 
 
-def flag(risk: np.ndarray, prevalence: float) -> np.ndarray:
+def flag(risk: np.ndarray, weights: np.ndarray, prevalence: float) -> np.ndarray:
     """1 for the riskiest, as large a share as training had. At 0.5, a rare outcome is never called."""
-    return (risk > np.quantile(risk, 1 - prevalence)).astype(int)
+    threshold = np.quantile(risk, 1 - prevalence, weights=weights, method="inverted_cdf")
+    return (risk > threshold).astype(int)

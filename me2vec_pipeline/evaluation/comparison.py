@@ -10,7 +10,9 @@ import numpy as np
 import pandas as pd
 from safetensors.numpy import load_file
 
+from me2vec_pipeline.cohorts.stored import StoredCohort
 from me2vec_pipeline.config import ModelSettings, Settings, flatten, merge, nest, resolve_model
+from me2vec_pipeline.embedding.journeys import Journeys, draw_people
 from me2vec_pipeline.errors import NotApplicable, NotEnoughData, UserError
 from me2vec_pipeline.evaluation import experiments
 from me2vec_pipeline.evaluation.baselines.registry import (
@@ -19,16 +21,19 @@ from me2vec_pipeline.evaluation.baselines.registry import (
     NODES,
     READMISSION,
     REFERENCE,
+    SEQUENCES,
     SWEEP,
     Entry,
 )
 from me2vec_pipeline.evaluation.metrics import intervals
-from me2vec_pipeline.evaluation.verdicts import CLEARLY_WORSE, Finding, beats_chance, summarize
+from me2vec_pipeline.evaluation.samples import bounded_samples
+from me2vec_pipeline.evaluation.verdicts import CLEARLY_WORSE, Finding, judge, summarize
 from me2vec_pipeline.storage.saved_model import write_arrays
 from me2vec_pipeline.storage.store import Output, Summary
 from me2vec_pipeline.training.outputs import model_settings, open_cohort
 
 log = logging.getLogger(__name__)
+_MOST_EVENTS = 3_000_000  # beside those of the scored patients
 _HEADLINES = ("share_80/auroc", "link_prediction/auroc", "readmission/auroc", "people/auroc")
 
 
@@ -85,8 +90,8 @@ def score_method(
     folder: Path, settings: Settings, cohort: Output, samples: Output, method: str
 ) -> Summary:
     """A method's experiments, or those of every variant in the sweep."""
-    journeys = open_cohort(cohort).sample(2**62, settings.seed)
     table = pd.read_parquet(samples.folder / "samples.parquet")
+    journeys, table = _bounded(open_cohort(cohort), table, settings)
     scored = {}
     for name, variant in variants_of(settings, model_settings(settings, cohort)).items():
         if (SWEEP if variant.swept else name) != method:
@@ -102,6 +107,18 @@ def score_method(
             },
         }
     return {"methods": scored}
+
+
+def _bounded(
+    cohort: StoredCohort, samples: pd.DataFrame, settings: Settings
+) -> tuple[Journeys, pd.DataFrame]:
+    """The samples that the checks would score, and their patients' journeys among some others."""
+    samples = bounded_samples(cohort, samples, settings)
+    drawn = draw_people(
+        cohort.patients.person.to_numpy(), cohort.sizes, _MOST_EVENTS, settings.seed
+    )
+    patients = np.union1d(drawn, samples.patient.to_numpy(int))
+    return cohort.take(patients), samples.assign(patient=np.searchsorted(patients, samples.patient))
 
 
 def _draws_file(number: int, experiment: str) -> str:
@@ -138,7 +155,9 @@ def tabulate_experiment(
     ours = draws[REFERENCE]
     for name, theirs in draws.items():
         differences = {f"{m}_difference": v - ours[m] for m, v in theirs.items() if m in ours}
-        table[name]["metrics"] = intervals(theirs | differences)
+        table[name]["metrics"] = intervals(
+            theirs, experiment not in (LINKS, SEQUENCES)
+        ) | intervals(differences)
     return {"methods": table}
 
 
@@ -148,45 +167,42 @@ def holds_its_own(
     return _judge(tabulated[f"experiment_{experiment}"].summary["methods"], experiment)
 
 
+def _finding(table: dict[str, Summary], task: str, metric: str) -> Finding:
+    """Against the best of the rivals that decide the verdict: those that beat ME2Vec, else those
+    that tie with it, else all. ME2Vec's other settings are no rivals."""
+    ours = table[REFERENCE]["metrics"]
+    found = {f"auroc{end}": ours[metric + end] for end in ("", "_low", "_high")}
+    rivals = [
+        row
+        for name, row in table.items()
+        if not name.startswith(REFERENCE) and metric in row["metrics"]
+    ]
+    if not rivals:
+        if found["auroc_low"] > 0.5:
+            return Finding(task, "passed", "beats chance, and no rival was scored", "auroc", found)
+        return Finding(task, "warning", "could be chance", "auroc", found)
+
+    def strength(row: Summary) -> tuple[bool, bool, bool, float]:
+        low, high = (row["metrics"][f"{metric}_difference_{end}"] for end in ("low", "high"))
+        return low > CLEARLY_WORSE, low > 0, high >= 0, row["metrics"][metric]
+
+    rival = max(rivals, key=strength)
+    theirs = rival["metrics"]
+    found |= {f"baseline_auroc{end}": theirs[metric + end] for end in ("", "_low", "_high")}
+    # The table has the rival's score minus ours, and a finding has ours minus the rival's.
+    for end, opposite in (("", ""), ("_low", "_high"), ("_high", "_low")):
+        found[f"auroc_difference{end}"] = -theirs[f"{metric}_difference{opposite}"]
+    return judge(task, found, "auroc", 0.5, rival["title"])
+
+
 def _judge(table: dict[str, Summary], experiment: str) -> Summary:
-    """Warn where ME2Vec is no better than chance, or a rival is clearly better."""
-    ours = table[REFERENCE]
-    outcome, findings = ours["experiments"][experiment], []
-    for metric in ours["metrics"]:
-        if not metric.startswith(f"{experiment}/") or not metric.endswith(
-            _HEADLINES if experiment != "sequence" else "/auroc"
-        ):
-            continue
-        rivals = {
-            m["title"]: m["metrics"]
-            for n, m in table.items()
-            if n != REFERENCE and not m["swept"] and metric in m["metrics"]
-        }
-        ahead = [
-            title
-            for title, found in rivals.items()
-            if found[f"{metric}_difference_low"] > CLEARLY_WORSE
-        ]
-        found = {f"auroc{end}": ours["metrics"][metric + end] for end in ("", "_low", "_high")}
-        problem = (
-            "no better than chance"
-            if not beats_chance(found, "auroc", 0.5)
-            else f"clearly behind {', '.join(ahead)}"
-            if ahead
-            else ""
-        )
-        if rivals:
-            found["baseline_auroc"] = max(rival[metric] for rival in rivals.values())
-        task = metric.split("/")[1] if metric.count("/") > 1 else experiment
-        findings.append(
-            Finding(
-                task,
-                "warning" if problem else "passed",
-                problem or "no rival is clearly better",
-                "auroc",
-                found,
-            )
-        )
+    """Warn where ME2Vec's score could be chance, or it loses to a rival."""
+    outcome = table[REFERENCE]["experiments"][experiment]
+    findings = [
+        _finding(table, metric.split("/")[1] if metric.count("/") > 1 else experiment, metric)
+        for metric in table[REFERENCE]["metrics"]
+        if metric.endswith("/auroc" if experiment == SEQUENCES else _HEADLINES)
+    ]
     status: Any = "too little data" if outcome["status"] == "done" else outcome["status"]
     return summarize(
         experiment,

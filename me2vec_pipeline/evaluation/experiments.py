@@ -6,18 +6,28 @@ so any two can be subtracted for a paired interval.
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit
 from sklearn.model_selection import StratifiedGroupKFold
 
 from me2vec_pipeline.config import ModelSettings, Settings
-from me2vec_pipeline.embedding.journeys import Journeys, microseconds
+from me2vec_pipeline.embedding.graphs.threads import one_thread
+from me2vec_pipeline.embedding.journeys import Journeys, microseconds, window_ends
 from me2vec_pipeline.errors import NotApplicable, NotEnoughData
 from me2vec_pipeline.evaluation import classifiers, links, metrics
+from me2vec_pipeline.evaluation.baselines.count_rival import CountRival
 from me2vec_pipeline.evaluation.baselines.method import Method
 from me2vec_pipeline.evaluation.baselines.registry import Entry
-from me2vec_pipeline.evaluation.outcomes import require_both_classes, scorable
+from me2vec_pipeline.evaluation.samples import (
+    draw_labels,
+    label_budgets,
+    prevalence,
+    require_both_classes,
+    scorable,
+)
 from me2vec_pipeline.evaluation.splits import chance_of, fold_of
 
 SHARES = (20, 40, 60, 80)
@@ -43,7 +53,7 @@ class Trial:
     entry: Entry
     model_settings: ModelSettings
     journeys: Journeys
-    all_samples: pd.DataFrame
+    all_samples: pd.DataFrame  # their `patient` is a row of `journeys`
     settings: Settings
 
     @property
@@ -66,54 +76,94 @@ class Trial:
             )
         return {str(task): rows.reset_index(drop=True) for task, rows in samples.groupby("task")}
 
-    def risks(
-        self, known: classifiers.Features, labels: np.ndarray, scored: classifiers.Features
-    ) -> np.ndarray:
-        if len(np.unique(labels)) < 2:
-            raise NotEnoughData("a split leaves one class only")
+    def learners(
+        self, tasks: dict[str, pd.DataFrame], fitted_on: Journeys | None = None
+    ) -> dict[str, classifiers.Learner]:
+        """For each task's rows. The method is fitted once, by default on the samples' windows."""
+        samples, seed = pd.concat(tasks.values()), self.settings.seed
+        # Tasks often share windows, as death and long stay do.
+        keys = ["patient", "window_start", "prediction_time"]
+        window = samples.groupby(keys, sort=False, dropna=False).ngroup().to_numpy()
+        rows = dict(
+            zip(tasks, np.split(window, np.cumsum([*map(len, tasks.values())])), strict=False)
+        )
+        windows = self.journeys.windows_of(samples.drop_duplicates(keys))
+        if self.entry.classifier == "its own":
+            rivals = {t: CountRival.of(windows.take(rows[t]), window_ends(tasks[t])) for t in tasks}
+            return {task: partial(rival.log_odds, seed=seed) for task, rival in rivals.items()}
+        if fitted_on is None:
+            features = self.method().fit(windows).patients_
+        else:
+            features = self.method().fit(fitted_on).transform(windows)
         if self.entry.classifier == "trees":
-            return classifiers.predict_with_trees(known, labels, scored, self.settings.seed)
-        return classifiers.predict(known, labels, scored)[:, 1]
+            return {task: classifiers.tree_learner(features[rows[task]], seed) for task in tasks}
+        return {
+            task: classifiers.logistic_learner(features[at], windows.person[at], seed)
+            for task, at in rows.items()
+        }
 
     def draw(
-        self, prefix: str, found: metrics.Metrics, people: pd.Series | np.ndarray
+        self, prefix: str, found: metrics.Metrics, examples: pd.DataFrame
     ) -> dict[str, np.ndarray]:
+        """`examples` have a `person_id` and a `weight` each."""
+        found = metrics.weighted(found, examples.weight.to_numpy())
         draws = metrics.bootstrap(
-            found, people, self.settings.evaluation.resamples, self.settings.seed
+            found, examples.person_id, self.settings.evaluation.resamples, self.settings.seed
         )
         return {f"{prefix}/{name}": values for name, values in draws.items()}
 
 
+def _risks(
+    learner: classifiers.Learner, samples: pd.DataFrame, train: np.ndarray, test: np.ndarray
+) -> np.ndarray:
+    """Probabilities at the task's own prevalence, which thinning its controls would raise."""
+    labels = samples.label.to_numpy()
+    if np.bincount(labels[train], minlength=2).min() < 3:
+        raise NotEnoughData("a split leaves fewer than 3 samples of a class to learn from")
+    of_cases, of_controls = (samples.weight[labels == label].mean() for label in (1, 0))
+    with one_thread():
+        return expit(learner(train, labels[train], test) + np.log(of_cases / of_controls))
+
+
 def node_classification(trial: Trial) -> Scores:
-    """One label-free fit on all the windows, then classifiers trained on shares of the people."""
+    """One label-free fit on all the windows. Classifiers then learn from shares of the people, as
+    in the paper, and from fixed numbers of labels: the learning curve."""
     scores, tasks = Scores(), trial.tasks("other")
-    keys = ["patient", "window_start", "prediction_time"]
-    windows = pd.concat(tasks.values())[keys].drop_duplicates().reset_index(drop=True)
-    vectors = trial.method().fit(trial.journeys.windows_of(windows)).patients_
-    for task, samples in tasks.items():
-        features, labels = (
-            vectors[samples.merge(windows.reset_index(), "left", keys)["index"].to_numpy()],
-            samples.label.to_numpy(),
-        )
-        ever = samples.groupby("person_id").label.max()
-        for share in SHARES:
-            repeats, tested = [], []
-            for repeat in range(10 if trial.thorough else 5):
-                chance = pd.Series(chance_of(ever.index, trial.settings.seed + repeat), ever.index)
-                train = (chance.groupby(ever).rank(pct=True) <= share / 100)[
-                    samples.person_id
-                ].to_numpy()
-                risk = trial.risks(features[train], labels[train], features[~train])
-                flagged = classifiers.flag(risk, labels[train].mean())
-                auroc = metrics.ranking(labels[~train], risk)["auroc"]
-                repeats.append(metrics.f1_scores(labels[~train], flagged) | {"auroc": auroc})
-                tested.append(np.flatnonzero(~train))
-            scores.draws |= trial.draw(
-                f"node_classification/{task}/share_{share}",
-                metrics.averaged(repeats, tested),
-                samples.person_id,
-            )
+    seeds = trial.settings.seed + np.arange(10 if trial.thorough else 5)
+    for task, learner in trial.learners(tasks).items():
+        samples = tasks[task]
+        splits = {
+            f"share_{share}": [_share_of_people(samples, share / 100, seed) for seed in seeds]
+            for share in SHARES
+        }
+        for size in label_budgets(samples, SHARES[-1] / 100):
+            splits[f"labels_{size}"] = [
+                (draw_labels(samples, train, size, seed), test)
+                for seed, (train, test) in zip(seeds, splits[f"share_{SHARES[-1]}"], strict=True)
+            ]
+        for name, repeats in splits.items():
+            found = [_classified(learner, samples, *split) for split in repeats]
+            mean = metrics.averaged(found, [test for _, test in repeats])
+            scores.draws |= trial.draw(f"node_classification/{task}/{name}", mean, samples)
     return scores
+
+
+def _share_of_people(
+    samples: pd.DataFrame, share: float, seed: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The rows of that share of the people with the outcome and of those without, and the rest."""
+    ever = samples.groupby("person_id").label.max()
+    chance = pd.Series(chance_of(ever.index, seed), ever.index)
+    train = (chance.groupby(ever).rank(pct=True) <= share)[samples.person_id].to_numpy()
+    return np.flatnonzero(train), np.flatnonzero(~train)
+
+
+def _classified(
+    learner: classifiers.Learner, samples: pd.DataFrame, train: np.ndarray, test: np.ndarray
+) -> metrics.Metrics:
+    risk, labels = _risks(learner, samples, train, test), samples.label.to_numpy()[test]
+    flagged = classifiers.flag(risk, samples.weight.to_numpy()[test], prevalence(samples))
+    return metrics.f1_scores(labels, flagged) | {"auroc": metrics.ranking(labels, risk)["auroc"]}
 
 
 def link_prediction(trial: Trial) -> Scores:
@@ -121,28 +171,23 @@ def link_prediction(trial: Trial) -> Scores:
     hidden = links.hidden_for(trial.journeys, s)
     vectors = trial.method().fit(hidden.rest).links(hidden.rest, hidden.patient)
     found = links.link_metrics(links.with_popularity(vectors, hidden, s), hidden, s)
-    return Scores(trial.draw("link_prediction", found, hidden.rest.person[hidden.patient]))
+    edges = hidden.rest.patients.iloc[hidden.patient].assign(weight=1.0)
+    return Scores(trial.draw("link_prediction", found, edges))
 
 
 def readmission(trial: Trial) -> Scores:
-    samples = trial.tasks("readmission")["readmission"]
-    features, labels = (
-        trial.method().fit(trial.journeys.windows_of(samples)).patients_,
-        samples.label.to_numpy(),
-    )
-    fold, risk = (
-        fold_of(samples.person_id, READMISSION_FOLDS, trial.settings.seed),
-        np.empty(len(samples)),
-    )
+    tasks = trial.tasks("readmission")
+    samples, learner = tasks["readmission"], trial.learners(tasks)["readmission"]
+    fold = fold_of(samples.person_id, READMISSION_FOLDS, trial.settings.seed)
+    labels, risk = samples.label.to_numpy(), np.empty(len(samples))
     for number in np.unique(fold):
-        risk[fold == number] = trial.risks(
-            features[fold != number], labels[fold != number], features[fold == number]
-        )
+        train, test = np.flatnonzero(fold != number), np.flatnonzero(fold == number)
+        risk[test] = _risks(learner, samples, train, test)
     found = metrics.ranking(labels, risk) | {
         "brier": metrics.mean_of((risk - labels) ** 2),
         "calibration_error": metrics.calibration_error(labels, risk),
     }
-    scores = Scores(trial.draw("readmission", found, samples.person_id), _curves(labels, risk))
+    scores = Scores(trial.draw("readmission", found, samples), _curves(samples, risk))
     groups = {sex: samples.sex == sex for sex in ("female", "male")}
     groups |= {band: samples.age_years.between(*ages) for band, ages in AGE_BANDS.items()}
     for group, member in groups.items():
@@ -154,18 +199,18 @@ def readmission(trial: Trial) -> Scores:
         scores.draws |= trial.draw(
             f"readmission/{group}",
             metrics.ranking(labels[member], risk[member]),
-            samples.person_id[member],
+            samples[member],
         )
     return scores
 
 
-def _curves(labels: np.ndarray, risk: np.ndarray) -> dict[str, list[list[float]]]:
+def _curves(samples: pd.DataFrame, risk: np.ndarray) -> dict[str, list[list[float]]]:
     """On coarse grids, so that no point is one sample."""
-    ordered = labels[np.argsort(-risk, kind="stable")]
-    found, missed = ordered.cumsum(), (1 - ordered).cumsum()
+    labels, weights, order = samples.label.to_numpy(), samples.weight.to_numpy(), np.argsort(-risk)
+    found, missed = ((weights * (labels == label))[order].cumsum() for label in (1, 0))
     grid = np.linspace(0, 1, 21)
     precision = (found / (found + missed))[np.searchsorted(found / found[-1], grid[1:] - 1e-9)]
-    bins = np.array_split(np.argsort(risk), np.clip(found[-1] // _OUTCOMES_A_BIN, 2, 10))
+    bins = np.array_split(order[::-1], np.clip(labels.sum() // _OUTCOMES_A_BIN, 2, 10))
     return {
         "roc": [
             grid.tolist(),
@@ -173,7 +218,8 @@ def _curves(labels: np.ndarray, risk: np.ndarray) -> dict[str, list[list[float]]
         ],
         "precision_recall": [grid[1:].tolist(), precision.round(3).tolist()],
         "calibration": [
-            [round(float(values[rows].mean()), 3) for rows in bins] for values in (risk, labels)
+            [round(float(np.average(values[rows], weights=weights[rows])), 3) for rows in bins]
+            for values in (risk, labels)
         ],
     }
 
@@ -188,13 +234,13 @@ def unseen(trial: Trial) -> Scores:
             except NotEnoughData:
                 continue
             found = metrics.ranking(scored.label.to_numpy(), scored.risk.to_numpy())
-            scores.draws |= trial.draw(f"unseen/{task}/{split}", found, scored.person_id)
+            scores.draws |= trial.draw(f"unseen/{task}/{split}", found, scored)
     return scores
 
 
 def unseen_risks(trial: Trial, samples: pd.DataFrame) -> dict[str, np.ndarray]:
     """For each kind of split, every sample's risk, or NaN where the split does not score it."""
-    windows, labels = trial.journeys.windows_of(samples), samples.label.to_numpy()
+    tasks = {str(task): rows for task, rows in samples.groupby("task")}
     risks: dict[str, np.ndarray] = {}
     for split, test, cutoff in _strict_splits(
         samples, 5 if trial.thorough else 3, trial.settings.seed
@@ -206,16 +252,12 @@ def unseen_risks(trial: Trial, samples: pd.DataFrame) -> dict[str, np.ndarray]:
         )
         risk = risks.setdefault(split, np.full(len(samples), np.nan))
         try:
-            features = (
-                trial.method()
-                .fit(trial.journeys.until(rows, np.full(len(rows), cutoff)))
-                .transform(windows)
-            )
-            for task in samples.task[test].unique():
-                known, scored = (
-                    np.flatnonzero(part & (samples.task == task)) for part in (train, test)
-                )
-                risk[scored] = trial.risks(features[known], labels[known], features[scored])
+            others = trial.journeys.until(rows, np.full(len(rows), cutoff))
+            for task, learner in trial.learners(tasks, others).items():
+                at = np.flatnonzero(samples.task == task)
+                known, scored = (np.flatnonzero(part[at]) for part in (train, test))
+                if len(scored):
+                    risk[at[scored]] = _risks(learner, tasks[task], known, scored)
         except NotEnoughData:
             continue
     return risks
@@ -249,7 +291,7 @@ def sequence(trial: Trial) -> Scores:
 
     tasks, seed = trial.tasks("all"), trial.settings.seed
     task = min(
-        tasks, key=lambda name: (name == "readmission") != (trial.journeys.care_team is not None)
+        tasks, key=lambda name: (name == "readmission") != trial.journeys.doctors_are_specialties
     )
     samples = tasks[task]
     windows, labels = trial.journeys.windows_of(samples), samples.label.to_numpy()
@@ -270,6 +312,4 @@ def sequence(trial: Trial) -> Scores:
             services, windows, labels, (train, validation, test), recipe, seed + repeat
         )
         repeats.append(metrics.ranking(labels[test], risk))
-    return Scores(
-        trial.draw(f"sequence/{task}", metrics.averaged(repeats, tested), samples.person_id)
-    )
+    return Scores(trial.draw(f"sequence/{task}", metrics.averaged(repeats, tested), samples))

@@ -13,11 +13,17 @@ from me2vec_pipeline.evaluation.baselines.method import LinkVectors
 from me2vec_pipeline.evaluation.baselines.plain import Popularity
 from me2vec_pipeline.evaluation.classifiers import predict
 from me2vec_pipeline.evaluation.metrics import Metrics, beside_baseline, mean_of, ranking
-from me2vec_pipeline.evaluation.splits import HiddenEdges, draw_strangers, fold_of, hide_edges
+from me2vec_pipeline.evaluation.refitting import MOST_EVENTS, refit_settings
+from me2vec_pipeline.evaluation.splits import HiddenEdges, draw_negatives, fold_of, hide_edges
 from me2vec_pipeline.evaluation.verdicts import Finding, judge
 
 TOP = 10
 _SCORES_A_BLOCK = 10_000_000
+
+
+def events_for_links(doctors: int) -> int:
+    """How many events to learn from: enough for most doctors to keep their regular patients."""
+    return int(np.clip(2000 * doctors, MOST_EVENTS // 2, 10 * MOST_EVENTS))
 
 
 def hidden_for(journeys: Journeys, settings: Settings) -> HiddenEdges:
@@ -30,7 +36,7 @@ def hidden_for(journeys: Journeys, settings: Settings) -> HiddenEdges:
             f"fewer than {e.min_class_size} patients have an edge that can be hidden"
         )
     if e.shuffle_labels:
-        random = draw_strangers(
+        random = draw_negatives(
             journeys.doctor_counts, hidden.patient, np.random.default_rng(seed + 1)
         )
         hidden = replace(hidden, doctor=random)
@@ -40,7 +46,7 @@ def hidden_for(journeys: Journeys, settings: Settings) -> HiddenEdges:
 def _pairs(vectors: LinkVectors, hidden: HiddenEdges, settings: Settings) -> tuple[np.ndarray, ...]:
     """The doctor, label, match and fold of the hidden edges, then of as many non-edges."""
     doctor, labels = (
-        np.concatenate([hidden.doctor, hidden.stranger]),
+        np.concatenate([hidden.doctor, hidden.negative]),
         np.repeat([1, 0], len(hidden.patient)),
     )
     match = np.einsum("ij,ij->i", np.tile(vectors.queries, (2, 1)), vectors.keys[doctor])
@@ -107,13 +113,14 @@ def score_links(journeys: Journeys, settings: Settings) -> Finding:
     if not settings.doctors.enabled:
         raise NotApplicable("the doctor level is switched off")
     e, hidden = settings.evaluation, hidden_for(journeys, settings)
+    # The recommender reads hybrid nodes and not the encoder, whose training would be wasted.
+    linear = {"patients__solver": "closed_form"} if settings.patients.solver == "encoder" else {}
     ours, baseline = (
-        link_metrics(
-            method(settings).fit(hidden.rest).links(hidden.rest, hidden.patient), hidden, settings
-        )
-        for method in (ME2VecMethod, Popularity)
+        link_metrics(method.fit(hidden.rest).links(hidden.rest, hidden.patient), hidden, settings)
+        for method in (ME2VecMethod(refit_settings(settings, **linear)), Popularity(settings))
     )
     metrics = beside_baseline(
         ours, baseline, journeys.person[hidden.patient], e.resamples, settings.seed
     )
-    return judge("link_prediction", metrics | {"samples": len(hidden.patient)}, "auroc", 0.5)
+    metrics |= {"samples": len(hidden.patient)}
+    return judge("link_prediction", metrics, "auroc", 0.5, "doctor popularity")

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from me2vec_pipeline.embedding.graphs.optimize import DEVICE, Adam, tensor
+from me2vec_pipeline.embedding.graphs.optimize import DEVICE, Adam, reproducible, tensor
 from me2vec_pipeline.embedding.graphs.sparse import unit_rows
 from me2vec_pipeline.embedding.journeys import Journeys
 from me2vec_pipeline.evaluation.metrics import ranking
@@ -65,6 +65,7 @@ def _batches(
     return [batches[number] for number in rng.permutation(len(batches))]
 
 
+@reproducible()  # with several threads, the order of sums and so the scores depend on the cores
 def train_and_score(
     services: np.ndarray,
     journeys: Journeys,

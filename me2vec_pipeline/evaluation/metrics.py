@@ -57,6 +57,15 @@ def calibration_error(labels: np.ndarray, probabilities: np.ndarray) -> Metric:
     )
 
 
+def weighted(metrics: Metrics, weights: np.ndarray) -> Metrics:
+    """For examples that each stand for `weights` of them."""
+
+    def of(metric: Metric) -> Metric:
+        return lambda drawn: metric(drawn * weights)
+
+    return {name: of(metric) for name, metric in metrics.items()}
+
+
 def averaged(repeats: list[Metrics], rows: list[np.ndarray]) -> Metrics:
     """Each metric's mean over repeats, which score different `rows` of the examples."""
 
@@ -90,22 +99,37 @@ def bootstrap(
     return dict(zip(metrics, np.array(values).T, strict=True))
 
 
-def intervals(draws: Mapping[str, np.ndarray]) -> dict[str, float]:
-    """name, name_low and name_high: each value with its 95% interval."""
+def intervals(draws: Mapping[str, np.ndarray], cross_validated: bool = False) -> dict[str, float]:
+    """name, name_low and name_high: each value with its 95% interval.
+
+    The draws' spread is laid around the value, because resampling biases some metrics: it adds
+    noise to a calibration error, whose draws can then all lie above it.
+
+    In cross-validation each pair of people counts twice, with either as the one scored. On random
+    labels that doubles the variance which resampling shows, so such an interval is widened.
+    """
     found: dict[str, float] = {}
     for name, values in draws.items():
-        low, high = np.nanquantile(values[1:], [0.025, 0.975])
-        found |= {name: float(values[0]), f"{name}_low": float(low), f"{name}_high": float(high)}
+        ends = np.nanquantile(values[1:], [0.025, 0.975]) - np.nanmedian(values[1:])
+        ends = values[0] + ends * (2**0.5 if cross_validated else 1)
+        if np.nanmin(values) >= 0 and np.nanmax(values) <= 1:
+            ends = ends.clip(0, 1)
+        low, high = map(float, ends)
+        found |= {name: float(values[0]), f"{name}_low": low, f"{name}_high": high}
     return found
 
 
 def beside_baseline(
-    ours: Metrics, baseline: Metrics, group: np.ndarray | pd.Series, resamples: int, seed: int
+    ours: Metrics,
+    baseline: Metrics,
+    group: np.ndarray | pd.Series,
+    resamples: int,
+    seed: int,
+    cross_validated: bool = False,
 ) -> dict[str, float]:
     """Our metrics, the baseline's and the paired differences, each with its interval."""
     draws = bootstrap(
         ours | {f"baseline_{n}": metric for n, metric in baseline.items()}, group, resamples, seed
     )
-    return intervals(
-        draws | {f"{n}_difference": draws[n] - draws[f"baseline_{n}"] for n in baseline}
-    )
+    differences = {f"{n}_difference": draws[n] - draws[f"baseline_{n}"] for n in baseline}
+    return intervals(draws, cross_validated) | intervals(differences)

@@ -1,101 +1,155 @@
 """Node classification and readmission: predicting samples' labels from their windows' vectors."""
 
-import logging
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
+from scipy.special import logit
 
 from me2vec_pipeline.config import Settings
 from me2vec_pipeline.embedding.graphs.threads import side_by_side
-from me2vec_pipeline.embedding.journeys import Journeys
+from me2vec_pipeline.embedding.journeys import Journeys, window_ends
 from me2vec_pipeline.embedding.model import Model
-from me2vec_pipeline.errors import NotEnoughData
-from me2vec_pipeline.evaluation.baselines.code_counts import CodeCounts
-from me2vec_pipeline.evaluation.classifiers import flag, predict
-from me2vec_pipeline.evaluation.metrics import beside_baseline, f1_scores, ranking
-from me2vec_pipeline.evaluation.splits import fold_of
+from me2vec_pipeline.evaluation import metrics
+from me2vec_pipeline.evaluation.baselines.count_rival import CountRival
+from me2vec_pipeline.evaluation.classifiers import Learner, flag, logistic_learner
+from me2vec_pipeline.evaluation.refitting import refit_settings
+from me2vec_pipeline.evaluation.samples import (
+    draw_labels,
+    label_budgets,
+    prevalence,
+    require_both_classes,
+)
+from me2vec_pipeline.evaluation.splits import Split, fold_of, splits_for
 from me2vec_pipeline.evaluation.verdicts import Finding, judge
 
-log = logging.getLogger(__name__)
+RIVAL = "the count rival"
+ALL = 0  # as a number of labels
 
 
-def require_both_classes(samples: pd.DataFrame, least: int) -> None:
-    if min(samples.person_id[samples.label == label].nunique() for label in (0, 1)) < least:
-        raise NotEnoughData(f"fewer than {least} people with, or without, the outcome")
+@dataclass(frozen=True)
+class Task:
+    """One task's samples, with a window and a fold each."""
+
+    samples: pd.DataFrame
+    windows: Journeys
+    fold: np.ndarray
+    splits: list[Split]
+
+    @classmethod
+    def of(cls, samples: pd.DataFrame, windows: Journeys, settings: Settings) -> "Task":
+        folds, cases = settings.evaluation.folds, np.bincount(samples.label).min()
+        fold = fold_of(samples.person_id, folds, settings.seed)
+        return cls(samples.reset_index(drop=True), windows, fold, splits_for(cases, folds))
+
+    @property
+    def training_share(self) -> float:
+        return 1 - float(np.mean([np.isin(self.fold, split).mean() for split in self.splits]))
+
+    def predict(self, learner: Learner, split: Split, seed: int) -> pd.DataFrame:
+        """The split's samples, with a column of scores for each number of labels."""
+        is_test, labels = np.isin(self.fold, split), self.samples.label.to_numpy()
+        train, test = np.flatnonzero(~is_test), np.flatnonzero(is_test)
+        if not len(test) or np.bincount(labels[train], minlength=2).min() < 3:
+            return pd.DataFrame()
+        taught = {
+            size: draw_labels(self.samples, train, size, seed + split[0])
+            for size in label_budgets(self.samples, self.training_share)
+        }
+        # A fold with more cases leaves fewer to learn from. Without the base rate that each
+        # classifier learned, pooled scores would run against the labels.
+        scores = {
+            size: learner(rows, labels[rows], test) - logit(labels[rows].mean())
+            for size, rows in (taught | {ALL: train}).items()
+        }
+        return pd.DataFrame(scores, test)
 
 
-def scorable(samples: pd.DataFrame, settings: Settings) -> pd.DataFrame:
-    """The samples of the tasks that are large enough, with labels shuffled if that is asked for."""
-    tasks = [samples.iloc[:0]]
-    for _, task in samples.groupby("task"):
-        try:
-            require_both_classes(task, settings.evaluation.min_class_size)
-        except NotEnoughData:
-            continue
-        if settings.evaluation.shuffle_labels:
-            task = task.assign(label=np.random.default_rng(settings.seed).permutation(task.label))
-        tasks.append(task)
-    return pd.concat(tasks, ignore_index=True)
+@dataclass(frozen=True)
+class Predictions:
+    """Held-out scores, indexed by the task's samples, with a column for each number of labels."""
+
+    task: Task
+    ours: pd.DataFrame
+    rival: pd.DataFrame
 
 
 def cross_predict(
-    journeys: Journeys, training: Journeys, samples: pd.DataFrame, fitted: Model, settings: Settings
-) -> pd.DataFrame:
-    """The samples with their out-of-fold risks, ours and the baseline's.
-
-    Under the refit protocol, each fold's model is fitted on the `training` journeys of the people
-    in the other folds, so nothing that a scored person did reaches it.
-    """
-    samples = scorable(samples, settings)
-    folds = settings.evaluation.folds
-    fold, labels = fold_of(samples.person_id, folds, settings.seed), samples.label.to_numpy()
-    scores = {
-        name: np.full(len(samples), np.nan)
-        for name in ("risk", "flag", "baseline_risk", "baseline_flag")
+    tasks: dict[str, Task],
+    training: Journeys,
+    all_samples: pd.DataFrame,
+    fitted: Model,
+    settings: Settings,
+) -> dict[str, Predictions]:
+    """Unless the protocol is the paper's single fit, which uses the `fitted` model, the vectors come
+    from models of the `training` journeys that saw nothing of a scored person's future."""
+    e, seed = settings.evaluation, settings.seed
+    parts = [(name, split) for name, task in tasks.items() for split in task.splits]
+    rivals = {
+        n: CountRival.of(task.windows, window_ends(task.samples)) for n, task in tasks.items()
     }
-    # Tasks often share windows, as death and long stay do.
-    keys = ["patient", "window_start", "prediction_time"]
-    window = samples.groupby(keys, sort=False).ngroup().to_numpy()
-    windows = journeys.windows_of(samples.drop_duplicates(keys))
-    journey_fold = fold_of(training.patients.person_id, folds, settings.seed)
-    shared = fitted.embed(windows) if settings.evaluation.protocol == "single_fit" else None
+    ours: dict[str, list[pd.DataFrame]] = {name: [] for name in tasks}
+    theirs: dict[str, list[pd.DataFrame]] = {name: [] for name in tasks}
 
-    def score_fold(number: int) -> None:
-        log.info("  fold %d of %d", number + 1, folds)
-        vectors = shared
-        if vectors is None:
-            others = training.take(np.flatnonzero(journey_fold != number))
-            vectors = Model.fit(others, settings).embed(windows)
-        for rows in samples.groupby("task").indices.values():
-            train, test = rows[fold[rows] != number], rows[fold[rows] == number]
-            if not len(test) or len(np.unique(labels[train])) < 2:
-                continue
-            counts = [windows.service_counts[window[part]] for part in (train, test)]
-            baseline = CodeCounts().fit(counts[0])
-            for prefix, (known, scored) in {
-                "": (vectors[window[train]], vectors[window[test]]),
-                "baseline_": map(baseline.transform, counts),
-            }.items():
-                risk = predict(known, labels[train], scored)[:, 1]
-                scores[f"{prefix}risk"][test] = risk
-                scores[f"{prefix}flag"][test] = flag(risk, labels[train].mean())
+    def fit(without: Split) -> Model:
+        if e.protocol == "single_fit":
+            return fitted
+        if e.protocol == "censored":
+            return Model.fit(training.until_first_prediction(all_samples), refit_settings(settings))
+        others = ~np.isin(fold_of(training.patients.person_id, e.folds, seed), without)
+        return Model.fit(training.take(np.flatnonzero(others)), refit_settings(settings))
 
-    side_by_side(score_fold, np.unique(fold), len(training.time))
-    return samples.assign(fold=fold, **scores).dropna(subset="risk")
+    def score_ours(without: Split) -> None:
+        model = fit(without)
+        for name, task in tasks.items():
+            learner = logistic_learner(model.embed(task.windows), task.windows.person, seed)
+            for split in task.splits:
+                if without in ((), split):
+                    ours[name].append(task.predict(learner, split, seed))
+
+    def score_rival(name: str, split: Split) -> None:
+        learner = partial(rivals[name].log_odds, seed=seed)
+        theirs[name].append(tasks[name].predict(learner, split, seed))
+
+    refits = sorted({split for _, split in parts}) if e.protocol == "refit" else [()]
+    jobs = [partial(score_ours, without) for without in refits]
+    jobs += [partial(score_rival, *part) for part in parts]
+    side_by_side(lambda job: job(), jobs, len(training.time))
+    return {
+        name: Predictions(task, *(pd.concat(side[name]).sort_index() for side in (ours, theirs)))
+        for name, task in tasks.items()
+    }
 
 
-def score_task(task: str, predictions: pd.DataFrame, settings: Settings) -> Finding:
-    scored = predictions[predictions.task == task]
-    require_both_classes(scored, settings.evaluation.min_class_size)
-    labels = scored.label.to_numpy()
-    ours, baseline = (
-        ranking(labels, scored[f"{prefix}risk"].to_numpy())
-        | f1_scores(labels, scored[f"{prefix}flag"].to_numpy(int))
-        for prefix in ("", "baseline_")
-    )
-    metrics = beside_baseline(
-        ours, baseline, scored.person_id, settings.evaluation.resamples, settings.seed
-    )
-    return judge(
-        task, metrics | {"samples": len(labels), "prevalence": float(labels.mean())}, "auroc", 0.5
-    )
+def score_task(name: str, found: Predictions, settings: Settings) -> Finding:
+    task, e = found.task, settings.evaluation
+    scored, rate = task.samples.iloc[found.ours.index], prevalence(task.samples)
+    require_both_classes(scored, e.min_class_size)
+    labels, weights = scored.label.to_numpy(), scored.weight.to_numpy()
+
+    def beside_rival(
+        measure: Callable[[np.ndarray], metrics.Metrics], size: int
+    ) -> dict[str, float]:
+        ours, theirs = (
+            metrics.weighted(measure(side[size].to_numpy()), weights)
+            for side in (found.ours, found.rival)
+        )
+        return metrics.beside_baseline(
+            ours, theirs, scored.person_id, e.resamples, settings.seed, len(task.splits) > 1
+        )
+
+    def auroc(scores: np.ndarray) -> metrics.Metrics:
+        return {"auroc": metrics.ranking(labels, scores)["auroc"]}
+
+    def everything(scores: np.ndarray) -> metrics.Metrics:
+        flagged = flag(scores, weights, rate)
+        return metrics.ranking(labels, scores) | metrics.f1_scores(labels, flagged)
+
+    points = {size: beside_rival(auroc, size) for size in found.ours if size != ALL}
+    points[round(task.training_share * len(task.samples))] = overall = beside_rival(everything, ALL)
+    shown = ("auroc", "auroc_low", "auroc_high", "baseline_auroc")
+    curve = [{"labels": int(n)} | {m: point[m] for m in shown} for n, point in points.items()]
+    measured = overall | {"samples": len(labels), "prevalence": rate}
+    return replace(judge(name, measured, "auroc", 0.5, RIVAL), learning_curve=curve)

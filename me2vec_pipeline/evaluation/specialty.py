@@ -1,64 +1,92 @@
 """Specialty accuracy: the attention network, retrained without the doctors that it is scored on."""
 
 import numpy as np
+import pandas as pd
 
 from me2vec_pipeline.config import Settings
+from me2vec_pipeline.embedding.doctors.practices import Practices
 from me2vec_pipeline.embedding.doctors.specialty_training import fit_classifier
-from me2vec_pipeline.embedding.doctors.stage import caseloads
-from me2vec_pipeline.embedding.graphs.sparse import sample_rows
+from me2vec_pipeline.embedding.graphs.sparse import Sparse, sample_rows
 from me2vec_pipeline.embedding.graphs.threads import side_by_side
-from me2vec_pipeline.embedding.journeys import Journeys
-from me2vec_pipeline.embedding.services.stage import PlacedServices
+from me2vec_pipeline.embedding.population import Population
+from me2vec_pipeline.embedding.services.placement import PlacedServices
 from me2vec_pipeline.errors import NotApplicable, NotEnoughData
 from me2vec_pipeline.evaluation.baselines.code_counts import CodeCounts
-from me2vec_pipeline.evaluation.classifiers import predict
-from me2vec_pipeline.evaluation.metrics import beside_baseline, f1_scores
-from me2vec_pipeline.evaluation.splits import fold_of
+from me2vec_pipeline.evaluation.classifiers import most_accurate_c, predict
+from me2vec_pipeline.evaluation.metrics import Metrics, beside_baseline, f1_scores
+from me2vec_pipeline.evaluation.refitting import MOST_EVENTS
+from me2vec_pipeline.evaluation.splits import Split, fold_of, splits_for
 from me2vec_pipeline.evaluation.verdicts import Finding, judge
 
-BASELINE_C = 10.0  # with many classes, the default of 1 would underfit the baseline
+BASELINE_C = 10.0
+_LEAST_DOCTORS = 3  # in a specialty: with fewer, hardly any is left to learn it from
 
 
-def score_specialty(
-    journeys: Journeys, services: PlacedServices, outputs: int, settings: Settings
-) -> Finding:
-    if journeys.doctors.empty or not settings.doctors.enabled:
+def labelled_caseloads(
+    population: Population, settings: Settings
+) -> tuple[Sparse, np.ndarray, np.ndarray]:
+    """The services, specialty and group of the caseloads that can be scored."""
+    if population.doctors.empty or not settings.doctors.enabled:
         raise NotApplicable("there are no doctors")
-    if journeys.doctors.specialty.nunique() < 2:
+    if population.doctors.specialty.nunique() < 2:
         raise NotApplicable("the doctors have no specialties, or only one")
-    e, loads = settings.evaluation, caseloads(journeys, settings.min_people)
-    rows = loads.labelled[sample_rows(len(loads.labelled), e.max_examples, settings.seed)]
-    counts, labels, group = loads.counts[rows], loads.specialty[rows], loads.group[rows]
+    if population.doctors_are_specialties:  # and then each stay is a caseload
+        population = population.sample(MOST_EVENTS, settings.seed)
+    e, practices = settings.evaluation, Practices.of(population, settings.seed)
+    rows, labels, _ = practices.examples(settings.min_people)
+    drawn = sample_rows(len(rows), e.max_examples, settings.seed)
+    rows, labels = rows[drawn], labels[drawn]
+    doctors = pd.Series(practices.group[rows]).groupby(labels).transform("nunique")
+    rows, labels = (part[(doctors >= _LEAST_DOCTORS).to_numpy()] for part in (rows, labels))
     if len(labels) - np.bincount(labels).max(initial=0) < e.min_class_size:
         raise NotEnoughData(
-            f"fewer than {e.min_class_size} doctors outside the commonest specialty"
+            f"outside the commonest specialty, fewer than {e.min_class_size} doctors are in a "
+            f"specialty that has {_LEAST_DOCTORS} or more"
         )
     if e.shuffle_labels:
         labels = np.random.default_rng(settings.seed).permutation(labels)
+    return practices.caseloads[rows], labels, practices.group[rows]
 
+
+def score_specialty(
+    population: Population, services: PlacedServices, outputs: int, settings: Settings
+) -> Finding:
+    e, (counts, labels, group) = settings.evaluation, labelled_caseloads(population, settings)
     fold = fold_of(group, e.folds, settings.seed)
-    ours, theirs = np.empty_like(labels), np.empty_like(labels)
+    splits = splits_for(len(labels) - np.bincount(labels).max(), e.folds)
+    sides = {split: np.isin(fold, split) for split in splits if np.isin(fold, split).any()}
+    if any(len(np.unique(labels[~is_test])) < 2 for is_test in sides.values()):
+        raise NotEnoughData("a fold leaves only one specialty to learn from")
+    ours, theirs = np.full_like(labels, -1), np.full_like(labels, -1)
 
-    def score_fold(number: int) -> None:
-        train, test = np.flatnonzero(fold != number), np.flatnonzero(fold == number)
-        if len(np.unique(labels[train])) < 2:
-            raise NotEnoughData("a fold leaves only one specialty to learn from")
-        classifier = fit_classifier(counts[train], labels[train], services, outputs, settings)
-        ours[test] = classifier.apply(counts[test], services)[1].argmax(axis=1)
-        baseline = CodeCounts().fit(counts[train])
-        features = baseline.transform(counts)
-        theirs[test] = predict(features[train], labels[train], features[test], BASELINE_C).argmax(
-            axis=1
+    def attention(split: Split) -> None:
+        train, test = np.flatnonzero(~sides[split]), np.flatnonzero(sides[split])
+        classifier = fit_classifier(
+            counts[train], labels[train], services, outputs, settings, False
         )
+        ours[test] = classifier.apply(counts[test], services)[1].argmax(axis=1)
 
-    side_by_side(score_fold, np.unique(fold))
-    scores = [f1_scores(labels, predicted) for predicted in (ours, theirs)]
-    named = [{"accuracy": s["micro_f1"], "macro_f1": s["macro_f1"]} for s in scores]
-    chance = float(np.bincount(labels).max() / len(labels))
-    metrics = beside_baseline(named[0], named[1], group, e.resamples, settings.seed)
-    return judge(
-        "specialty",
-        metrics | {"chance_accuracy": chance, "samples": len(labels)},
-        "accuracy",
-        chance,
+    def baseline() -> None:
+        c = None
+        for is_test in sides.values():
+            train, test = np.flatnonzero(~is_test), np.flatnonzero(is_test)
+            features = CodeCounts().fit(counts[train]).transform(counts)
+            # Tuned once, on the first training set: one number gives little away to later folds.
+            c = c or most_accurate_c(
+                features[train], labels[train], fold[train] == fold[train].max()
+            )
+            theirs[test] = predict(features[train], labels[train], features[test], c).argmax(axis=1)
+
+    side_by_side(lambda split: attention(split) if split else baseline(), [(), *sides])
+    scored = ours >= 0
+
+    def measured(named: np.ndarray) -> Metrics:
+        found = f1_scores(labels[scored], named[scored])
+        return {"accuracy": found["micro_f1"], "macro_f1": found["macro_f1"]}
+
+    metrics = beside_baseline(
+        measured(ours), measured(theirs), group[scored], e.resamples, settings.seed, len(splits) > 1
     )
+    chance = float(np.bincount(labels[scored]).max() / scored.sum())
+    metrics |= {"chance_accuracy": chance, "samples": int(scored.sum())}
+    return judge("specialty", metrics, "accuracy", chance, "TF-IDF")

@@ -10,6 +10,9 @@ from scipy.sparse.csgraph import minimum_spanning_tree
 from me2vec_pipeline.embedding.graphs.sparse import Sparse, binary
 from me2vec_pipeline.embedding.journeys import Journeys
 
+Split = tuple[int, ...]  # the folds that are scored together
+_AMPLE_CASES, _HELD_OUT_SHARE = 1000, 0.4
+
 
 def chance_of(ids: pd.Series | np.ndarray, seed: int) -> np.ndarray:
     """A number in [0, 1) for each id, which depends on nothing but the id and the seed."""
@@ -21,11 +24,18 @@ def fold_of(ids: pd.Series | np.ndarray, folds: int, seed: int) -> np.ndarray:
     return (chance_of(ids, seed) * folds).astype(int)
 
 
+def splits_for(cases: int, folds: int) -> list[Split]:
+    """Each fold in turn; or, where the smaller class is ample, one split that holds several out."""
+    if cases < _AMPLE_CASES:
+        return [(number,) for number in range(folds)]
+    return [tuple(range(round(_HELD_OUT_SHARE * folds)))]
+
+
 @dataclass(frozen=True)
 class HiddenEdges:
     patient: np.ndarray
     doctor: np.ndarray
-    stranger: np.ndarray  # for each edge, a doctor whom its patient never saw
+    negative: np.ndarray  # each edge's negative sample: a doctor whom its patient never saw
     rest: Journeys  # without any event of a hidden edge
 
 
@@ -51,15 +61,15 @@ def hide_edges(journeys: Journeys, share: float, most: int, seed: int) -> Hidden
     return HiddenEdges(
         patient,
         doctor,
-        draw_strangers(edges, patient, rng),
+        draw_negatives(edges, patient, rng),
         journeys.without_edges(patient, doctor),
     )
 
 
-def draw_strangers(edges: Sparse, patient: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def draw_negatives(edges: Sparse, patient: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """For each patient, a random doctor without an edge to them."""
-    stranger, again = np.empty(len(patient), int), np.arange(len(patient))
+    negative, again = np.empty(len(patient), int), np.arange(len(patient))
     while len(again):
-        stranger[again] = rng.integers(edges.shape[1], size=len(again))
-        again = again[edges[patient[again], stranger[again]] > 0]
-    return stranger
+        negative[again] = rng.integers(edges.shape[1], size=len(again))
+        again = again[edges[patient[again], negative[again]] > 0]
+    return negative

@@ -20,26 +20,32 @@ class Finding:
     message: str
     headline: str = ""
     metrics: dict[str, float] = field(default_factory=dict)
+    baseline: str = ""  # the name of what it is measured against
+    learning_curve: list[dict[str, float]] = field(default_factory=list)
 
 
-def beats_chance(metrics: dict[str, float], name: str, chance: float) -> bool:
-    """In cross-validation each pair of people counts twice, with either as the one scored. On
-    random labels that doubles the variance which resampling shows, so the interval is widened."""
-    return metrics[name] - 2**0.5 * (metrics[name] - metrics[f"{name}_low"]) > chance
-
-
-def judge(task: str, metrics: dict[str, float], headline: str, chance: float) -> Finding:
-    """Warn where the score could be chance, or lies clearly below the baseline."""
+def judge(
+    task: str,
+    metrics: dict[str, float],
+    headline: str,
+    chance: float | None,
+    baseline: str = "the baseline",
+) -> Finding:
+    """By two intervals of `metrics`: the score's against `chance`, and the paired difference's
+    against zero. Where `chance` is None the baseline stands for it, and has to be beaten."""
+    low, high = (metrics[f"{headline}_difference_{end}"] for end in ("low", "high"))
     status: Status = "warning"
-    if not beats_chance(metrics, headline, chance):
-        message = "no better than chance"
-    elif metrics[f"{headline}_difference_high"] < -CLEARLY_WORSE:
-        message = "clearly worse than the baseline"
-    elif metrics[f"{headline}_difference_low"] > 0:
-        status, message = "passed", "better than the baseline"
+    if chance is not None and not metrics[f"{headline}_low"] > chance:
+        message = "could be chance" + f", and loses to {baseline}" * (high < 0)
+    elif high < -CLEARLY_WORSE:
+        message = f"loses to {baseline}"
+    elif low > 0:
+        status, message = "passed", f"wins against {baseline}"
+    elif chance is None:
+        message = f"does not beat {baseline}"
     else:
-        status, message = "passed", "level with the baseline"
-    return Finding(task, status, message, headline, metrics)
+        status, message = "passed", f"{'loses narrowly to' if high < 0 else 'ties with'} {baseline}"
+    return Finding(task, status, message, headline, metrics, baseline)
 
 
 def attempt(task: str, evaluate: Callable[[], Finding]) -> Finding:

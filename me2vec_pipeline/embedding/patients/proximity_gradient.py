@@ -7,8 +7,7 @@ import pandas as pd
 import torch
 
 from me2vec_pipeline.embedding.graphs.cooccurrence import CONTEXT_POWER
-from me2vec_pipeline.embedding.graphs.optimize import Adam, Plateau, tensor
-from me2vec_pipeline.embedding.graphs.threads import one_thread
+from me2vec_pipeline.embedding.graphs.optimize import Adam, Plateau, reproducible, tensor
 from me2vec_pipeline.embedding.journeys import people_per_column
 from me2vec_pipeline.embedding.patients.hybrids import HybridEdges
 from me2vec_pipeline.errors import NotEnoughData
@@ -47,7 +46,7 @@ class _Nodes:
         return tensor(np.hstack(sides)), tensor(log_weights.astype(np.float32))
 
 
-@one_thread()
+@reproducible()
 def fit(edges: HybridEdges) -> tuple[Weights, list[float]]:
     settings, journeys = edges.settings, edges.journeys
     s, rng = settings.patients, np.random.default_rng(settings.seed)

@@ -1,5 +1,7 @@
 """DeepWalk (Perozzi et al., 2014) on the service graph: csrgraph's walks, then skip-gram."""
 
+from threading import Lock
+
 import numba
 import numpy as np
 import scipy.sparse as sp
@@ -14,6 +16,9 @@ from me2vec_pipeline.evaluation.baselines.training import (
     embed_walks,
     walk_length,
 )
+
+# csrgraph's kernel is parallel. Without OpenMP, numba aborts when two threads run such a kernel.
+_one_at_a_time = Lock()
 
 
 @numba.njit(cache=True)
@@ -34,13 +39,14 @@ class DeepWalk(ServiceMethod):
         # Rounding can carry a step past its node's last edge. A final spare node takes that step.
         spare = sp.csr_matrix(sp.block_diag([graph[linked][:, linked], [[1.0]]]))
         # csrgraph draws from numba's generator, which can be seeded for one thread only.
-        threads = numba.get_num_threads()
-        numba.set_num_threads(1)
-        try:
-            _seed_numba(self.settings.seed)
-            walks = csrgraph(spare).random_walks(walk_length(self), WALKS, np.arange(len(linked)))
-        finally:
-            numba.set_num_threads(threads)
+        with _one_at_a_time:
+            threads, starts = numba.get_num_threads(), np.arange(len(linked))
+            numba.set_num_threads(1)
+            try:
+                _seed_numba(self.settings.seed)
+                walks = csrgraph(spare).random_walks(walk_length(self), WALKS, starts)
+            finally:
+                numba.set_num_threads(threads)
         return embed_walks(
             self, np.append(linked, -1)[walks], len(journeys.services), QUICK_ON_DENSE_GRAPH
         )

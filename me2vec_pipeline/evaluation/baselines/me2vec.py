@@ -4,7 +4,6 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from me2vec_pipeline.embedding.doctors.stage import Activity
 from me2vec_pipeline.embedding.journeys import Journeys, people_per_column
 from me2vec_pipeline.embedding.model import Model
 from me2vec_pipeline.embedding.services.stage import fit_services
@@ -28,7 +27,7 @@ class ME2VecMethod(Method):
         return self.model_.embed(journeys)
 
     def service_vectors(self, journeys: Journeys) -> np.ndarray:
-        return fit_services(journeys, self.settings).place(journeys.services).vectors
+        return fit_services(journeys, self.settings).exported(journeys.services)
 
     def links(self, journeys: Journeys, patients: np.ndarray) -> LinkVectors:
         model, placed = self.model_, self.model_.place(journeys)
@@ -37,7 +36,7 @@ class ME2VecMethod(Method):
             raise NotEnoughData("too few patients have a second doctor who is seen often enough")
         distinct, again = np.unique(patients, return_inverse=True)
         asked = journeys.take(distinct)
-        _, doctors = model.embed_doctors(Activity.of(journeys), placed)
+        _, doctors = model.embed_doctors(journeys, placed)
         return LinkVectors(
             model.embed(asked)[again],
             doctors,

@@ -5,7 +5,6 @@ from typing import Self
 
 import numpy as np
 
-from me2vec_pipeline.embedding.doctors.stage import doctor_services
 from me2vec_pipeline.embedding.graphs.sparse import Sparse
 from me2vec_pipeline.embedding.journeys import Journeys
 from me2vec_pipeline.errors import NotApplicable
@@ -23,14 +22,14 @@ class Metapath2Vec(Method):
     first would forget the patient, so it is patient-service-specialty-service-patient."""
 
     def fit(self, journeys: Journeys) -> Self:
-        by_doctor = damped(doctor_services(journeys))
+        by_doctor = damped(journeys.doctor_services())
         if not by_doctor.nnz:
             raise NotApplicable("there are no doctors")
         service, doctor = (
             len(journeys),
             len(journeys) + len(journeys.services),
         )  # first node numbers
-        if journeys.care_team is None:
+        if not journeys.doctors_are_specialties:
             there = [(damped(journeys.doctor_counts), doctor), (by_doctor, service)]
         else:
             there = [(damped(journeys.service_counts), service), (by_doctor.T.tocsr(), doctor)]

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from me2vec_pipeline.config import ModelSettings
 
@@ -25,7 +25,7 @@ class Entry:
     implementation: str  # module.Class, imported only when it runs
     experiments: tuple[str, ...]
     options: dict[str, Any] = field(default_factory=dict)
-    classifier: str = "linear"
+    classifier: Literal["linear", "trees", "its own"] = "linear"
 
     def build(self, settings: ModelSettings, thorough: bool) -> "Method":
         module, name = self.implementation.split(".")
@@ -55,6 +55,7 @@ _OUTCOMES = (NODES, READMISSION, UNSEEN)
 METHODS = {
     REFERENCE: Entry("ME2Vec (default)", "me2vec.ME2VecMethod", EXPERIMENTS),
     "me2vec_paper": Entry("ME2Vec (paper)", "me2vec.ME2VecMethod", EXPERIMENTS),
+    "count_rival": Entry("Count rival", "count_rival.CountRival", _OUTCOMES, classifier="its own"),
     "tf_idf": Entry("TF-IDF", "plain.TfIdf", _OUTCOMES),
     "tf_idf_svd": Entry("TF-IDF, SVD", "plain.TfIdfSvd", _OUTCOMES),
     "boosting": Entry("Gradient boosting on counts", "plain.Counts", _OUTCOMES, classifier="trees"),
