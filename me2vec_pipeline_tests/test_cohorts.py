@@ -13,7 +13,6 @@ from me2vec_pipeline.cohorts.shards import write_cohort
 from me2vec_pipeline.cohorts.steps import select_cohort
 from me2vec_pipeline.cohorts.stored import StoredCohort
 from me2vec_pipeline.embedding.journeys import DAY, NEVER
-from me2vec_pipeline.errors import UserError
 from me2vec_pipeline.schema import RECORDS
 from me2vec_pipeline.storage import sql
 from me2vec_pipeline.storage.store import Output
@@ -109,10 +108,8 @@ def test_shards_hold_whole_people_and_add_up_to_the_cohort(both):
         )
         expected = np.bincount(whole.service[theirs], minlength=len(whole.services))
         assert list(stored.services_seen_by(doctor)) == list(expected)
-    last = whole.patients.patient_id.iloc[-1]
-    assert contents(stored.patient(last)) == contents(whole.take(np.array([len(whole) - 1])))
-    with pytest.raises(UserError, match="no patient with that id"):
-        stored.patient("nobody")
+    some = np.array([0, 7, len(whole) - 1])
+    assert contents(stored.take(some)) == contents(whole.take(some))
 
 
 def test_samples_cuts_and_windows_do_not_depend_on_the_shards(both, monkeypatch):

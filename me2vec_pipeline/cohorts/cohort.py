@@ -43,9 +43,3 @@ def journeys_in(db: Database, source: str) -> Journeys:
     tables = {name: db.sql(f"FROM cohort_{name}").to_arrow_table() for name in SMALL_TABLES}
     events = db.sql(f"SELECT {event_columns(db)} FROM unsorted_events ORDER BY ALL")
     return journeys_from_tables(tables | {"events": events.to_arrow_table()}, source)
-
-
-def stage_windows(*arguments: Any, **keywords: Any) -> Any:  # TRANSITIONAL
-    from me2vec_pipeline.cohorts.label_table import stage_windows
-
-    return stage_windows(*arguments, **keywords)

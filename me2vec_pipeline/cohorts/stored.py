@@ -25,7 +25,6 @@ from me2vec_pipeline.embedding.journeys import (
 )
 from me2vec_pipeline.embedding.specialty_votes import SpecialtyVotes
 from me2vec_pipeline.embedding.team_journeys import TeamJourneys
-from me2vec_pipeline.errors import UserError
 from me2vec_pipeline.source_types import SOURCES
 
 _PATIENT_COLUMNS = ["patient", "patient_id", "person_id", "person"]
@@ -110,12 +109,6 @@ class StoredCohort:
             for number in (np.unique(shard).tolist() or [0])
         ]
         return replace(type(parts[0]).join(parts), doctors=self.doctors)
-
-    def patient(self, patient_id: str) -> Journeys:
-        found = np.flatnonzero(self.patients.patient_id == patient_id)
-        if not len(found):
-            raise UserError("The cohort has no patient with that id.")
-        return self.take(found)
 
     def services_seen_by(self, doctor: int) -> np.ndarray:
         if self.doctors_are_specialties or self.ends is not None:

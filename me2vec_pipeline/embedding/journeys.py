@@ -61,31 +61,10 @@ class Journeys:
     care_team = None  # TRANSITIONAL
 
     @classmethod
-    def from_tables(cls, tables: Any, source: str) -> Any:  # TRANSITIONAL
-        from me2vec_pipeline.cohorts.stored import journeys_from_tables
-
-        return journeys_from_tables(tables, source)
-
-    @classmethod
     def read(cls, folder: Any, source: str) -> Any:  # TRANSITIONAL
         from me2vec_pipeline.cohorts.stored import StoredCohort
 
         return StoredCohort(folder, source).sample(NEVER, 0)
-
-    @classmethod
-    def read_one(cls, folder: Any, source: str, patient: int) -> Any:  # TRANSITIONAL
-        from me2vec_pipeline.cohorts.stored import StoredCohort
-
-        return StoredCohort(folder, source).take(np.array([patient]))
-
-    @classmethod
-    def read_blocks(cls, folder: Any, source: str, _: int) -> Any:  # TRANSITIONAL
-        from me2vec_pipeline.cohorts.stored import StoredCohort
-
-        return ((j.patients.patient[0], j) for j in StoredCohort(folder, source).shards())
-
-    def windows_in_block(self, first: int, samples: pd.DataFrame) -> Any:  # TRANSITIONAL
-        return self.sample_windows(samples)
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:

@@ -218,19 +218,21 @@ def _claims(
         ),
         (rng.integers(_LEUKEMIA, size=size), DIAGNOSIS, (rng.random(size) < 0.1).astype(int)),
     )
-    lines = []
+    lines, diagnoses = [], []
     for condition, kind, count in kinds_of_line:
         visit = np.repeat(np.arange(size), count)
         chance = rng.random(len(visit)) ** network.coding_style[doctor[visit]]
         unattributed = (kind == DRUG) & (rng.random(len(visit)) < 0.3)
         service = catalogue.draw(condition[visit], kind, chance)
-        lines.append((visit, service, np.where(unattributed, -1, doctor[visit])))
+        new = np.ones(len(visit), bool)
+        if kind == DIAGNOSIS:  # which a claim states once
+            for earlier in diagnoses:
+                new &= earlier[visit] != service
+            diagnoses.append(np.full(size, -1))
+            diagnoses[-1][visit] = service
+        lines.append((visit[new], service[new], np.where(unattributed, -1, doctor[visit])[new]))
     visit, service, line_doctor = (np.concatenate(column) for column in zip(*lines, strict=True))
-    order, sizes = np.argsort(visit, kind="stable"), [len(line[0]) for line in lines]
-    # A claim states a diagnosis once.
-    is_diagnosis = np.repeat([kind == DIAGNOSIS for _, kind, _ in kinds_of_line], sizes)
-    repeated = pd.Index(visit.astype(np.int64) << 32 | service).duplicated()
-    order = order[~(is_diagnosis & repeated)[order]]
+    order = np.argsort(visit, kind="stable")
     visit = visit[order]
     return pd.DataFrame(
         {
