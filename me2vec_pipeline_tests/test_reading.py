@@ -282,6 +282,26 @@ def test_hive_folders_give_columns(tmp_path):
     assert unread(find_tables(str(tmp_path))) == []
 
 
+def test_a_folder_named_after_a_patient_is_in_no_account(tmp_path):
+    write(tmp_path, {f"patient_id=SECRET{n}/a.csv": "date,code\n2020-01-01,a\n" for n in (1, 2)})
+    rows, reader = read_tables(find_tables(str(tmp_path)))
+    assert [row[0] for row in rows] == ["SECRET1", "SECRET2"]
+    assert [note["table"] for note in reader.quality] == [
+        "patient_id=#1/a.csv",
+        "patient_id=#2/a.csv",
+    ]
+
+
+def test_a_scratch_folder_whose_name_looks_like_a_glob(tmp_path):
+    scratch = write(tmp_path / "it's [a]*", {"claims.csv": text()})
+    with sql.connect(scratch=scratch) as db:
+        Reader(db, ReadingSettings()).read("found", find_tables(str(scratch)), FIELDS)
+        sql.write_tables(db, scratch, ["found"])
+        write(tmp_path / "it's a", {"found.parquet": "another home's"})
+        sql.attach_tables(db, scratch, "stored_")
+        assert sql.count_rows(db, "stored_", ["found"]) == {"found": 3}
+
+
 @pytest.mark.parametrize(
     ("shards", "others"),
     [

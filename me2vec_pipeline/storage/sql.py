@@ -1,5 +1,6 @@
 """Finding and running the project's SQL on in-memory DuckDB."""
 
+import glob
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -13,6 +14,7 @@ from me2vec_pipeline.schema import Table
 
 Database = duckdb.DuckDBPyConnection
 
+_THREADS_PER_GB = 4
 _PACKAGE = Path(__file__).resolve().parents[1]
 # A wheel holds `sql/` inside the package; a checkout has it beside the package.
 SQL_FOLDER = _PACKAGE / "sql" if (_PACKAGE / "sql").is_dir() else _PACKAGE.parent / "sql"
@@ -30,6 +32,10 @@ def connect(memory_limit_gb: float = 2.0, scratch: Path | None = None) -> Iterat
         with duckdb.connect(config=config) as db:
             try:
                 db.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
+                # Each thread needs memory of its own, so many cores would exhaust a small limit.
+                most = max(2, round(_THREADS_PER_GB * memory_limit_gb))
+                if scalar(db, "SELECT current_setting('threads')") > most:
+                    db.execute(f"SET threads = {most}")
                 for script in sorted(SQL_FOLDER.glob("macros/*.sql")):
                     run_script(db, f"macros/{script.stem}")
                 yield db
@@ -63,6 +69,11 @@ def run_script(db: Database, name: str, /, **variables: Any) -> Database:
     return db.execute((SQL_FOLDER / f"{name}.sql").read_text(encoding="utf-8"))
 
 
+def path_literal(path: Any) -> str:
+    """A file's path for a query, where DuckDB would take it for a glob."""
+    return "'" + glob.escape(str(path)).replace("'", "''") + "'"
+
+
 def scalar(db: Database, query: str, *parameters: Any) -> Any:
     return db.execute(query, parameters).fetchall()[0][0]
 
@@ -85,7 +96,9 @@ def write_tables(db: Database, folder: Path, names: Iterable[str], prefix: str =
 def attach_tables(db: Database, folder: Path, prefix: str = "") -> None:
     """Show each Parquet file of a step's output as a view."""
     for path in folder.glob("*.parquet"):
-        db.read_parquet(str(path), hive_partitioning=False).create_view(prefix + path.stem)
+        db.read_parquet(glob.escape(str(path)), hive_partitioning=False).create_view(
+            prefix + path.stem
+        )
 
 
 def count_rows(db: Database, prefix: str, tables: Iterable[str]) -> dict[str, int]:

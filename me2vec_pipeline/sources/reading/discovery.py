@@ -3,8 +3,8 @@
 import glob
 import os
 import re
-from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import takewhile
 from pathlib import Path, PurePosixPath
 from urllib.parse import unquote
@@ -34,6 +34,10 @@ _READERS: dict[str, Callable[[str, str, File], InputTable | list[InputTable]]] =
 # Our own homes, exports and models may lie inside an input folder, and are no input.
 _OUTPUT_MARKERS = {"home.json", "metrics.json", "model.json", "coverage.json"}
 _NEVER_DATA = re.compile(r"(\.|~\$|__).*|_(success|\w*metadata|(started|committed)_.*)|thumbs\.db")
+_PERSONAL_FOLDER = re.compile(
+    r"(\w*(?:patient|patid|pat_|person|subject|member|bene|mrn|enrol|desynpuf)\w*)=[^/]+(?=/)",
+    re.IGNORECASE,
+)
 _SHARD_NUMBER = r"([_. -]*(part|shard|chunk|batch)?[_. -]*\d+)+([_. -]of[_. -]\d+)?"
 
 
@@ -131,18 +135,24 @@ def _file_tables(location: str) -> tuple[list[InputTable], dict[str, str]]:
     tables, skipped = [], {}
     files = _unpacked(files)
     loose = {_look(label, f): label for label, f in files.items() if not isinstance(f, ZipMember)}
-    for label, file in files.items():
+    for (path, file), label in zip(files.items(), _without_ids(files), strict=True):
         if isinstance(file, ZipMember) and (twin := loose.get(_look(label, file))):
             skipped[label] = f"it is unpacked as {twin}"
         elif found := _tables_in(label, file):
             for table in found:
-                table.partitions = _partitions(root, label)
+                table.partitions = _partitions(root, path)
             tables += found
         elif not label.endswith(".toml"):
             skipped[label] = "it is not in a format that can be read"
     if not tables:
         raise UserError(f"{location} holds no table. We read {FORMATS}.")
     return tables, skipped
+
+
+def _without_ids(paths: Iterable[str]) -> list[str]:
+    """Labels are shown and logged, so a folder such as patient_id=71 goes by its rank."""
+    ranks: dict[str, int] = defaultdict(lambda: len(ranks) + 1)
+    return [_PERSONAL_FOLDER.sub(lambda f: f"{f[1]}=#{ranks[f[0]]}", path) for path in paths]
 
 
 def _look(label: str, file: File) -> tuple[str, int]:

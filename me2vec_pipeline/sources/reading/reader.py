@@ -1,10 +1,8 @@
 """Typed, cleaned views of input tables, and the account of their rows."""
 
-import glob
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import pyarrow as pa
 
@@ -18,10 +16,10 @@ from me2vec_pipeline.sources.reading.cleaning import (
     schema_of,
 )
 from me2vec_pipeline.sources.reading.formats import Sheet
-from me2vec_pipeline.sources.reading.passes import Staging
 from me2vec_pipeline.sources.reading.quality import Note, judge
+from me2vec_pipeline.sources.reading.staging import Staging
 from me2vec_pipeline.sources.reading.tables import InputTable
-from me2vec_pipeline.storage.sql import Database, scalar
+from me2vec_pipeline.storage.sql import Database, path_literal, scalar
 
 __all__ = ["Field", "Kind", "Reader", "clean_frame"]
 
@@ -101,7 +99,7 @@ class Reader:
         for part in files:
             starts.append(len(ours) + 1)
             ours += [numbers[table] << ROW_BITS for table in part.tables]
-        paths = ", ".join(_file_literal(part.rows) for part in files)
+        paths = ", ".join(path_literal(part.rows) for part in files)
         self.db.execute(
             f"""CREATE OR REPLACE VIEW {view} AS SELECT * REPLACE (
                     ('{ours}'::BIGINT[])[
@@ -122,8 +120,3 @@ def clean_frame(
 def _renumbered(rows: pa.Table, number: int) -> pa.Table:
     input_row = rows["input_row"].to_numpy() + (number << ROW_BITS)
     return rows.set_column(rows.num_columns - 1, "input_row", [input_row])
-
-
-def _file_literal(path: Any) -> str:
-    """DuckDB takes a path for a glob."""
-    return "'" + glob.escape(str(path)).replace("'", "''") + "'"

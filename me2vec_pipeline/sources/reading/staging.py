@@ -1,16 +1,162 @@
-"""The reader under its former names, until its callers have moved."""
+"""Staging tables: their cleaned rows go to disk batch by batch, so that memory stays flat."""
 
-from typing import Any
+import threading
+import uuid
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
 
-from me2vec_pipeline.sources.reading.reader import Field, Kind, Reader
+import pyarrow as pa
+import pyarrow.parquet
 
-__all__ = ["Field", "Kind", "Stager"]
+from me2vec_pipeline.config import ReadingSettings
+from me2vec_pipeline.errors import UserError
+from me2vec_pipeline.progress import progress
+from me2vec_pipeline.sources.reading import cache
+from me2vec_pipeline.sources.reading.cache import Staged
+from me2vec_pipeline.sources.reading.changes import confirm_unchanged, in_parallel
+from me2vec_pipeline.sources.reading.cleaning import Cleaning, Fields, find_columns
+from me2vec_pipeline.sources.reading.dates import DateReader
+from me2vec_pipeline.sources.reading.quality import name_of
+from me2vec_pipeline.sources.reading.tables import BATCH_ROWS, InputTable, ReadAgain
+from me2vec_pipeline.storage.store import digest
+
+_SMALL_FILE_BYTES = 1 << 18
+_PACK_BYTES = 16 << 20
+_LONG_READ_BYTES = 64 << 20
+
+Pack = list[InputTable]
 
 
-class Stager(Reader):
-    def stage(self, view: str, tables: Any, fields: Any) -> None:
-        Reader.read(self, view, tables, fields)
+@dataclass
+class Staging:
+    fields: Fields
+    settings: ReadingSettings
+    keep_time: bool
+    scratch: Path | None  # without one, the rows stay in memory
+    _undecided: list[Pack] = field(default_factory=list)
+    _ended: threading.Event = field(default_factory=threading.Event)
 
-    def read(self, name: str, table: Any, header: Any, fields: Any) -> str:  # type: ignore
-        Reader.read(self, name, [table], fields)
-        return f"FROM {name}"
+    @property
+    def _recipe(self) -> str:
+        conventions = self.settings.model_dump(include={"date_order", "day_numbers", "time_zone"})
+        return digest({n: asdict(f) for n, f in self.fields.items()}, conventions, self.keep_time)
+
+    def stage(self, tables: Sequence[InputTable]) -> list[Staged]:
+        done = list(cache.reuse(tables, self._recipe, self.scratch)) if self.scratch else []
+        reused = {table for part in done for table in part.tables}
+        for table in reused:
+            find_columns(table, self.fields)  # naming a row's line needs the header's
+        try:
+            waiting = _packs(table for table in tables if table not in reused)
+            done += [part for new in in_parallel(self._stage, waiting, "Reading") for part in new]
+            # A file whose own dates do not tell day from month follows the others of its layout.
+            orders = {part.evident_order for part in done} - {None}
+            for pack in self._undecided:
+                if len(orders) != 1:
+                    raise UserError(
+                        f"{_name(pack)}: day and month cannot be told apart in its dates. "
+                        "Say which comes first with --set reading.date_order=dmy or mdy."
+                    )
+                done += self._stage(pack, *orders)
+        finally:
+            self._ended.set()  # after an error or an interrupt, the other threads stop too
+        return done
+
+    def _stage(self, pack: Pack, order: str | None = None) -> list[Staged]:
+        try:
+            parts = self._clean(pack, order)
+        finally:  # a change also explains any other error
+            confirm_unchanged(pack)
+        for part in parts:
+            if pack[0].cache:
+                cache.keep(part, self._recipe)
+        return parts
+
+    def _clean(self, pack: Pack, order: str | None = None) -> list[Staged]:
+        """Read `pack`, and read it again if its end shows that its start was misread."""
+        day_numbers = self.settings.day_numbers or pack[0].day_numbers
+        dates = DateReader(self.settings.date_order or order, day_numbers, self.settings.time_zone)
+        cleaning = Cleaning(pack, self.fields, dates, self.keep_time)
+        try:
+            rows = self._store(cleaning)
+        except ReadAgain:
+            return self._clean(pack, order)
+        if dates.day_numbers_could_be_sas:
+            raise UserError(
+                f"{_name(pack)}: its dates are day numbers, which SAS and Stata count from 1960 "
+                "and spreadsheets from 1900. Say whose they are with --set "
+                "reading.day_numbers=sas or spreadsheet."
+            )
+        if not dates.order:
+            if len(pack) > 1 and all(dates.only_as.values()):  # these files differ in their order
+                return [part for table in pack for part in self._clean([table])]
+            if dates.met_either_order and not dates.evident_order:
+                self._undecided.append(pack)
+                return []
+            if dates.orders_used - {verdict := dates.evident_order or "mdy"}:
+                return self._clean(pack, verdict)
+        return [Staged(pack, cleaning.accounts, rows, dates.evident_order)]
+
+    def _store(self, cleaning: Cleaning) -> Path | pa.Table:
+        first = cleaning.tables[0]
+        with closing(cleaning.batches()) as cleaned:
+            batches: Iterable[pa.Table] = self._until_ended(cleaned)
+            if not self.scratch:
+                return pa.concat_tables(list(batches) or [cleaning.schema.empty_table()])
+            if first.origin and (first.origin.size is None or first.origin.size > _LONG_READ_BYTES):
+                total = first.estimated_rows() // BATCH_ROWS + 1
+                batches = progress(batches, f"Reading {first.label}", total)
+            return _write_rows(batches, cleaning.schema, self.scratch)
+
+    def _until_ended(self, batches: Iterable[pa.Table]) -> Iterator[pa.Table]:
+        for batch in batches:
+            yield batch
+            if self._ended.is_set():
+                break
+        if self._ended.is_set():
+            raise CancelledError
+
+
+def _name(pack: Pack) -> str:
+    return name_of([table.label for table in pack])
+
+
+def _packs(tables: Iterable[InputTable]) -> list[list[InputTable]]:
+    """The tables that share a staged file. If one of them changes, all are read again."""
+    found: list[list[InputTable]] = []
+    filling: dict[str | None, tuple[list[InputTable], int]] = {}
+    for table in tables:
+        size = table.origin.size if table.origin else None
+        if size is None or size > _SMALL_FILE_BYTES:
+            found.append([table])
+            continue
+        pack, used = filling.get(table.day_numbers, ([], _PACK_BYTES))
+        if used + size >= _PACK_BYTES:
+            found.append(pack := [])
+            used = 0
+        pack.append(table)
+        filling[table.day_numbers] = pack, used + size
+    return found
+
+
+def _write_rows(batches: Iterable[pa.Table], schema: pa.Schema, folder: Path) -> Path:
+    path = folder / f"{uuid.uuid4().hex}.parquet"
+    file = pyarrow.parquet.ParquetWriter(
+        path,
+        schema,
+        write_statistics=False,
+        use_dictionary=[name for name in schema.names if name != "input_row"],
+        column_encoding={"input_row": "DELTA_BINARY_PACKED"},
+    )
+    with file, ThreadPoolExecutor(1) as writer:
+        writing: Future | None = None
+        for batch in batches:  # parsed while the one before is written
+            if writing:
+                writing.result()
+            writing = writer.submit(file.write_table, batch)
+        if writing:
+            writing.result()
+    return path

@@ -68,7 +68,7 @@ class Warehouse:
         if url.get_backend_name() == "sqlite":
             if not Path(url.database or "").is_file():
                 raise UserError(f"The input {self.address} does not exist.")
-            self.file = LocalFile(Path(url.database or ""))
+            self.file = url.database
         self._lock = threading.RLock()
         self._connection: sa.Connection | None = None
 
@@ -100,7 +100,9 @@ class Warehouse:
             connection.execution_options(isolation_level=level)
         if self.file:
             connection.exec_driver_sql("PRAGMA query_only = true")
+            self._file_before = self._file_mark()
             connection.exec_driver_sql("BEGIN")
+            connection.exec_driver_sql("SELECT count(*) FROM sqlite_master").all()  # the snapshot
 
     def release(self) -> None:
         with self._lock:
@@ -161,14 +163,19 @@ class Warehouse:
         return self.run(f"SELECT count(*) FROM {relation.clause}", relation.name).scalar_one()
 
     def mark(self, relation: "Relation") -> Any:
-        if not self.file:
-            return self.estimated_rows(relation)
-        log = Path(f"{self.file.path}-wal")
-        return [self.file.mark(), LocalFile(log).mark()[:2] if log.exists() else None]
+        return self._file_mark() if self.file else self.estimated_rows(relation)
+
+    def _file_mark(self) -> list[Any]:
+        """SQLite's file, and its log of recent writes."""
+        paths = (Path(f"{self.file}{suffix}") for suffix in ("", "-wal"))
+        return [LocalFile(path).mark() for path in paths if path.exists() and path.stat().st_size]
 
     def marks_seen(self, relation: "Relation") -> list[Any]:
-        """Databases have no common sign that rows were updated, so none is trusted."""
-        return []
+        """Databases have no common sign that rows were updated, so only a file's is trusted."""
+        with self.connected():
+            return (
+                [self._file_before] if self.file and self._file_before == self._file_mark() else []
+            )
 
     def checksum(self, relation: "Relation") -> str:
         total = 0
