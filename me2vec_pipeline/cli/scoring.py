@@ -48,16 +48,12 @@ def score(
             options.chosen_result(home, dataset, as_of, "risk_list"), task, top, out
         )
     else:
-        if as_of:
-            raise UserError(
-                "New records are scored as of their last day, so --as-of cannot go with --model."
-            )
         values, *others = options.chosen_values(dataset=dataset, **source).values()
         if others or "input" not in values:
             raise UserError(
                 "Name the new records with --source and --input, or with --config and --dataset."
             )
-        lines = _score_new(folder, values, samples, task, top, out)
+        lines = _score_new(folder, values, as_of, samples, task, top, out)
     click.echo(
         "\n".join([*lines, f"Wrote {out}. It holds patient-level data, for review by clinicians."])
     )
@@ -83,7 +79,7 @@ def _score_result(result: Any, task: str | None, top: int | None, out: Path) -> 
 
 
 def _score_new(
-    folder: Path, values: dict, samples: str | None, task: str | None, top: int | None, out: Path
+    folder: Path, values: dict, as_of: date | None, samples: str | None, task: str | None, top: int | None, out: Path
 ) -> list[str]:
     from me2vec_pipeline.inference.scoring import score_files
     from me2vec_pipeline.prediction.saved import load_risk_models
@@ -93,7 +89,7 @@ def _score_new(
     ):
         raise UserError("--out names an input. Name another file.")
     models = load_risk_models(folder).only(task)
-    listing = score_files(models, values, samples, top, out)
+    listing = score_files(models, values, as_of, samples, top, out)
     outcomes = {name: model.facts.outcome for name, model in models.tasks.items()}
     return listing.notes + _account(
         outcomes, listing.totals, "" if samples else f" on {listing.as_of}"

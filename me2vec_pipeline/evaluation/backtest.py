@@ -16,7 +16,7 @@ from me2vec_pipeline.cohorts.stored import StoredCohort
 from me2vec_pipeline.cohorts.tasks import Task, tasks_of
 from me2vec_pipeline.config import Settings
 from me2vec_pipeline.embedding.graphs.threads import side_by_side
-from me2vec_pipeline.embedding.journeys import Journeys, microseconds, window_ends
+from me2vec_pipeline.embedding.journeys import Journeys, microseconds
 from me2vec_pipeline.embedding.model import Model
 from me2vec_pipeline.errors import NotEnoughData
 from me2vec_pipeline.evaluation import list_metrics
@@ -147,7 +147,8 @@ def score_trial(
         embedding = Model.fit(known.take(np.flatnonzero(known.sizes)), embedding.settings)
     parts = []
     for split in trial.splits:
-        taught, asked = (sampling.bounded(cohort, part, most, settings.seed) for part in split)
+        taught = sampling.for_training(cohort, split[0], most, settings.seed)
+        asked = sampling.bounded(cohort, split[1], most, settings.seed)
         if settings.evaluation.shuffle_labels:
             shuffled = np.random.default_rng(settings.seed).permutation(len(taught))
             taught = taught.assign(
@@ -175,7 +176,7 @@ def _scores(
 
     def rival() -> np.ndarray:
         labels, weights = samples.label.to_numpy(int)[train], samples.weight.to_numpy()[train]
-        counts = CountRival.of(windows, window_ends(samples), samples.age_years, samples.sex)
+        counts = CountRival.of(windows, samples.prediction_time, samples.age_years, samples.sex)
         return counts.log_odds(train, labels, test, seed, within_class(labels, weights))
 
     jobs = {

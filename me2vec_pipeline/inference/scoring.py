@@ -36,7 +36,7 @@ class Listing:
 
 
 def score_files(
-    models: RiskModels, values: Values, samples: str | None, top: int | None, out: Path
+    models: RiskModels, values: Values, as_of: date | None, samples: str | None, top: int | None, out: Path
 ) -> Listing:
     """`values` name the records, and may change the saved rules of who is eligible."""
     # A label table's task needs no labels to be scored, only a sign that it exists.
@@ -45,27 +45,26 @@ def score_files(
     out.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=out.parent, prefix=".draft-") as name:
         scratch = Path(name)
-        listing, asked = _read(models, settings, samples, scratch)
+        listing, asked = _read(models, settings, as_of, samples, scratch)
         cohort = StoredCohort(scratch / "cohort", settings.source)
         for task, table in asked.items():
             _refuse_short_history(models.tasks[task], sampling.first_day(cohort), table)
-            listing.notes += missing_inputs(task, models.tasks[task], table)
-        coverage = new_data.Coverage(models.embedding)
+            listing.notes += [f"{task}: {note}" for note in models.tasks[task].missing_inputs(table)]
+        coverage, placed = new_data.Coverage(models.embedding), models.embedding.place(cohort)
         for number in progress(range(cohort.shard_count), "Scoring"):
-            shard = new_data.under_rules(
-                models.embedding, cohort.shard(number), models.embedding.place(cohort)
-            )
-            coverage.add(shard, models.embedding.place(shard))
+            shard = cohort.shard(number)
+            coverage.add(shard, placed)
             coverage.refuse_another_coding(shard)
+            shard = new_data.under_rules(models.embedding, shard, placed)
             for task, table in asked.items():
                 model, most = models.tasks[task], settings.risk.reasons
                 ours = table[table.patient.between(*shard.patients.patient.iloc[[0, -1]])]
                 if samples is None:
-                    rows = list_shard(model, models.embedding, shard, ours, most)[0]
+                    rows = list_shard(model, models.embedding, shard, ours, most, placed)[0]
                 elif len(rows := with_lookback(ours, model.facts.lookback_days)):
                     windows = shard.sample_windows(rows)[1]
                     rows = rows.join(
-                        score_windows(model, models.embedding, windows, rows, most).rows
+                        score_windows(model, models.embedding, windows, rows, most, placed).rows
                     )
                 write_part(scratch, task, number, rows)
         for task, table in asked.items():
@@ -75,7 +74,7 @@ def score_files(
 
 
 def _read(
-    models: RiskModels, settings: Settings, samples: str | None, scratch: Path
+    models: RiskModels, settings: Settings, as_of: date | None, samples: str | None, scratch: Path
 ) -> tuple[Listing, dict[str, pd.DataFrame]]:
     """Store the extract's cohort in `scratch`. Returns the windows to score for each task."""
     assert settings.input
@@ -83,7 +82,9 @@ def _read(
     tables = [t for t in tables if not samples or t.path != Path(samples).resolve()]
     (scratch / "cohort").mkdir()
     with sql.connect(settings.reading.memory_limit_gb, scratch) as db:
-        quality = new_data.load_cohort(db, tables, settings, models.embedding)
+        quality = new_data.load_cohort(db, tables, settings, models.embedding, as_of)
+        if not sql.scalar(db, "SELECT count(*) FROM cohort_patients"):
+            raise UserError("The records hold no event that is known by the date of the list.")
         write_cohort(db, scratch / "cohort")
         listing = Listing(sql.scalar(db, "SELECT as_of()::DATE"))
         if samples:
@@ -115,15 +116,3 @@ def _refuse_short_history(model: TaskModel, first: date, windows: pd.DataFrame) 
                 "days. Everyone would seem healthier than they are. Give it an extract that "
                 "covers the look-back."
             )
-
-
-def missing_inputs(task: str, model: TaskModel, samples: pd.DataFrame) -> list[str]:
-    """Sentences on what the model learned from and no sample has."""
-    used, notes = model.predictor_for(samples), []
-    for name, words in (("age_years", "age"), ("sex", "sex")):
-        if name in used.features.attributes.names and len(samples) and samples[name].isna().all():
-            notes.append(
-                f"The model of '{task}' uses {words}, which this data lacks, so everyone counts as "
-                "average in it."
-            )
-    return notes

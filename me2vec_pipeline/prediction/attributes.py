@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from me2vec_pipeline.cohorts.label_table import FURTHER
-from me2vec_pipeline.embedding.journeys import DAY, MINUTE, Journeys, offsets_of, window_ends
+from me2vec_pipeline.embedding.journeys import DAY, MINUTE, Journeys, microseconds, offsets_of
 from me2vec_pipeline.prediction.scaling import Scale, standardized
 
 _MOST_LEVELS = 50
@@ -18,6 +18,11 @@ _NUMERIC_SHARE = (
 )
 _MISSING = ""
 Columns = dict[str, np.ndarray]
+
+
+def event_ages(windows: Journeys, samples: pd.DataFrame) -> np.ndarray:
+    """Microseconds from each event to its prediction. A date and its midnight give the same."""
+    return (np.repeat(microseconds(samples.prediction_time), windows.sizes) - windows.time).clip(0)
 
 
 def contacts(windows: Journeys) -> np.ndarray:
@@ -29,10 +34,10 @@ def contacts(windows: Journeys) -> np.ndarray:
 
 def care_columns(windows: Journeys, samples: pd.DataFrame, lookbacks: list[int]) -> Columns:
     """Logarithms of how much care each window holds, and of how long ago it began and ended."""
-    ends, some, journey = window_ends(samples), windows.sizes > 0, windows.journey
+    ages, some = event_ages(windows, samples), windows.sizes > 0
     since = np.full((2, len(windows)), np.nan)
-    since[0, some] = ends[some] - windows.time[windows.offsets[:-1][some]]
-    since[1, some] = ends[some] - windows.time[windows.offsets[1:][some] - 1]
+    since[0, some] = ages[windows.offsets[:-1][some]]
+    since[1, some] = ages[windows.offsets[1:][some] - 1]
     amounts = {
         "events": windows.sizes,
         "distinct services": np.diff(windows.service_counts.indptr),
@@ -42,8 +47,8 @@ def care_columns(windows: Journeys, samples: pd.DataFrame, lookbacks: list[int])
         "days since the last event": since[1] / DAY,
     }
     for minutes in lookbacks:
-        recent = ends[journey] - windows.time < minutes * MINUTE
-        amounts[f"events in {minutes} minutes"] = np.bincount(journey, recent, len(windows))
+        recent = offsets_of(ages < minutes * MINUTE)[windows.offsets]
+        amounts[f"events in {minutes} minutes"] = np.diff(recent)
     return {name: np.log1p(amount) for name, amount in amounts.items()}
 
 

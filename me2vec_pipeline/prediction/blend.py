@@ -10,23 +10,88 @@ from me2vec_pipeline.embedding.graphs.sparse import column_sizes, normalize_rows
 from me2vec_pipeline.prediction.boosting import grow_trees
 from me2vec_pipeline.prediction.calibration import mixing_weights, shift, within_class
 from me2vec_pipeline.prediction.features import Inputs
-from me2vec_pipeline.prediction.linear import Design, folds_by_person, tune_logistic
+from me2vec_pipeline.prediction.linear import Design, folds_by_person
+from me2vec_pipeline.prediction.penalties import average_over_penalties
 from me2vec_pipeline.prediction.scaling import rounded
 from me2vec_pipeline.prediction.trees import Trees
 
 _FOLDS = 4
-_HELD_OUT_CASES = 500  # enough to tune and calibrate on; further folds are not fitted
-_PENALTIES = (0.1, 0.3, 1, 3, 10, 30)
-_COMPONENTS = 24  # of the vectors, for the trees
-_PRIOR_MIX = np.array([0.7, 0.3])
+_HELD_OUT_CASES = 1000  # enough to tune and calibrate on; further folds are not fitted
+# From few labels to many: the prior variance of the counts' and the vectors' coefficients, how
+# much of the vectors' goes to their leading axes, and the log of the row's prior probability.
+_PENALTIES = np.array(
+    [
+        (0.1, 1, 0.8, 0),
+        (0.4, 2, 0.5, 0),
+        (1.2, 3, 0.2, -1),
+        (3, 4, 0, -2),
+        (8, 5, 0, -2),
+        (25, 10, 0, -2),
+        (100, 30, 0, -2),
+    ]
+)
+_TF_IDF_SCALE, _COUNT_SCALE, _VALUE_SCALE, _BEND_SCALE = 0.7, 0.04, 0.2, 0.4
+_BENT_AXES, _TREE_AXES = 8, 24
+_BENDS = (-0.7, 0.0, 0.7)  # in standard deviations
+_CASES_FOR_TREES = 200  # at which they earn half of their full share of the prior mix
+_FULL_TREE_SHARE = 0.45
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """What puts inputs on the scales that the penalties expect. It is learned without labels."""
+
+    idf: np.ndarray
+    centre: np.ndarray
+    axes: np.ndarray
+    """The vectors' principal axes, scaled so that the `variances` along them add up to 1."""
+    variances: np.ndarray
+
+    @classmethod
+    def fit(cls, inputs: Inputs) -> Self:
+        rows = len(inputs.vectors)
+        idf = np.log((1 + rows) / (1 + column_sizes(inputs.counts))) + 1
+        centre = inputs.vectors.mean(axis=0)
+        centred = inputs.vectors - centre
+        variances, axes = np.linalg.eigh(centred.T @ centred / rows)
+        total = max(variances.sum(), 1e-12)
+        parts = (idf, centre, axes[:, ::-1] / np.sqrt(total), (variances[::-1] / total).clip(1e-6))
+        return cls(*(np.ascontiguousarray(part, np.float32) for part in parts))
+
+    def designs(self, inputs: Inputs) -> tuple[Design, Design]:
+        """For the linear model, and for the trees."""
+        counts, along = inputs.counts, (inputs.vectors - self.centre) @ self.axes
+        leading = along[:, :_TREE_AXES] / np.sqrt(self.variances[:_TREE_AXES])
+        # TF-IDF says what kind of care it was, and the plain logarithm how much.
+        damped = 1 + np.log(counts.data)
+        tf_idf = normalize_rows(with_data(counts, damped * self.idf[counts.indices]))
+        terms = with_data(counts, _TF_IDF_SCALE * tf_idf.data + _COUNT_SCALE * damped)
+        smooth = np.hstack([inputs.attributes, leading[:, :_BENT_AXES]])
+        bent = [_BEND_SCALE * np.maximum(smooth - bend, 0) for bend in _BENDS]
+        linear = Design(
+            sp.hstack([terms, _VALUE_SCALE * inputs.signed_values()], format="csr"),
+            np.hstack([along, inputs.attributes, *bent]),
+        )
+        trees = Design(
+            sp.hstack([counts, inputs.values], format="csr"),
+            np.hstack([rounded(leading), inputs.attributes]),
+        )
+        return linear, trees
+
+    def prior_variances(self, linear: Design) -> list[np.ndarray]:
+        """Of each column of the linear design, for each row of the penalties."""
+        others, found = linear.dense.shape[1] - len(self.variances), []
+        for of_counts, of_vectors, tilt, _ in _PENALTIES:
+            emphasis = self.variances.astype(float) ** tilt
+            emphasis /= max(emphasis @ self.variances, 1e-12)
+            blocks = [np.full(linear.sparse.shape[1], of_counts), of_vectors * emphasis]
+            found.append(np.concatenate([*blocks, np.full(others, 0.01 + 0.03 * of_counts)]))
+        return found
 
 
 @dataclass(frozen=True)
 class Blend:
-    idf: np.ndarray
-    centre: np.ndarray
-    axes: np.ndarray
-    """The vectors' principal axes, scaled so that the mean length along them is 1."""
+    scaling: Scaling
     coefficients: np.ndarray
     trees: Trees
 
@@ -40,48 +105,25 @@ class Blend:
         min_people: int,
         seed: int,
     ) -> Self:
-        idf = np.log((1 + len(labels)) / (1 + column_sizes(inputs.counts))) + 1
-        centre = inputs.vectors.mean(axis=0)
-        centred = inputs.vectors - centre
-        axes = np.linalg.eigh(centred.T @ centred)[1][:, ::-1]
-        axes = axes / (np.linalg.norm(centred, axis=1).mean() or 1.0)
-        empty = np.empty(0)
-        scaler = cls(
-            idf.astype(np.float32), centre, np.ascontiguousarray(axes, np.float32), empty, None
-        )
-        for_linear, for_trees = scaler._designs(inputs)
-
-        balanced, cases = within_class(labels, weights), min(labels.sum(), (1 - labels).sum())
+        scaling = Scaling.fit(inputs)
+        for_linear, for_trees = scaling.designs(inputs)
+        balanced, cases = within_class(labels, weights), np.bincount(labels).min()
         folds = folds_by_person(labels, person, _FOLDS, seed)
         folds = folds[: int(np.ceil(_FOLDS * _HELD_OUT_CASES / cases))]
         held = np.concatenate([rows for _, rows in folds])
-        fitted, linear_held = tune_logistic(for_linear, labels, folds, _PENALTIES, balanced)
+        coefficients, linear_held = average_over_penalties(
+            for_linear, labels, balanced, folds, scaling.prior_variances(for_linear), _PENALTIES[:, 3]
+        )
         trees, trees_held = grow_trees(for_trees, labels, balanced, person, folds, min_people, seed)
 
+        share = _FULL_TREE_SHARE * cases / (cases + _CASES_FOR_TREES)
         both = np.column_stack([linear_held, trees_held])
-        mix = mixing_weights(both, labels[held], balanced[held], _PRIOR_MIX)
-        fitted *= mix[0]
+        mix = mixing_weights(both, labels[held], balanced[held], np.array([1 - share, share]))
         rate = np.average(labels[held], weights=weights[held])
-        fitted[-1] += shift(both @ mix, rate, weights[held])
-        return replace(
-            scaler, coefficients=fitted, trees=replace(trees, value=mix[1] * trees.value)
-        )
+        coefficients *= mix[0]
+        coefficients[-1] += shift(both @ mix, rate, weights[held])
+        return cls(scaling, coefficients, replace(trees, value=mix[1] * trees.value))
 
     def log_odds(self, inputs: Inputs) -> np.ndarray:
-        for_linear, for_trees = self._designs(inputs)
+        for_linear, for_trees = self.scaling.designs(inputs)
         return for_linear.scores(self.coefficients) + self.trees.scores(for_trees)
-
-    def _designs(self, inputs: Inputs) -> tuple[Design, Design]:
-        counts, along = inputs.counts, (inputs.vectors - self.centre) @ self.axes
-        tf_idf = normalize_rows(
-            with_data(counts, (1 + np.log(counts.data)) * self.idf[counts.indices])
-        )
-        linear = Design(
-            sp.hstack([tf_idf, 0.2 * inputs.signed_values()], format="csr"),
-            np.hstack([along, 0.4 * inputs.attributes]),
-        )
-        trees = Design(
-            sp.hstack([counts, inputs.values], format="csr"),
-            np.hstack([rounded(4 * along[:, :_COMPONENTS]), inputs.attributes]),
-        )
-        return linear, trees

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from me2vec_pipeline.embedding.graphs.sparse import Sparse, binary
+from me2vec_pipeline.embedding.graphs.sparse import Sparse, binary, column_sizes, with_data
 from me2vec_pipeline.prediction.linear import Design, Fold
 from me2vec_pipeline.prediction.trees import Trees
 
 # LightGBM's time goes with the number of columns, and the linear model looks after the rare ones.
-_SPARSE_COLUMNS = 300
-_MOST_ROUNDS, _PATIENCE = 600, 20
+_MOST_SPARSE_COLUMNS = 300
+_MOST_ROUNDS, _PATIENCE = 400, 15
 
 
 def grow_trees(
@@ -20,13 +20,10 @@ def grow_trees(
     min_people: int,
     seed: int,
 ) -> tuple[Trees, np.ndarray]:
-    """Trees on all rows, and the log odds of each fold's held-out rows, one fold after another."""
+    """The mean of each fold's trees, and the log odds of its held-out rows, one fold after another."""
     import lightgbm
 
-    taught = folds[0][0] if len(folds) == 1 else np.arange(len(labels))
-    chosen = _telling_columns(design.sparse[taught], labels[taught])
-    matrix = np.hstack([design.sparse[:, chosen].toarray(), design.dense])
-    cases = min(labels.sum(), len(labels) - labels.sum())
+    cases = int(np.bincount(labels).min())
     parameters = {
         "objective": "binary",
         "learning_rate": 0.1,
@@ -40,25 +37,36 @@ def grow_trees(
         "seed": seed,
         "verbose": -1,
     }
-    data = lightgbm.Dataset(matrix, labels, weight=weights, params=parameters)
-    stopping = lightgbm.early_stopping(_PATIENCE, verbose=False)
-    trial = lightgbm.cv(
-        parameters, data, _MOST_ROUNDS, folds, callbacks=[stopping], return_cvbooster=True
-    )["cvbooster"]
-    held = [
-        booster.predict(
-            matrix[rows], num_iteration=trial.best_iteration, raw_score=True, num_threads=1
-        )
-        for booster, (_, rows) in zip(trial.boosters, folds, strict=True)
-    ]
-    booster = lightgbm.train(parameters, data, max(10, int(1.15 * trial.best_iteration)))
-    places = np.append(chosen, design.sparse.shape[1] + np.arange(design.dense.shape[1]))
-    return Trees.of(booster, places).shared_by(min_people, design, person), np.concatenate(held)
+    dense_columns = design.sparse.shape[1] + np.arange(design.dense.shape[1])
+    boosters, columns, losses = [], [], []
+    for taught, held in folds:
+        known, asked = design[taught], design[held]
+        chosen = _telling_columns(known.sparse, labels[taught], min(_MOST_SPARSE_COLUMNS, 30 + cases // 2))
+        known_cells, asked_cells = (_cells(part, chosen) for part in (known, asked))
+        data = lightgbm.Dataset(known_cells, labels[taught], weight=weights[taught], params=parameters)
+        booster = lightgbm.Booster(parameters, data)
+        booster.add_valid(data.create_valid(asked_cells, labels[held], weights[held]), "held out")
+        boosters.append(booster)
+        columns.append(np.append(chosen, dense_columns))
+    # In step, as lightgbm.cv does, which cannot give each fold columns of its own.
+    while len(losses) < _MOST_ROUNDS and (not losses or len(losses) - np.argmin(losses) <= _PATIENCE):
+        for booster in boosters:
+            booster.update()
+        losses.append(sum(booster.eval_valid()[0][2] for booster in boosters))
+    grown = [Trees.of(b, int(np.argmin(losses)) + 1, c) for b, c in zip(boosters, columns, strict=True)]
+    held_out = [trees.scores(design[held]) for trees, (_, held) in zip(grown, folds, strict=True)]
+    return Trees.mean(grown).shared_by(min_people, design, person), np.concatenate(held_out)
 
 
-def _telling_columns(sparse: Sparse, labels: np.ndarray) -> np.ndarray:
-    present = binary(sparse)
-    sizes, rate = present.sum(axis=0), labels.mean()
-    excess = labels @ present - sizes * rate
-    strength = excess**2 / (sizes + 20)
-    return np.sort(np.argsort(-strength, kind="stable")[:_SPARSE_COLUMNS])
+def _cells(design: Design, chosen: np.ndarray) -> np.ndarray:
+    """With a last column of zeros, since LightGBM refuses a matrix without any."""
+    return np.hstack([design.sparse[:, chosen].toarray(), design.dense, np.zeros((len(design), 1), np.float32)])
+
+
+def _telling_columns(sparse: Sparse, labels: np.ndarray, most: int) -> np.ndarray:
+    """Those whose presence, or whose sign, goes most with the outcome."""
+    present, errors = binary(sparse), labels - labels.mean()
+    signs = with_data(sparse, np.sign(sparse.data))
+    excess = np.maximum(np.abs(errors @ present), np.abs(errors @ signs))
+    strength = excess**2 / (column_sizes(sparse) + 20)
+    return np.sort(np.argsort(-strength, kind="stable")[:most])

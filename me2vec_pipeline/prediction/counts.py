@@ -37,15 +37,15 @@ class Counts:
     kept: np.ndarray
 
     @classmethod
-    def fit(cls, windows: Journeys, ends: np.ndarray, min_people: int) -> tuple[Self, Sparse]:
+    def fit(cls, windows: Journeys, ages: np.ndarray, min_people: int) -> tuple[Self, Sparse]:
         """Also returns the windows' counts. A column that few people have is left out."""
         seen = windows.services.service_id[
             np.bincount(windows.service, None, len(windows.services)) > 0
         ]
         terms = {term for service in seen for term in terms_of(service)}
         terms |= set(_specialties(windows)[1])
-        every = cls(sorted(terms), _choose_lookbacks(windows, ends), np.empty(0, int))
-        counts = every._every_column(windows, ends, every.membership(windows.services))
+        every = cls(sorted(terms), _choose_lookbacks(ages), np.empty(0, int))
+        counts = every._every_column(windows, ages, every.membership(windows.services))
         people = people_per_column(counts, windows.person)
         kept = np.sort(np.argsort(-people, kind="stable")[:_MOST_COLUMNS])
         kept = kept[people[kept] >= min_people]
@@ -67,8 +67,8 @@ class Counts:
         """(services, terms): 1 where an event of the service counts towards the term."""
         return self._matrix([terms_of(service) for service in services.service_id.tolist()])
 
-    def transform(self, windows: Journeys, ends: np.ndarray, membership: Sparse) -> Sparse:
-        return self._every_column(windows, ends, membership)[:, self.kept]
+    def transform(self, windows: Journeys, ages: np.ndarray, membership: Sparse) -> Sparse:
+        return self._every_column(windows, ages, membership)[:, self.kept]
 
     @cached_property
     def _number(self) -> dict[str, int]:
@@ -81,14 +81,14 @@ class Counts:
         rows, columns = np.array(pairs, np.int32).reshape(-1, 2).T
         return count_pairs(rows, columns, (len(terms), len(self.terms)))
 
-    def _every_column(self, windows: Journeys, ends: np.ndarray, membership: Sparse) -> Sparse:
+    def _every_column(self, windows: Journeys, ages: np.ndarray, membership: Sparse) -> Sparse:
         journey = windows.journey
         by_specialty, names = _specialties(windows)
         blocks = [
             windows.service_counts @ membership + by_specialty @ self._matrix([(n,) for n in names])
         ]
         for minutes in self.lookbacks:
-            recent = ends[journey] - windows.time < minutes * MINUTE
+            recent = ages < minutes * MINUTE
             shape = (len(windows), len(windows.services))
             blocks.append(count_pairs(journey[recent], windows.service[recent], shape) @ membership)
         return sp.hstack(blocks, format="csr", dtype=np.float32)
@@ -104,10 +104,9 @@ def _specialties(windows: Journeys) -> tuple[Sparse, list[str]]:
     return counts, [_SPECIALTY + name.lower() for name in names]
 
 
-def _choose_lookbacks(windows: Journeys, ends: np.ndarray) -> list[int]:
+def _choose_lookbacks(ages: np.ndarray) -> list[int]:
     """Hours in an ICU and months in claims: those that hold a telling part of the events."""
-    age = (ends[windows.journey] - windows.time) // MINUTE
-    shares = {minutes: np.mean(age < minutes) for minutes in _LOOKBACKS} if len(age) else {}
+    shares = {minutes: np.mean(ages < minutes * MINUTE) for minutes in _LOOKBACKS} if len(ages) else {}
     telling = {minutes: share for minutes, share in shares.items() if 0.02 < share < 0.8}
     if not telling:
         return []

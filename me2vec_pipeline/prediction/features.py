@@ -8,8 +8,8 @@ import pandas as pd
 import scipy.sparse as sp
 
 from me2vec_pipeline.embedding.graphs.sparse import Sparse, with_data
-from me2vec_pipeline.embedding.journeys import Journeys, window_ends
-from me2vec_pipeline.prediction.attributes import Attributes, care_columns
+from me2vec_pipeline.embedding.journeys import Journeys
+from me2vec_pipeline.prediction.attributes import Attributes, care_columns, event_ages
 from me2vec_pipeline.prediction.counts import Counts
 from me2vec_pipeline.prediction.measurements import Measurements
 
@@ -57,7 +57,7 @@ class Features:
         cls, windows: Journeys, samples: pd.DataFrame, vectors: np.ndarray, min_people: int
     ) -> tuple[Self, Inputs]:
         """`samples` has a row for each window. Its labels are not read."""
-        counts, counted = Counts.fit(windows, window_ends(samples), min_people)
+        counts, counted = Counts.fit(windows, event_ages(windows, samples), min_people)
         measurements = Measurements.fit(windows, min_people)
         values = measurements.transform(windows, measurements.columns_of(windows.services))
         care = care_columns(windows, samples, counts.lookbacks)
@@ -73,7 +73,7 @@ class Features:
     ) -> Inputs:
         care = care_columns(windows, samples, self.counts.lookbacks)
         return Inputs(
-            self.counts.transform(windows, window_ends(samples), placement.terms),
+            self.counts.transform(windows, event_ages(windows, samples), placement.terms),
             self.measurements.transform(windows, placement.measured),
             self.attributes.transform(care, samples),
             vectors,

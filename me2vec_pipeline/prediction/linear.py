@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -42,13 +43,19 @@ class Design:
         weights = weights.astype(np.float32)
         return np.concatenate([self.sparse.T @ weights, weights @ self.dense], dtype=float)
 
+    @cached_property
+    def squared(self) -> "Design":
+        return Design(with_data(self.sparse, self.sparse.data**2), self.dense**2)
+
     def scores(self, fitted: np.ndarray) -> np.ndarray:
         """Log odds, from coefficients that end with the intercept."""
         return self.times(fitted[:-1]) + fitted[-1]
 
 
 def log_loss(labels: np.ndarray, log_odds: np.ndarray, weights: np.ndarray | None = None) -> float:
-    return float(np.average(np.logaddexp(0, log_odds) - labels * log_odds, weights=weights))
+    # np.logaddexp takes four times as long.
+    losses = np.log1p(np.exp(-np.abs(log_odds))) + np.maximum(log_odds, 0) - labels * log_odds
+    return float(losses.mean() if weights is None else weights @ losses / weights.sum())
 
 
 def fit_logistic(
@@ -65,8 +72,7 @@ def fit_logistic(
     rate = (weights @ labels + 0.5) / (total + 1)
     # Centred columns, scaled by the curvature at the base rate, need a third of the iterations.
     mean = design.column_sums(weights) / total
-    squared = Design(with_data(design.sparse, design.sparse.data**2), design.dense**2)
-    variance = np.maximum(squared.column_sums(weights) / total - mean**2, 0)
+    variance = np.maximum(design.squared.column_sums(weights) / total - mean**2, 0)
     curvature = total * rate * (1 - rate)
     step = np.append(curvature * variance + 1 / c, curvature) ** -0.5
 
@@ -107,9 +113,8 @@ def tune_logistic(
     folds: list[Fold],
     grid: Sequence[float],
     weights: np.ndarray | None = None,
-) -> tuple[np.ndarray, np.ndarray]:
-    """The fit on all rows, with the last C of a rising `grid` that lowered the held-out loss, and
-    the log odds of each fold's held-out rows at that C, one fold after another."""
+) -> np.ndarray:
+    """The fit on all rows, with the last C of a rising `grid` that lowered the held-out loss."""
     weights = np.ones(len(labels)) if weights is None else weights
     parts = [(design[train], design[held]) for train, held in folds]
     held = np.concatenate([held for _, held in folds])
@@ -123,5 +128,5 @@ def tune_logistic(
         loss = log_loss(labels[held], np.concatenate(scores), weights[held])
         if loss > best_loss:
             break
-        best, best_loss, fits, held_out = c, loss, tried, np.concatenate(scores)
-    return fit_logistic(design, labels, best, weights, fits[0]), held_out
+        best, best_loss, fits = c, loss, tried
+    return fit_logistic(design, labels, best, weights, fits[0])

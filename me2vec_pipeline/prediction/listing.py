@@ -10,6 +10,7 @@ from me2vec_pipeline.embedding.graphs.sparse import column_sizes
 from me2vec_pipeline.embedding.graphs.threads import side_by_side
 from me2vec_pipeline.embedding.journeys import DAY, Journeys, microseconds
 from me2vec_pipeline.embedding.model import Model
+from me2vec_pipeline.embedding.services.placement import PlacedServices
 from me2vec_pipeline.prediction.predictor import Scorer, TaskModel
 from me2vec_pipeline.prediction.reasons import find_reasons, treating_doctors, word_reasons
 
@@ -31,9 +32,10 @@ def score_windows(
     windows: Journeys,
     samples: pd.DataFrame,
     reasons: int | None,
+    placed: PlacedServices,
 ) -> Scored:
     """`reasons` is the most for one window. With None, only risks are worked out."""
-    scorer = Scorer(model.predictor_for(samples), embedding, windows)
+    scorer = Scorer(model.predictor_for(samples), embedding, placed, windows.services)
 
     def score(rows: np.ndarray) -> Scored:
         whole = len(rows) == len(windows)
@@ -67,7 +69,7 @@ def with_lookback(samples: pd.DataFrame, days: int | None) -> pd.DataFrame:
 
 
 def list_shard(
-    model: TaskModel, embedding: Model, shard: Journeys, eligible: pd.DataFrame, reasons: int
+    model: TaskModel, embedding: Model, shard: Journeys, eligible: pd.DataFrame, reasons: int, placed: PlacedServices
 ) -> tuple[pd.DataFrame, dict[str, np.ndarray]]:
     """The shard's part of a list, and the sums that drift is worked out from. A longer history than
     the model learned from would inflate the risks, and an empty window gives no grounds for one."""
@@ -78,8 +80,8 @@ def list_shard(
     listed, windows = eligible.iloc[found[active]], windows.take(active)
     if not len(listed):
         return listed[["patient_id", "prediction_time"]], {}
-    scored = score_windows(model, embedding, windows, listed, reasons)
-    unknown = embedding.place(windows).own_row[windows.service] < 0
+    scored = score_windows(model, embedding, windows, listed, reasons, placed)
+    unknown = placed.own_row[windows.service] < 0
     sums = {
         "listed": len(listed),
         "risk": scored.rows.risk.sum(),

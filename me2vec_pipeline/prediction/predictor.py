@@ -7,11 +7,13 @@ import numpy as np
 import pandas as pd
 from scipy.sparse.linalg import lsqr
 
+from me2vec_pipeline.cohorts.label_table import FURTHER
 from me2vec_pipeline.embedding.graphs.sparse import binary
-from me2vec_pipeline.embedding.journeys import DAY, Journeys, window_ends
+from me2vec_pipeline.embedding.journeys import DAY, Journeys
 from me2vec_pipeline.embedding.model import Model
+from me2vec_pipeline.embedding.services.placement import PlacedServices
 from me2vec_pipeline.errors import NotEnoughData
-from me2vec_pipeline.prediction.attributes import further_columns
+from me2vec_pipeline.prediction.attributes import event_ages, further_columns
 from me2vec_pipeline.prediction.blend import Blend
 from me2vec_pipeline.prediction.features import Features, Inputs
 
@@ -87,8 +89,8 @@ class TaskModel:
             plain = samples.drop(columns=further_columns(samples))
             predictors.append(Predictor.fit(windows, plain, vectors, min_people, seed))
 
-        ends, weights = window_ends(samples), samples.weight.to_numpy(float)
-        days = (ends[windows.journey] - windows.time) / DAY
+        ages, weights = event_ages(windows, samples), samples.weight.to_numpy(float)
+        days = ages / DAY
         longest = pd.Series(days).groupby(windows.person[windows.journey]).max()
         facts = Facts(
             outcome,
@@ -99,21 +101,33 @@ class TaskModel:
             float(np.average(samples.label, weights=weights)),
         )
         counts = predictors[-1].features.counts
-        present = binary(counts.transform(windows, ends, counts.membership(windows.services)))
+        present = binary(counts.transform(windows, ages, counts.membership(windows.services)))
         return cls(facts, tuple(predictors), (weights / weights.sum() @ present).astype(np.float32))
 
     def predictor_for(self, samples: pd.DataFrame) -> Predictor:
         wanted = further_columns(self.predictors[0].features.attributes.names)
         return self.predictors[0 if set(wanted) <= set(samples.columns) else -1]
 
+    def missing_inputs(self, samples: pd.DataFrame) -> list[str]:
+        """A sentence on each thing that the model learned from and that no sample has."""
+        first, used = (p.features.attributes.names for p in (self.predictors[0], self.predictor_for(samples)))
+        notes = [
+            f"The risk model uses {words}, which this data lacks, so everyone counts as average in it."
+            for name, words in (("age_years", "age"), ("sex", "sex"))
+            if name in used and len(samples) and samples[name].isna().all()
+        ]
+        if lacking := sorted(set(further_columns(first)) - set(samples.columns)):
+            names = ", ".join(name.removeprefix(FURTHER) for name in lacking)
+            notes.append(f"These columns are not given, so the model that does without further columns is used: {names}.")
+        return notes
+
 
 class Scorer:
     """A predictor and its embedding, set up for the services of some data."""
 
-    def __init__(self, predictor: Predictor, embedding: Model, journeys: Journeys) -> None:
-        self.predictor, self._embedding = predictor, embedding
-        self._placed = embedding.place(journeys)
-        self.placement = predictor.features.place(journeys.services)
+    def __init__(self, predictor: Predictor, embedding: Model, placed: PlacedServices, services: pd.DataFrame) -> None:
+        self.predictor, self._embedding, self._placed = predictor, embedding, placed
+        self.placement = predictor.features.place(services)
 
     def inputs(self, windows: Journeys, samples: pd.DataFrame) -> Inputs:
         vectors = self._embedding.embed_and_count(windows, self._placed)[0]

@@ -15,6 +15,7 @@ from me2vec_pipeline.storage import sql
 
 _MOST_INDEX_DATES = 5
 _LEAST_HISTORY_DAYS = 90
+_CONTROLS_A_CASE, _ALWAYS_USEFUL = 30, 8_000
 _STRAY_SHARE = 0.01
 _MOST_EVENTS = 10_000_000  # in all of a task's windows, which are in memory together
 
@@ -72,6 +73,12 @@ def bounded(cohort: StoredCohort, samples: pd.DataFrame, most: int, seed: int) -
     """Thinned to `most` samples, or further where the histories are very long."""
     events = cohort.sizes[samples.patient].sum() / max(len(samples), 1)
     return thin(samples, min(most, max(1000, int(_MOST_EVENTS / max(events, 1)))), seed)
+
+
+def for_training(cohort: StoredCohort, samples: pd.DataFrame, most: int, seed: int) -> pd.DataFrame:
+    """`bounded`, and without the controls that a rare outcome's model would learn little from."""
+    useful = max(_CONTROLS_A_CASE * int(samples.label.sum()), _ALWAYS_USEFUL)
+    return bounded(cohort, samples, min(most, useful), seed)
 
 
 def windows_of(cohort: StoredCohort, samples: pd.DataFrame) -> Journeys:

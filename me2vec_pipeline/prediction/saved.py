@@ -11,7 +11,7 @@ from typing import Any
 from me2vec_pipeline.embedding.model import Model
 from me2vec_pipeline.errors import UserError
 from me2vec_pipeline.prediction.attributes import Attributes
-from me2vec_pipeline.prediction.blend import Blend
+from me2vec_pipeline.prediction.blend import Blend, Scaling
 from me2vec_pipeline.prediction.counts import Counts
 from me2vec_pipeline.prediction.features import Features
 from me2vec_pipeline.prediction.measurements import Measurements
@@ -66,7 +66,7 @@ def save_risk_models(models: RiskModels, folder: Path) -> None:
 
 def load_risk_models(folder: Path) -> RiskModels:
     """From their own folder, or from the exported model that holds it."""
-    if (folder / FOLDER / MANIFEST).is_file():
+    if not (folder / MANIFEST).is_file() and (folder / FOLDER).is_dir():
         folder = folder / FOLDER
     if not (folder / MANIFEST).is_file():
         raise UserError(
@@ -104,11 +104,11 @@ def _load_task(folder: Path, name: str, facts: Facts) -> TaskModel:
 
 
 def _save_predictor(predictor: Predictor, path: Path) -> None:
-    features, blend = predictor.features, vars(predictor.blend)
-    arrays = {"kept": features.counts.kept, "effects": predictor.effects}
+    features, blend = predictor.features, predictor.blend
+    arrays = {"kept": features.counts.kept, "coefficients": blend.coefficients, "effects": predictor.effects}
     write_arrays(
         path,
-        arrays | {n: a for n, a in blend.items() if n != "trees"} | vars(predictor.blend.trees),
+        arrays | vars(blend.scaling) | vars(blend.trees),
         terms=features.counts.terms,
         lookbacks=features.counts.lookbacks,
         measured=features.measurements.scales,
@@ -124,10 +124,10 @@ def _load_predictor(path: Path) -> Predictor:
         for kind in ("measured", "scales")
     )
     features = Features(
-        Counts(notes["terms"], notes["lookbacks"], arrays.pop("kept")),
+        Counts(notes["terms"], notes["lookbacks"], arrays["kept"]),
         Measurements(measured),
         Attributes(scales, notes["levels"]),
     )
-    trees = Trees(*(arrays.pop(field.name) for field in fields(Trees)))
-    effects = arrays.pop("effects")
-    return Predictor(features, Blend(trees=trees, **arrays), effects)
+    scaling, trees = ({f.name: arrays[f.name] for f in fields(kind)} for kind in (Scaling, Trees))
+    blend = Blend(Scaling(**scaling), arrays["coefficients"], Trees(**trees))
+    return Predictor(features, blend, arrays["effects"])

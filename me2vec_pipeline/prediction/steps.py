@@ -60,7 +60,7 @@ def risk_models(
                 else:
                     table = sampling.stored_samples(samples.folder, task.name)
                 require_cases(table, settings.risk.min_cases)
-                taught.append((task, sampling.bounded(stored, table, most, settings.seed)))
+                taught.append((task, sampling.for_training(stored, table, most, settings.seed)))
             except NotEnoughData as reason:
                 notes.append(f"The task '{task.name}' has no risk model, because {reason}.")
     if not taught:
@@ -122,9 +122,10 @@ def risk_list_shard(
     journeys = open_cohort(cohort).shard(shard)
     first, last = journeys.patients.patient.iloc[[0, -1]]
     ours, counts = [("patient", ">=", first), ("patient", "<=", last)], {}
+    placed = models.embedding.place(journeys)
     for task, model in models.tasks.items():
         eligible = pd.read_parquet(prepared.folder / f"eligible-{task}.parquet", filters=ours)
-        rows, sums = list_shard(model, models.embedding, journeys, eligible, settings.risk.reasons)
+        rows, sums = list_shard(model, models.embedding, journeys, eligible, settings.risk.reasons, placed)
         write_part(folder, task, f"{shard:05}", rows)
         write_arrays(folder / f"sums-{task}-{shard:05}.safetensors", sums)
         counts[f"listed_for_{task}"] = len(rows)

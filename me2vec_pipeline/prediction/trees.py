@@ -30,7 +30,7 @@ class Trees:
     value: np.ndarray
 
     @classmethod
-    def of(cls, booster: "lightgbm.Booster", columns: np.ndarray) -> Self:
+    def of(cls, booster: "lightgbm.Booster", rounds: int, columns: np.ndarray) -> Self:
         """`columns` are the places, in the designs to be scored, of the booster's features."""
         nodes: list[list[Any]] = []
 
@@ -42,11 +42,22 @@ class Trees:
                 nodes[number][:4] = columns[node["split_feature"]], node["threshold"], *sides
             return number
 
-        roots = [add(tree["tree_structure"]) for tree in booster.dump_model()["tree_info"]]
+        roots = [add(tree["tree_structure"]) for tree in booster.dump_model(rounds)["tree_info"]]
         table = np.array(nodes, float).reshape(-1, 5)
         feature, children = table[:, 0].astype(np.int32), table[:, 2:4].astype(np.int32)
         return cls(
             np.array(roots, np.int32), feature, table[:, 1].copy(), children, table[:, 4].copy()
+        )
+
+    @classmethod
+    def mean(cls, parts: list[Self]) -> Self:
+        firsts = np.cumsum([0] + [len(part.feature) for part in parts[:-1]], dtype=np.int32)
+        return cls(
+            np.concatenate([part.roots + k for part, k in zip(parts, firsts, strict=True)]),
+            np.concatenate([part.feature for part in parts]),
+            np.concatenate([part.threshold for part in parts]),
+            np.concatenate([part.children + k for part, k in zip(parts, firsts, strict=True)]),
+            np.concatenate([part.value for part in parts]) / len(parts),
         )
 
     def scores(self, design: Design) -> np.ndarray:

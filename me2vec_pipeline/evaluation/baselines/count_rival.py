@@ -44,7 +44,7 @@ def tuned_logistic(
         train, test = (train - centre) / length, (test - centre) / length
     known, asked = (x if isinstance(x, Design) else Design.of(x) for x in (train, test))
     folds = folds_by_person(labels, person, 3, seed)[: 1 if len(labels) > _LARGE else None]
-    return asked.scores(tune_logistic(known, labels, folds, _GRID, weights)[0])
+    return asked.scores(tune_logistic(known, labels, folds, _GRID, weights))
 
 
 @dataclass(frozen=True)
