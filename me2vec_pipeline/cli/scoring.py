@@ -79,7 +79,13 @@ def _score_result(result: Any, task: str | None, top: int | None, out: Path) -> 
 
 
 def _score_new(
-    folder: Path, values: dict, as_of: date | None, samples: str | None, task: str | None, top: int | None, out: Path
+    folder: Path,
+    values: dict,
+    as_of: date | None,
+    samples: str | None,
+    task: str | None,
+    top: int | None,
+    out: Path,
 ) -> list[str]:
     from me2vec_pipeline.inference.scoring import score_files
     from me2vec_pipeline.prediction.saved import load_risk_models

@@ -8,7 +8,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
-from me2vec_pipeline.config import LabelSettings
+from me2vec_pipeline.config.cohorts import LabelSettings
 from me2vec_pipeline.embedding.graphs.threads import one_thread
 from me2vec_pipeline.embedding.journeys import Journeys, microseconds
 from me2vec_pipeline.embedding.model import Model
@@ -76,9 +76,13 @@ class RiskModel(BaseEstimator):
         within = f" within {self.horizon_days} days" if self.horizon_days else ""
         facts = (f"the labelled outcome{within}", self.horizon_days, self.lookback_days)
         with one_thread():
-            fitted = TaskModel.fit(model, windows.take(table.index.to_numpy()), table, self.seed, *facts)
+            fitted = TaskModel.fit(
+                model, windows.take(table.index.to_numpy()), table, self.seed, *facts
+            )
         labels = rules.model_dump(include={"task", "horizon_days", "lookback_days"})
-        return self._holding(saved.RiskModels(model, {rules.task: fitted}, {"labels": labels}), given)
+        return self._holding(
+            saved.RiskModels(model, {rules.task: fitted}, {"labels": labels}), given
+        )
 
     def predict(
         self,
@@ -98,10 +102,14 @@ class RiskModel(BaseEstimator):
         windows, table = _read(reader, journeys, samples, patients, model.facts.lookback_days)
         for note in model.missing_inputs(table):
             warnings.warn(note, stacklevel=2)
-        rows = score_windows(model, embedding.model_, windows, table, int(reasons) or None, placed).rows
+        rows = score_windows(
+            model, embedding.model_, windows, table, int(reasons) or None, placed
+        ).rows
         if (table.patient < 0).any():
             present = as_read(id_column(events, reader.column("patient_id")).drop_duplicates())
-            rows = rows.where(table.patient_id.isin(present.dropna()) & table.prediction_time.notna())
+            rows = rows.where(
+                table.patient_id.isin(present.dropna()) & table.prediction_time.notna()
+            )
         return rows.set_axis(samples.index)
 
     def save(self, folder: str | Path) -> None:
@@ -117,7 +125,9 @@ class RiskModel(BaseEstimator):
         """Open a model saved here, or one `task` from the `model` folder of `me2vec export`."""
         models = saved.load_risk_models(Path(folder)).only(task)
         if len(models.tasks) > 1:
-            raise UserError(f"{folder} has several risk models. Name a task: {', '.join(models.tasks)}.")
+            raise UserError(
+                f"{folder} has several risk models. Name a task: {', '.join(models.tasks)}."
+            )
         embedding = ME2Vec.of(models.embedding, columns)
         facts = next(iter(models.tasks.values())).facts
         loaded = cls(embedding, horizon_days=facts.horizon_days, lookback_days=facts.lookback_days)
@@ -125,7 +135,9 @@ class RiskModel(BaseEstimator):
 
     def _holding(self, models: saved.RiskModels, like: ME2Vec) -> Self:
         self.models_ = models
-        self.embedding_ = ME2Vec.of(models.embedding, like.columns).set_params(date_order=like.date_order)
+        self.embedding_ = ME2Vec.of(models.embedding, like.columns).set_params(
+            date_order=like.date_order
+        )
         return self
 
     @property
@@ -150,5 +162,7 @@ def _read(
     windows, table = reader.windows(journeys, samples)
     if lookback_days:
         table = with_lookback(table, lookback_days)
-        windows = windows.keep_events(windows.time >= microseconds(table.window_start)[windows.journey])
+        windows = windows.keep_events(
+            windows.time >= microseconds(table.window_start)[windows.journey]
+        )
     return windows, table.assign(**attributes_of(reader, samples, table, patients))

@@ -56,7 +56,9 @@ def attributes_of(
         values = samples[given]
         if plain_name(given) not in ours and values.dtype.kind not in "mM":
             # As a file would spell them, so that a model reads frames and files alike.
-            columns[name] = (values.astype("str") if values.dtype.kind == "b" else values).to_numpy()
+            columns[name] = (
+                values.astype("str") if values.dtype.kind == "b" else values
+            ).to_numpy()
     return columns
 
 

@@ -30,7 +30,9 @@ class _Served:
         samples = events[of_sample]
         if when != "prediction_time":
             read = FrameReader().read_table("events", events, {when: Field("date")})[when]
-            last = pd.Series(read.to_numpy(), events.index).groupby(events.patient_id).transform("max")
+            last = (
+                pd.Series(read.to_numpy(), events.index).groupby(events.patient_id).transform("max")
+            )
             samples = samples.assign(prediction_time=last)
         keys = ["patient_id", "prediction_time"]
         samples = samples.drop_duplicates(keys).reset_index(drop=True)

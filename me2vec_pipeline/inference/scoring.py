@@ -36,7 +36,12 @@ class Listing:
 
 
 def score_files(
-    models: RiskModels, values: Values, as_of: date | None, samples: str | None, top: int | None, out: Path
+    models: RiskModels,
+    values: Values,
+    as_of: date | None,
+    samples: str | None,
+    top: int | None,
+    out: Path,
 ) -> Listing:
     """`values` name the records, and may change the saved rules of who is eligible."""
     # A label table's task needs no labels to be scored, only a sign that it exists.
@@ -49,7 +54,9 @@ def score_files(
         cohort = StoredCohort(scratch / "cohort", settings.source)
         for task, table in asked.items():
             _refuse_short_history(models.tasks[task], sampling.first_day(cohort), table)
-            listing.notes += [f"{task}: {note}" for note in models.tasks[task].missing_inputs(table)]
+            listing.notes += [
+                f"{task}: {note}" for note in models.tasks[task].missing_inputs(table)
+            ]
         coverage, placed = new_data.Coverage(models.embedding), models.embedding.place(cohort)
         for number in progress(range(cohort.shard_count), "Scoring"):
             shard = cohort.shard(number)

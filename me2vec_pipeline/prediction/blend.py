@@ -112,7 +112,12 @@ class Blend:
         folds = folds[: int(np.ceil(_FOLDS * _HELD_OUT_CASES / cases))]
         held = np.concatenate([rows for _, rows in folds])
         coefficients, linear_held = average_over_penalties(
-            for_linear, labels, balanced, folds, scaling.prior_variances(for_linear), _PENALTIES[:, 3]
+            for_linear,
+            labels,
+            balanced,
+            folds,
+            scaling.prior_variances(for_linear),
+            _PENALTIES[:, 3],
         )
         trees, trees_held = grow_trees(for_trees, labels, balanced, person, folds, min_people, seed)
 

@@ -41,26 +41,39 @@ def grow_trees(
     boosters, columns, losses = [], [], []
     for taught, held in folds:
         known, asked = design[taught], design[held]
-        chosen = _telling_columns(known.sparse, labels[taught], min(_MOST_SPARSE_COLUMNS, 30 + cases // 2))
+        chosen = _telling_columns(
+            known.sparse, labels[taught], min(_MOST_SPARSE_COLUMNS, 30 + cases // 2)
+        )
         known_cells, asked_cells = (_cells(part, chosen) for part in (known, asked))
-        data = lightgbm.Dataset(known_cells, labels[taught], weight=weights[taught], params=parameters)
+        data = lightgbm.Dataset(
+            known_cells, labels[taught], weight=weights[taught], params=parameters
+        )
         booster = lightgbm.Booster(parameters, data)
-        booster.add_valid(data.create_valid(asked_cells, labels[held], weights[held]), "held out")
+        booster.add_valid(
+            data.create_valid(asked_cells, labels[held], weights[held], params=parameters),
+            "held out",
+        )
         boosters.append(booster)
         columns.append(np.append(chosen, dense_columns))
     # In step, as lightgbm.cv does, which cannot give each fold columns of its own.
-    while len(losses) < _MOST_ROUNDS and (not losses or len(losses) - np.argmin(losses) <= _PATIENCE):
+    while len(losses) < _MOST_ROUNDS and (
+        not losses or len(losses) - np.argmin(losses) <= _PATIENCE
+    ):
         for booster in boosters:
             booster.update()
         losses.append(sum(booster.eval_valid()[0][2] for booster in boosters))
-    grown = [Trees.of(b, int(np.argmin(losses)) + 1, c) for b, c in zip(boosters, columns, strict=True)]
+    grown = [
+        Trees.of(b, int(np.argmin(losses)) + 1, c) for b, c in zip(boosters, columns, strict=True)
+    ]
     held_out = [trees.scores(design[held]) for trees, (_, held) in zip(grown, folds, strict=True)]
     return Trees.mean(grown).shared_by(min_people, design, person), np.concatenate(held_out)
 
 
 def _cells(design: Design, chosen: np.ndarray) -> np.ndarray:
     """With a last column of zeros, since LightGBM refuses a matrix without any."""
-    return np.hstack([design.sparse[:, chosen].toarray(), design.dense, np.zeros((len(design), 1), np.float32)])
+    return np.hstack(
+        [design.sparse[:, chosen].toarray(), design.dense, np.zeros((len(design), 1), np.float32)]
+    )
 
 
 def _telling_columns(sparse: Sparse, labels: np.ndarray, most: int) -> np.ndarray:

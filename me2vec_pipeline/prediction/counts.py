@@ -106,7 +106,9 @@ def _specialties(windows: Journeys) -> tuple[Sparse, list[str]]:
 
 def _choose_lookbacks(ages: np.ndarray) -> list[int]:
     """Hours in an ICU and months in claims: those that hold a telling part of the events."""
-    shares = {minutes: np.mean(ages < minutes * MINUTE) for minutes in _LOOKBACKS} if len(ages) else {}
+    shares = (
+        {minutes: np.mean(ages < minutes * MINUTE) for minutes in _LOOKBACKS} if len(ages) else {}
+    )
     telling = {minutes: share for minutes, share in shares.items() if 0.02 < share < 0.8}
     if not telling:
         return []

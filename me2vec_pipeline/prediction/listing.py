@@ -69,7 +69,12 @@ def with_lookback(samples: pd.DataFrame, days: int | None) -> pd.DataFrame:
 
 
 def list_shard(
-    model: TaskModel, embedding: Model, shard: Journeys, eligible: pd.DataFrame, reasons: int, placed: PlacedServices
+    model: TaskModel,
+    embedding: Model,
+    shard: Journeys,
+    eligible: pd.DataFrame,
+    reasons: int,
+    placed: PlacedServices,
 ) -> tuple[pd.DataFrame, dict[str, np.ndarray]]:
     """The shard's part of a list, and the sums that drift is worked out from. A longer history than
     the model learned from would inflate the risks, and an empty window gives no grounds for one."""

@@ -33,7 +33,9 @@ def average_over_penalties(
     held_out, support = [], []
     for fits, prior in zip(zip(*paths, strict=True), log_prior, strict=True):
         held_out.append(np.concatenate([p.scores(f) for p, f in zip(parts, fits, strict=True)]))
-        support.append(prior - weights[held].sum() * log_loss(labels[held], held_out[-1], weights[held]))
+        support.append(
+            prior - weights[held].sum() * log_loss(labels[held], held_out[-1], weights[held])
+        )
         if support[-1] < max(support) - _HOPELESS:
             break
     shares = softmax(support)
@@ -63,6 +65,7 @@ def _freed(design: Design, labels: np.ndarray, weights: np.ndarray, fit: np.ndar
     risk = expit(design.scores(fit))
     errors = weights * (labels - risk)
     spread = np.maximum(
-        design.squared.column_sums(errors**2), design.squared.column_sums(weights**2 * risk * (1 - risk))
+        design.squared.column_sums(errors**2),
+        design.squared.column_sums(weights**2 * risk * (1 - risk)),
     ).clip(1e-9)
     return np.maximum(design.column_sums(errors) ** 2 / spread - _STANDS_OUT**2, 0) / spread

@@ -110,7 +110,9 @@ class TaskModel:
 
     def missing_inputs(self, samples: pd.DataFrame) -> list[str]:
         """A sentence on each thing that the model learned from and that no sample has."""
-        first, used = (p.features.attributes.names for p in (self.predictors[0], self.predictor_for(samples)))
+        first, used = (
+            p.features.attributes.names for p in (self.predictors[0], self.predictor_for(samples))
+        )
         notes = [
             f"The risk model uses {words}, which this data lacks, so everyone counts as average in it."
             for name, words in (("age_years", "age"), ("sex", "sex"))
@@ -118,14 +120,18 @@ class TaskModel:
         ]
         if lacking := sorted(set(further_columns(first)) - set(samples.columns)):
             names = ", ".join(name.removeprefix(FURTHER) for name in lacking)
-            notes.append(f"These columns are not given, so the model that does without further columns is used: {names}.")
+            notes.append(
+                f"These columns are not given, so the model that does without further columns is used: {names}."
+            )
         return notes
 
 
 class Scorer:
     """A predictor and its embedding, set up for the services of some data."""
 
-    def __init__(self, predictor: Predictor, embedding: Model, placed: PlacedServices, services: pd.DataFrame) -> None:
+    def __init__(
+        self, predictor: Predictor, embedding: Model, placed: PlacedServices, services: pd.DataFrame
+    ) -> None:
         self.predictor, self._embedding, self._placed = predictor, embedding, placed
         self.placement = predictor.features.place(services)
 

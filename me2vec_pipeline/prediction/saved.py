@@ -105,7 +105,11 @@ def _load_task(folder: Path, name: str, facts: Facts) -> TaskModel:
 
 def _save_predictor(predictor: Predictor, path: Path) -> None:
     features, blend = predictor.features, predictor.blend
-    arrays = {"kept": features.counts.kept, "coefficients": blend.coefficients, "effects": predictor.effects}
+    arrays = {
+        "kept": features.counts.kept,
+        "coefficients": blend.coefficients,
+        "effects": predictor.effects,
+    }
     write_arrays(
         path,
         arrays | vars(blend.scaling) | vars(blend.trees),

@@ -125,7 +125,9 @@ def risk_list_shard(
     placed = models.embedding.place(journeys)
     for task, model in models.tasks.items():
         eligible = pd.read_parquet(prepared.folder / f"eligible-{task}.parquet", filters=ours)
-        rows, sums = list_shard(model, models.embedding, journeys, eligible, settings.risk.reasons, placed)
+        rows, sums = list_shard(
+            model, models.embedding, journeys, eligible, settings.risk.reasons, placed
+        )
         write_part(folder, task, f"{shard:05}", rows)
         write_arrays(folder / f"sums-{task}-{shard:05}.safetensors", sums)
         counts[f"listed_for_{task}"] = len(rows)
