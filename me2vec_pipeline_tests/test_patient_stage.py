@@ -4,11 +4,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import log_softmax
+from sklearn.decomposition import PCA
 
+from me2vec_pipeline.config import ModelSettings
 from me2vec_pipeline.embedding.graphs.optimize import tensor
 from me2vec_pipeline.embedding.graphs.sparse import unit_rows
 from me2vec_pipeline.embedding.model import Model
-from me2vec_pipeline.embedding.patients import proximity_gradient
+from me2vec_pipeline.embedding.patients import encoder, encoder_training, proximity_gradient
 from me2vec_pipeline.embedding.patients.hybrids import HybridEdges
 from me2vec_pipeline_tests.helpers import (
     communities,
@@ -18,7 +20,7 @@ from me2vec_pipeline_tests.helpers import (
 
 PLAIN_WEIGHTS = {
     "patients__sublinear": False,
-    "patients__rarity": False,
+    "patients__idf": False,
     "patients__recency": 0,
     "min_people": 1,
 }
@@ -76,27 +78,91 @@ def test_training_lowers_the_exact_loss(journeys, negatives):
     assert -(empirical * log_softmax(scores, axis=1)).sum(axis=1).mean() < np.log(len(nodes)) - 0.7
 
 
-def test_the_closed_form_is_a_newton_step_on_equation_8_with_a_ridge(journeys):
-    model = Model.fit(
-        journeys,
-        model_settings(
-            **PLAIN_WEIGHTS,
-            patients__solver="closed_form",
-            patients__ridge=0.5,
-            patients__amount_weight=0,
-        ),
-    )
-    nodes, empirical = duplicated_and_annotated(model, journeys)
-    doctor_scale = model.patients.weights["doctor_scale"][0]
-    service_means, doctor_means = np.hsplit(empirical @ nodes, 2)
-    nodes = nodes * np.repeat([1 / np.linalg.norm(service_means, axis=1).mean(), doctor_scale], 16)
-    means = np.hstack([unit_rows(service_means), doctor_scale * doctor_means])
+def assert_same_up_to_signs_and_scale(found, expected):
+    expected = expected * np.sign((found * expected).sum(axis=0))
+    np.testing.assert_allclose(found / found.std(), expected / expected.std(), atol=5e-3)
 
-    w = model.patients.weights["projection"].astype(float)
-    covariance = np.cov(nodes.T, aweights=empirical.mean(axis=0), bias=True)
-    hessian = w.T @ (covariance + 0.5 * np.linalg.eigvalsh(covariance)[-1] * np.eye(32)) @ w
-    step = np.linalg.solve(hessian, ((means - means.mean(axis=0)) @ w).T).T
-    np.testing.assert_allclose(model.embed(journeys), step * hessian[0, 0], atol=2e-3)
+
+def test_the_linear_vector_is_the_principal_components_of_the_mean_hybrid_node(journeys):
+    linear = {"patients__solver": "closed_form", "patients__amount_weight": 0}
+    model = Model.fit(journeys, model_settings(**PLAIN_WEIGHTS | linear))
+    nodes, empirical = duplicated_and_annotated(model, journeys)
+    services, doctors = np.hsplit(empirical @ nodes, 2)
+    means = np.hstack([unit_rows(services), 0.15 * doctors / np.sqrt(doctors.var(axis=0).sum())])
+    assert_same_up_to_signs_and_scale(model.embed(journeys), PCA(16).fit_transform(means))
+
+
+def edges_of(model, journeys):
+    return HybridEdges.of(journeys, model.place(journeys), model.doctors, model.settings)
+
+
+def test_the_hidden_layer_is_a_sum_over_services_and_specialties():
+    events = communities(30).assign(code_system=lambda e: "S" + e.code.str[1])
+    journeys = journeys_of(events)
+    model = Model.fit(journeys, model_settings(min_people=1))
+    w, features = model.patients.weights, model.place(journeys).features.toarray()
+    first_specialty = features.shape[1] + len(model.doctors.doctors)
+    table = np.zeros((first_specialty + 3, 64))
+    table[w["features"]] = w["embeddings"]
+
+    journey, terms = events[events.patient_id == "p000"], []
+    for code, days in journey.groupby("code").date:
+        recent = min(1, sum(np.exp(-(journey.date.max() - day).days / 96) for day in days))
+        own = features[list(journeys.services.code).index(code)]
+        terms.append((np.log1p(len(days)) * (0.5 + 0.5 * recent), own @ table[: len(own)]))
+    for (_, specialty), seen in journey.groupby(["doctor_id", "specialty"]):
+        row = first_specialty + model.doctors.specialties.index(specialty)
+        terms.append((np.log1p(len(seen)), table[row]))
+    weights, embeddings = map(np.array, zip(*terms, strict=True))
+    in_system = features[journeys.services.code.isin(journey.code)][:, w["systems"]].sum(axis=0)
+    assert sorted(in_system[in_system > 0]) == sorted(journey.groupby("code_system").code.nunique())
+    amounts = np.log1p([len(journey), journey.code.nunique(), *in_system])
+    summed = weights @ embeddings / np.linalg.norm(weights) + amounts @ w["amounts"] + w["bias"]
+    found = encoder.hidden_layer(edges_of(model, journeys), w)[0]
+    np.testing.assert_allclose(found, summed.clip(0), atol=1e-4)
+
+
+def test_joining_gives_the_principal_components_of_the_weighted_parts():
+    rng = np.random.default_rng(0)
+    hidden, linear, to_log_odds = rng.random((200, 12)), rng.random((200, 8)), rng.random((12, 3))
+    w = encoder.join(hidden, linear, to_log_odds, 8)
+    parts = zip(
+        (hidden @ to_log_odds, hidden, linear),
+        (encoder.LOG_ODDS_WEIGHT, encoder.HIDDEN_WEIGHT, 1),
+        strict=True,
+    )
+    side_by_side = np.hstack([weight * p / p.var(axis=0).sum() ** 0.5 for p, weight in parts])
+    assert_same_up_to_signs_and_scale(
+        hidden @ w["from_hidden"] + linear @ w["from_linear"] - w["origin"],
+        PCA(8).fit_transform(side_by_side),
+    )
+
+
+def test_what_the_encoder_is_asked_for_is_never_in_its_input(journeys):
+    model, rng = Model.fit(journeys, model_settings(min_people=1)), np.random.default_rng(0)
+    examples, _ = encoder_training.examples_of(edges_of(model, journeys), rng)
+    batch = replace(examples, features=examples.targets).batch(500, rng)
+    visible, asked = batch.features.toarray() > 0, batch.targets * batch.counted > 0
+    assert not (visible & asked).any() and ((visible | asked) == (batch.targets > 0)).all()
+    assert encoder_training.MASKED_SHARE < asked.sum() / batch.targets.sum() < 0.8
+    assert (batch.amounts[:, 1] <= np.log1p(visible.sum(axis=1)) + 1e-6).all()
+
+
+def test_the_encoder_learns_and_keeps_nothing_of_fewer_than_min_people():
+    events = communities(300)
+    few = events.patient_id.isin(["p000", "p001", "p002", "p003"])
+    events.loc[few, ["code", "doctor_id", "specialty"]] = "rare", "d", "rare specialty"
+    journeys = journeys_of(events)
+    model = Model.fit(journeys, model_settings())
+    edges, losses = edges_of(model, journeys), model.patients.losses
+    nodes = encoder.Nodes.of(edges).weights
+    used = encoder.node_features(edges)[:, model.patients.weights["features"]]
+    assert ((nodes @ used).toarray() > 0).sum(axis=0).min() >= 5 and losses[-1] < 0.9 * losses[0]
+
+
+def test_settings_of_earlier_versions_still_open():
+    earlier = {"rarity": False, "ridge": 3.0, "doctor_weight": 0.15}
+    assert ModelSettings(patients=earlier) == ModelSettings(patients={"idf": False})
 
 
 def test_default_edge_weights():
@@ -110,9 +176,9 @@ def test_default_edge_weights():
     )
     journey, expected = events[events.patient_id == "p000"], {}
     for code, days in journey.groupby("code").date:
-        rarity = np.log(31 / (1 + events[events.code == code].patient_id.nunique())) + 1
+        idf = np.log(31 / (1 + events[events.code == code].patient_id.nunique())) + 1
         recent = min(1, sum(np.exp(-(journey.date.max() - day).days / 96) for day in days))
-        expected[code] = (1 + np.log(len(days))) * rarity * (0.5 + 0.5 * recent)
+        expected[code] = (1 + np.log(len(days))) * idf * (0.5 + 0.5 * recent)
     expected = pd.Series(expected).reindex(journeys.services.code, fill_value=0)
     np.testing.assert_allclose(found, expected / expected.sum(), rtol=1e-4)
 

@@ -1,33 +1,32 @@
 """The settings of the patient stage."""
 
-from typing import Literal
+import logging
+from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from me2vec_pipeline.config.section import Section
+
+_REMOVED = {"ridge": 10.0, "doctor_weight": 0.15}  # with their last defaults
 
 
 class PatientSettings(Section):
     solver: Literal["encoder", "closed_form", "gradient"] = "encoder"
     """`encoder`: a small network that learns to infer hidden events, joined with the linear vector.
-    `closed_form`: the linear vector alone, which is Eq. 8 with a ridge, expanded to second order.
+    `closed_form`: the linear vector alone, which is the closed form of Eq. 8 with a strong ridge.
     `gradient`: Adam on Eq. 8, as in the paper."""
     encoder_steps: int = Field(default=400, gt=0)
     """`encoder`: the most training steps, of 512 patients each. Small data takes fewer."""
     sublinear: bool = True
     """Whether an edge's weight grows with the log of its count."""
-    rarity: bool = True
+    idf: bool = True
     """Whether the linear vector weighs services by their inverse document frequency (IDF)."""
     recency: float = Field(default=0.5, ge=0, lt=1)
     """The share of an edge's weight that fades with the time to the patient's last event."""
     recency_windows: float = Field(default=12.0, gt=0)
     """That fading's time constant, in windows of T."""
-    doctor_weight: float = Field(default=0.15, ge=0)
-    """Linear vector: the length of a hybrid node's doctor part beside its service part."""
     amount_weight: float = Field(default=0.2, ge=0)
     """Linear vector: the scale of its last dimension, the log of the patient's event count."""
-    ridge: float = Field(default=10.0, gt=0)
-    """Linear vector: the pull toward the weighted mean, in units of the largest variance."""
     negatives: int = Field(default=10, gt=0)
     """`gradient`: hybrid nodes drawn for each edge, to estimate the normalizer of Eq. 5."""
     learning_rate: float = Field(default=0.0025, gt=0)
@@ -36,3 +35,19 @@ class PatientSettings(Section):
     """`gradient`: patients in a step."""
     epochs: int = Field(default=200, gt=0)
     """`gradient`: passes over the patients."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_earlier_versions(cls, values: Any) -> Any:
+        """Their saved models, homes and config files still open."""
+        if not isinstance(values, dict):
+            return values
+        values = dict(values)
+        for name, default in _REMOVED.items():
+            if values.pop(name, default) not in (default, str(default)):
+                logging.getLogger(__name__).warning(
+                    "The setting patients.%s no longer exists, and is ignored.", name
+                )
+        if "rarity" in values:
+            values["idf"] = values.pop("rarity")
+        return values

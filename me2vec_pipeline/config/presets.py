@@ -22,7 +22,7 @@ PAPER_MODEL: dict[str, Any] = {
         "epochs": 100,
         "max_steps": 1_000_000,
     },
-    "patients": {"solver": "gradient", "sublinear": False, "rarity": False, "recency": 0.0},
+    "patients": {"solver": "gradient", "sublinear": False, "idf": False, "recency": 0.0},
 }
 
 PAPER_DATA_RULES: dict[str, Any] = {

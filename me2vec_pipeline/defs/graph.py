@@ -37,7 +37,7 @@ _MAIN = [
         "cohorts.steps:select_cohort",
         "One row an event, of the patients and codes known by the snapshot's date.",
         upstream=("records",),
-        settings=("source", "cohort"),
+        settings=("source", "cohort", "min_people"),
         kind="duckdb",
         external="defs.inputs:snapshot_date",
     ),

@@ -14,7 +14,7 @@ from me2vec_pipeline.evaluation.baselines.plain import Popularity
 from me2vec_pipeline.evaluation.classifiers import predict
 from me2vec_pipeline.evaluation.metrics import Metrics, beside_baseline, mean_of, ranking
 from me2vec_pipeline.evaluation.refitting import MOST_EVENTS, refit_settings
-from me2vec_pipeline.evaluation.splits import HiddenEdges, draw_negatives, fold_of, hide_edges
+from me2vec_pipeline.evaluation.splits import HiddenEdges, fold_of, hide_edges
 from me2vec_pipeline.evaluation.verdicts import Finding, judge
 
 TOP = 10
@@ -36,10 +36,9 @@ def hidden_for(journeys: Journeys, settings: Settings) -> HiddenEdges:
             f"fewer than {e.min_class_size} patients have an edge that can be hidden"
         )
     if e.shuffle_labels:
-        random = draw_negatives(
-            journeys.doctor_counts, hidden.patient, np.random.default_rng(seed + 1)
-        )
-        hidden = replace(hidden, doctor=random)
+        swap = np.random.default_rng(seed).permutation(len(hidden.patient)) % 2 == 1
+        pair = hidden.doctor, hidden.negative
+        hidden = replace(hidden, doctor=np.where(swap, *pair), negative=np.where(~swap, *pair))
     return hidden
 
 

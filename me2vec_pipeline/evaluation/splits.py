@@ -61,12 +61,12 @@ def hide_edges(journeys: Journeys, share: float, most: int, seed: int) -> Hidden
     return HiddenEdges(
         patient,
         doctor,
-        draw_negatives(edges, patient, rng),
+        _draw_negatives(edges, patient, rng),
         journeys.without_edges(patient, doctor),
     )
 
 
-def draw_negatives(edges: Sparse, patient: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def _draw_negatives(edges: Sparse, patient: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """For each patient, a random doctor without an edge to them."""
     negative, again = np.empty(len(patient), int), np.arange(len(patient))
     while len(again):

@@ -15,6 +15,7 @@ import scipy.sparse as sp
 from me2vec_pipeline.embedding.doctors.placement import DoctorStage
 from me2vec_pipeline.embedding.graphs.sparse import (
     Sparse,
+    binary,
     column_sizes,
     count_pairs,
     entry_rows,
@@ -50,10 +51,12 @@ class Nodes:
         events[weights.indices < counts.shape[1]] = counts.data
         return cls(weights, events)
 
-    def amounts(self) -> np.ndarray:
-        """The logs of each journey's events and of its distinct services."""
+    def amounts(self, systems: np.ndarray) -> np.ndarray:
+        """The logs of each journey's events, of its distinct services, and of those in each code
+        system. `systems` is (nodes, code systems)."""
         rows, size = entry_rows(self.weights), self.weights.shape[0]
         totals = [np.bincount(rows, part, size) for part in (self.events, self.events > 0)]
+        totals.append(binary(self.weights) @ systems)
         return np.log1p(np.column_stack(totals), dtype=np.float32)
 
 
@@ -71,11 +74,11 @@ def node_features(edges: HybridEdges) -> Sparse:
 
 
 def hidden_layer(edges: HybridEdges, weights: Weights) -> np.ndarray:
-    nodes = Nodes.of(edges)
+    nodes, features = Nodes.of(edges), node_features(edges)
     used = np.flatnonzero(column_sizes(nodes.weights))
-    embeddings = node_features(edges)[used][:, weights["features"]] @ weights["embeddings"]
+    embeddings = features[used][:, weights["features"]] @ weights["embeddings"]
     summed = multiply(normalize_rows(nodes.weights)[:, used], embeddings)
-    summed += nodes.amounts() @ weights["amounts"]
+    summed += nodes.amounts(features[:, weights["systems"]].toarray()) @ weights["amounts"]
     summed += weights["bias"]
     return np.maximum(summed, 0, out=summed)
 

@@ -9,6 +9,7 @@ It runs on the CPU everywhere: the steps are few and small, and a seed then fixe
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -29,15 +30,24 @@ from me2vec_pipeline.embedding.journeys import people_per_column
 from me2vec_pipeline.embedding.patients.encoder import Nodes, doctor_features, node_features
 from me2vec_pipeline.embedding.patients.hybrids import HybridEdges
 from me2vec_pipeline.embedding.patients.proximity_closed import Weights
+from me2vec_pipeline.embedding.services.tokens import SYSTEM
 from me2vec_pipeline.progress import progress
 
-MOST_FEATURES, MOST_TARGETS, MOST_HIDDEN, BOTTLENECK = 4096, 384, 512, 64
+MOST_FEATURES, MOST_SYSTEMS, MOST_TARGETS = 4096, 8, 384
+MOST_HIDDEN, BOTTLENECK = 512, 64
 BATCH, MOST_EPOCHS = 512, 20  # more passes over a few thousand people learn them by heart
 MASKED_SHARE = 0.55
-EMBEDDING_RATE, DENSE_RATE = 0.02, 0.006
+EMBEDDING_RATE, DENSE_RATE = 0.02, 0.004
 CUT_JOURNEYS, MOST_CUTS = 20_000, 6  # small data is cut several times, at different places
 _MASK_DRAWS = 256  # for each example; categories this far apart in their order share a draw
 _STEPS_A_LOSS = 10
+
+
+class Batch(NamedTuple):
+    features: Sparse  # of what is visible
+    amounts: np.ndarray
+    targets: np.ndarray
+    counted: np.ndarray  # 1 for the targets that are not visible
 
 
 @dataclass(frozen=True)
@@ -47,20 +57,20 @@ class Examples:
     whole: Sparse  # (journeys, targets): what each journey has before and after any cut
     journey: np.ndarray  # each example's
     features: Sparse  # (nodes, features)
+    systems: np.ndarray  # (nodes, code systems)
     targets: Sparse  # (nodes, targets)
     category: np.ndarray  # nodes of one category are masked together
 
-    def batch(self, size: int, rng: np.random.Generator) -> tuple[Sparse, np.ndarray, ...]:  # type: ignore[misc]
-        """The features and amounts of what is visible, the targets, and which of them count."""
+    def batch(self, size: int, rng: np.random.Generator) -> Batch:
         rows = rng.integers(len(self.journey), size=size)
         weights, events = self.weights[rows], self.events[rows].data
         masked = rng.random((size, _MASK_DRAWS), np.float32) < MASKED_SHARE
         visible = ~masked[entry_rows(weights), self.category[weights.indices] % _MASK_DRAWS]
         weights.data *= visible
         weights.eliminate_zeros()
-        return (
+        return Batch(
             normalize_rows(weights) @ self.features,
-            Nodes(weights, events[visible]).amounts(),
+            Nodes(weights, events[visible]).amounts(self.systems),
             self.whole[self.journey[rows]].toarray(),
             ((weights @ self.targets).toarray() == 0).astype(np.float32),
         )
@@ -82,7 +92,7 @@ def cut_short(edges: HybridEdges, rng: np.random.Generator) -> HybridEdges:
     return edges.keep_events(journeys.time <= np.repeat(cut, sizes))
 
 
-def examples_of(edges: HybridEdges, rng: np.random.Generator) -> tuple[Examples, np.ndarray]:
+def examples_of(edges: HybridEdges, rng: np.random.Generator) -> tuple[Examples, Weights]:
     """The examples, and which of the nodes' features they use."""
     placed = np.flatnonzero(edges.journeys.sizes)
     cuts = min(-(-CUT_JOURNEYS // len(placed)), MOST_CUTS)
@@ -93,6 +103,8 @@ def examples_of(edges: HybridEdges, rng: np.random.Generator) -> tuple[Examples,
         [normalize_rows(edges.services.category, 1), doctor_features(edges.doctors)], "csr"
     )
     used = commonest(nodes, features, edges, MOST_FEATURES)
+    systems = used[np.isin(used, np.flatnonzero(edges.services.feature_kinds == SYSTEM))]
+    systems = systems[:MOST_SYSTEMS]
     targets = categories[:, commonest(nodes, categories, edges, MOST_TARGETS)]
     whole = nodes @ targets
     has_category = np.diff(categories.indptr) > 0
@@ -102,10 +114,11 @@ def examples_of(edges: HybridEdges, rng: np.random.Generator) -> tuple[Examples,
         with_data(whole, np.minimum(whole.data, 1)),
         np.tile(placed, len(views)),
         features[:, used],
+        features[:, systems].toarray(),
         targets,
         np.where(has_category, categories.argmax(axis=1), np.arange(len(has_category))),
     )
-    return examples, used
+    return examples, {"features": used, "systems": systems}
 
 
 def times(matrix: Sparse, dense: torch.Tensor) -> torch.Tensor:
@@ -119,7 +132,7 @@ def times(matrix: Sparse, dense: torch.Tensor) -> torch.Tensor:
 def train(edges: HybridEdges) -> tuple[Weights, np.ndarray, list[float]]:
     """The hidden layer's weights; a matrix that takes it to a rotation of the log odds; the losses."""
     settings, rng = edges.settings, np.random.default_rng(edges.settings.seed)
-    examples, used = examples_of(edges, rng)
+    examples, columns = examples_of(edges, rng)
     journeys, width = (
         np.count_nonzero(edges.journeys.sizes),
         min(4 * settings.dimensions, MOST_HIDDEN),
@@ -132,7 +145,7 @@ def train(edges: HybridEdges) -> tuple[Weights, np.ndarray, list[float]]:
     length = max(float(sp.linalg.norm(features, axis=1).mean()), 1e-6)
     centre, spread = amounts.mean(axis=0), amounts.std(axis=0) + np.float32(0.1)
     start = [
-        rng.normal(0, 0.1, (len(used), width)),
+        rng.normal(0, 0.1, (features.shape[1], width)),
         rng.normal(0, 0.15, (len(centre), width)),
         np.zeros(width),
         logit(((targets * counted).sum(axis=0) + 0.5) / (counted.sum(axis=0) + 1)),
@@ -147,7 +160,7 @@ def train(edges: HybridEdges) -> tuple[Weights, np.ndarray, list[float]]:
     for step in progress(range(steps), "Training the patient encoder"):
         features, amounts, targets, counted = examples.batch(size, rng)
         features.data /= length
-        # Autograd's own gradient of an embedding bag is several times slower than this product.
+        # The embeddings' gradient is the transposed product, which spares autograd's sorting.
         summed = times(features, embeddings).requires_grad_()
         scaled = torch.from_numpy((amounts - centre) / spread)
         hidden = torch.addmm(summed + bias, scaled, to_hidden).relu()
@@ -164,8 +177,7 @@ def train(edges: HybridEdges) -> tuple[Weights, np.ndarray, list[float]]:
         losses.append(loss.item() / size)
 
     to_hidden, bias, narrow, widen = (w.detach().numpy() for w in (to_hidden, bias, narrow, widen))
-    weights = {
-        "features": used,
+    weights = columns | {
         "embeddings": embeddings.numpy() / np.float32(length),
         "amounts": to_hidden / spread[:, None],
         "bias": bias - (centre / spread) @ to_hidden,

@@ -70,7 +70,7 @@ class HybridEdges:
         """(journeys, services): Eq. 6, summed over doctors."""
         counts, unfaded = self.by_service
         weights = self._damped(counts) * unfaded
-        if self.settings.patients.rarity:
+        if self.settings.patients.idf:
             weights *= self.services.idf[counts.indices]
         return normalize_rows(with_data(counts, weights), 1)
 
@@ -83,6 +83,3 @@ class HybridEdges:
 
     def _damped(self, counts: Sparse) -> np.ndarray:
         return 1 + np.log(counts.data) if self.settings.patients.sublinear else counts.data
-
-
-hybrid_edges = HybridEdges.of

@@ -1,40 +1,36 @@
-"""Eq. 8 with a ridge, expanded to second order about the average patient: a closed form.
+"""The linear vector: Eq. 8 with a strong ridge, which has a closed form.
 
-With x a hybrid node's [s || d], m a patient's weighted mean of x, and mu and V the mean and
-covariance of x over all patients' edges, the loss of p under h = W x is about
+With m a patient's weighted mean of their hybrid nodes' [s || d], and mu the mean of m over patients,
+the loss of p under h = W [s || d] is to first order
 
-    -p . W (m - mu) + p . W (V + ridge I) W' p / 2.
+    -p . W (m - mu) + ridge |W' p|^2 / 2.
 
-So p = W (m - mu) once W (V + ridge I) W' = I, and the W with the least total loss holds the
-leading generalized eigenvectors of the covariance of m against V + ridge I.
+So p is proportional to W (m - mu) once the rows of W are orthonormal, and the W with the least total
+loss holds the principal components of m. One more dimension is the amount of care.
 """
 
 import numpy as np
 import scipy.linalg
 
-from me2vec_pipeline.embedding.graphs.sparse import count_pairs, multiply, unit_rows
+from me2vec_pipeline.embedding.graphs.sparse import unit_rows
 from me2vec_pipeline.embedding.graphs.threads import one_thread
 from me2vec_pipeline.embedding.patients.hybrids import HybridEdges
 
 Weights = dict[str, np.ndarray]
+_DOCTOR_WEIGHT = 0.15  # the spread of the doctor part, beside a service part of length 1
 
 
 @one_thread()
 def fit(edges: HybridEdges) -> tuple[Weights, list[float]]:
-    s, placed = edges.settings.patients, edges.journeys.sizes > 0
+    placed = edges.journeys.sizes > 0
     service_means, doctor_means = (means[placed] for means in edges.means())
     spread = np.sqrt(doctor_means.var(axis=0).sum())
-    doctor_scale = s.doctor_weight / spread if spread > 1e-4 else 0.0
-    service_scale = 1 / max(np.linalg.norm(service_means, axis=1).mean(), 1e-12)
+    doctor_scale = _DOCTOR_WEIGHT / spread if spread > 1e-4 else 0.0
     means = _joined(service_means, doctor_means, doctor_scale)
     centre = means.mean(axis=0)
     means -= centre
-    between = (means.T @ means).astype(np.float64) / len(means)
-    within = _edge_covariance(edges, service_scale, doctor_scale)
-    within += s.ridge * max(np.linalg.eigvalsh(within)[-1], 1e-6) * np.eye(len(within))
-
-    rank = edges.settings.dimensions - bool(s.amount_weight)
-    gains, axes = scipy.linalg.eigh(between, within)
+    rank = edges.settings.dimensions - bool(edges.settings.patients.amount_weight)
+    gains, axes = scipy.linalg.eigh((means.T @ means).astype(np.float64) / len(means))
     gains, axes = gains[::-1], axes[:, ::-1]
     projection = fix_signs(axes[:, :rank] * (gains[:rank] > 1e-9 * gains[0]))
     length = np.linalg.norm(means @ projection.astype(np.float32), axis=1).mean()
@@ -71,24 +67,3 @@ def fix_signs(axes: np.ndarray) -> np.ndarray:
 def _joined(service_means: np.ndarray, doctor_means: np.ndarray, doctor_scale: float) -> np.ndarray:
     # Scaled to unit length, or the mean of many services would fade beside that of a few.
     return np.hstack([unit_rows(service_means), np.float32(doctor_scale) * doctor_means])
-
-
-def _edge_covariance(edges: HybridEdges, service_scale: float, doctor_scale: float) -> np.ndarray:
-    """V, through the service-doctor incidence of the edges; each patient weighs the same."""
-    journeys = edges.journeys
-    share = np.repeat(1 / np.maximum(journeys.sizes, 1).astype(np.float32), journeys.sizes)
-    shape = (len(edges.services.vectors), len(edges.doctors.vectors))
-    incidence = count_pairs(journeys.service, edges.doctor_row, shape, share / share.sum())
-    on_service, on_doctor = incidence.sum(axis=1), incidence.sum(axis=0)
-    # Rows that no edge touches are left out, so that they cannot even change the rounding.
-    used = np.flatnonzero(on_service)
-    incidence, on_service = incidence[used], on_service[used]
-    services = edges.services.vectors[used] * np.float32(service_scale)
-    doctors = edges.doctors.vectors * np.float32(doctor_scale)
-    services, doctors = services - on_service @ services, doctors - on_doctor @ doctors
-    cross = services.T @ multiply(incidence, doctors)
-    blocks = [
-        [services.T * on_service @ services, cross],
-        [cross.T, doctors.T * on_doctor @ doctors],
-    ]
-    return np.block(blocks).astype(np.float64)
