@@ -1,6 +1,6 @@
 """Each stage beside its peers: time, peak memory and quality.
 
-Every contender runs in a process of its own. Its time leaves out imports and reading its input.
+Every library runs in a process of its own. Its time leaves out imports and reading its input.
 """
 
 import os
@@ -18,25 +18,28 @@ from unittest.mock import MagicMock
 
 import numpy as np
 import pandas as pd
+from sklearn.feature_extraction.text import TfidfTransformer
 
 from benchmarks import peers
-from benchmarks.datasets import DATA, full_size_eicu, scratch, snapshot, yardstick
+from benchmarks.datasets import full_size_eicu, scratch, yardstick
 from benchmarks.outcomes import eicu_problems
-from me2vec_pipeline.config import ReadingSettings, nest, resolve, resolve_model
+from benchmarks.services import cross_validated_auroc
+from benchmarks.specialties import medicare
+from me2vec_pipeline.cohorts.stored import StoredCohort
+from me2vec_pipeline.config import ModelSettings, nest, resolve_model
+from me2vec_pipeline.defs.graph import STEPS
+from me2vec_pipeline.defs.snapshot import Snapshot
 from me2vec_pipeline.embedding.doctors.specialty_training import fit_classifier
 from me2vec_pipeline.embedding.graphs.cooccurrence import cooccurrence
 from me2vec_pipeline.embedding.graphs.sparse import unit_rows
 from me2vec_pipeline.embedding.journeys import Journeys
-from me2vec_pipeline.embedding.patients.hybrids import hybrid_edges
 from me2vec_pipeline.embedding.patients.stage import fit_patients
+from me2vec_pipeline.embedding.services.counts import ServiceCounts
 from me2vec_pipeline.embedding.services.stage import fit_service_counts, fit_services
-from me2vec_pipeline.evaluation.baselines.code_counts import CodeCounts
-from me2vec_pipeline.inference import billing
-from me2vec_pipeline.pipeline.snapshot import Snapshot
 from me2vec_pipeline.reporting.tables import Row
-from me2vec_pipeline.sources.reading.discovery import find_tables
 from me2vec_pipeline.storage import saved_model
 from me2vec_pipeline.storage.home import Home
+from me2vec_pipeline.storage.store import Output
 
 os.environ["DGLBACKEND"] = "pytorch"
 sys.modules["nptyping"] = MagicMock()  # PecanPy only annotates with it, and it needs NumPy 1
@@ -58,41 +61,44 @@ def _clock() -> Iterator[None]:
     _elapsed.append(time.perf_counter() - started)
 
 
+def _build(folder: Path, home: Path, *names: str) -> dict[str, Path]:
+    """The folders of these steps for some eICU input."""
+    latest = Snapshot(Home(home).create(), "eicu", {"source": "eicu", "input": str(folder)})
+    made: dict[str, Output] = {}
+    for step in (STEPS[name] for name in names):
+        made[step.name] = latest.build(step, {name: made[name] for name in step.upstream})
+    return {name: output.folder for name, output in made.items()}
+
+
+def _journeys(cohort: Path) -> Journeys:
+    return StoredCohort(cohort, "eicu").sample(sys.maxsize, 0)
+
+
 def _loading(library: str, folder: Path, home: Path) -> None:
     with _clock():
         if library == OURS:
-            assert Snapshot(
-                Home(home), "eicu", resolve({"source": "eicu", "input": str(folder)})
-            ).journeys
+            _journeys(_build(folder, home, "records", "cohort")["cohort"])
         else:
             peers.load_with_pandas(folder)
 
 
 def _services(library: str, cohort: Path, *effort: int) -> pd.DataFrame:
-    journeys = Journeys.read(cohort, "eicu")
+    journeys = _journeys(cohort)
     with _clock():
         if library == OURS:
-            vectors = (
-                fit_services(journeys, resolve_model("default", {}))
-                .place(journeys.services)
-                .vectors
-            )
+            vectors = fit_services(journeys, ModelSettings()).place(journeys.services).vectors
         else:
             vectors = peers.walk_vectors(library, cooccurrence(journeys.window_counts(60)), *effort)
     return pd.DataFrame(vectors, journeys.services.service_id)
 
 
 def _doctors(library: str, steps: int) -> float:
-    doctors, services, counts, _ = billing.read_billing(
-        find_tables(str(DATA / "medicare_billing_2012")), ReadingSettings()
+    doctors, services, counts = medicare()
+    labels = doctors.label.to_numpy()
+    settings = resolve_model(
+        "default", nest({"doctors.max_steps": steps, "services.lookup_steps": 0})
     )
-    labels, settings = (
-        pd.factorize(doctors.specialty)[0],
-        resolve_model("default", nest({"doctors.max_steps": steps})),
-    )
-    placed = fit_service_counts(counts, np.arange(len(labels)), None, services, settings).place(
-        services
-    )
+    placed = fit_service_counts(ServiceCounts.of_table(services, counts), settings).place(services)
     test, train = np.split(np.random.default_rng(0).permutation(len(labels)), [len(labels) // 5])
     with _clock():
         if library == OURS:
@@ -110,12 +116,12 @@ def _doctors(library: str, steps: int) -> float:
 
 def _patients(library: str, folders: dict[str, Path], epochs: int) -> pd.DataFrame:
     """On the first days. Returns the vectors of the first copy of the demo."""
-    journeys = Journeys.read(folders["cohort"], "eicu")
+    journeys = _journeys(folders["cohort"])
     journeys = journeys.windows_of(
         pd.read_parquet(folders["samples"] / "samples.parquet").query("task == 'long_stay'")
     )
-    doctors, settings = saved_model.load_doctors(folders["doctors"]), resolve_model("default", {})
-    placed = saved_model.load_services(folders["services"]).place(journeys.services)
+    doctors, settings = saved_model.load_doctors(folders["doctor_embeddings"]), ModelSettings()
+    placed = saved_model.load_services(folders["service_embeddings"]).place(journeys.services)
     with _clock():
         if library == OURS:
             vectors = fit_patients(journeys, placed, doctors, settings).embed(
@@ -134,18 +140,14 @@ def _patients(library: str, folders: dict[str, Path], epochs: int) -> pd.DataFra
 
 def _paper_epochs(library: str, folders: dict[str, Path], epochs: int) -> None:
     journeys, doctors = (
-        Journeys.read(folders["cohort"], "eicu"),
-        saved_model.load_doctors(folders["doctors"]),
+        _journeys(folders["cohort"]),
+        saved_model.load_doctors(folders["doctor_embeddings"]),
     )
-    settings = resolve_model("paper", nest({"patients.epochs": epochs}))
-    edges = hybrid_edges(
-        journeys,
-        saved_model.load_services(folders["services"]).place(journeys.services),
-        doctors,
-        settings,
-    )
+    placed = saved_model.load_services(folders["service_embeddings"]).place(journeys.services)
     with _clock():
-        import_module("me2vec_pipeline.embedding.patients.proximity_gradient").fit(edges, settings)
+        fit_patients(
+            journeys, placed, doctors, resolve_model("paper", nest({"patients.epochs": epochs}))
+        )
 
 
 def _measured(work: Callable, library: str, *arguments: Any) -> tuple[Any, float, float]:
@@ -176,22 +178,21 @@ def _row(
 def stages() -> Iterator[Row]:
     """Full-size eICU, with quality as mean AUROC over the demo's eight first-day outcomes; doctors
     on Medicare billing, with quality as accuracy."""
-    full, day = snapshot("eicu", full_size_eicu()), eicu_problems()[0]
-    folders = {
-        name: getattr(full, name).folder for name in ("cohort", "samples", "services", "doctors")
-    }
-    weights = CodeCounts().fit(day.windows.service_counts)
+    steps = ("records", "cohort", "samples", "service_embeddings", "doctor_embeddings")
+    folders, day = (
+        _build(full_size_eicu(), Path(scratch().name, "full"), *steps),
+        eicu_problems()[0],
+    )
+    tf_idf = TfidfTransformer(sublinear_tf=True).fit_transform(day.windows.service_counts)
 
     def of_patients(vectors: pd.DataFrame | np.ndarray) -> float:
         if isinstance(vectors, pd.DataFrame):
             vectors = vectors.reindex(day.windows.patients.patient_id, fill_value=0).to_numpy()
-        return float(day.score(lambda _: vectors).iloc[0].mean())
+        return cross_validated_auroc(vectors, day.outcomes, day.windows.person)
 
     def of_services(vectors: pd.DataFrame) -> float:
-        seen = vectors.reindex(
-            day.windows.services.service_id.iloc[weights.seen_], fill_value=0
-        ).to_numpy()
-        return of_patients(unit_rows(weights.tf_idf(day.windows.service_counts) @ unit_rows(seen)))
+        seen = vectors.reindex(day.windows.services.service_id, fill_value=0).to_numpy()
+        return of_patients(unit_rows(tf_idf @ unit_rows(seen)))
 
     yield {
         "stage": "the yardstick",
@@ -229,8 +230,8 @@ def stages() -> Iterator[Row]:
         "DGL": (100, 400, 1600),
         "PyG": (100, 400, 1600),
     }.items():
-        for steps in efforts:
-            yield _row("doctors", f"{steps} steps", float, _doctors, library, steps)
+        for effort in efforts:
+            yield _row("doctors", f"{effort} steps", float, _doctors, library, effort)
     yield _row("patients", "default", of_patients, _patients, OURS, folders, 0)
     for epochs in (1, 5):
         yield _row("patients", f"epochs {epochs}", of_patients, _patients, "torch", folders, epochs)

@@ -9,7 +9,7 @@ from me2vec_pipeline.embedding.doctors import attention
 from me2vec_pipeline.embedding.doctors.edge_ops import HAS_DGL, Edges
 from me2vec_pipeline.embedding.graphs.optimize import Adam, tensor
 from me2vec_pipeline.embedding.model import Model
-from me2vec_pipeline.embedding.services.stage import PlacedServices
+from me2vec_pipeline.embedding.services.placement import PlacedServices
 from me2vec_pipeline.inference import billing
 from me2vec_pipeline_tests.helpers import (
     cli,

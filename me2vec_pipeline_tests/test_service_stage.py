@@ -50,7 +50,7 @@ def test_edge_scores_are_those_of_the_whole_graph_with_windows_repeated_by_weigh
         return np.log((graph + smoothing) / (expected + smoothing)).clip(0)
 
     wanted = [(pmi, 30), (association, 30), (pmi, 3)]
-    whole, associated, pruned = (g.toarray() for g in strongest_edges(windows, weights, 1, wanted))
+    whole, associated, pruned = (g.toarray() for g in strongest_edges(windows, weights, wanted, 1))
     np.testing.assert_allclose(whole, lift(0.75), atol=1e-5)
     np.testing.assert_allclose(associated, graph**0.5 * lift(1), atol=1e-5)
     np.testing.assert_allclose(np.sort(pruned)[:, -3:], np.sort(whole)[:, -3:], atol=1e-5)
@@ -210,3 +210,11 @@ with ThreadPoolExecutor(4) as pool:
 assert all((first == other).all() for other in others)"""
     without_openmp = os.environ | {"NUMBA_THREADING_LAYER": "workqueue", "NUMBA_NUM_THREADS": "2"}
     subprocess.run([sys.executable, "-c", script], env=without_openmp, check=True)
+
+
+def test_retired_settings_keep_their_meaning_or_are_named_as_ignored(caplog):
+    off = {f"services__{part}_weight": 0.0 for part in ("identity", "word", "hierarchy")}
+    assert not model_settings(**off, services__smoothing=3.0).services.blend
+    assert not caplog.text
+    assert model_settings(services__word_weight="0") == model_settings()
+    assert "services.word_weight no longer exists" in caplog.text

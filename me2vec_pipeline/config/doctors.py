@@ -28,7 +28,7 @@ class DoctorSettings(Section):
     schedule: Literal["cosine", "plateau"] = "cosine"
     """`cosine` decays to zero; `plateau` multiplies by 0.2 after 3 flat epochs."""
     batch_size: int = Field(default=256, gt=0)
-    """Doctors (eICU: stays) in a step."""
+    """The most doctors (eICU: stays) in a step."""
     epochs: int = Field(default=15, gt=0)
     """The most passes over the doctors."""
     max_steps: int = Field(default=300, gt=0)

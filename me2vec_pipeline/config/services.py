@@ -1,10 +1,18 @@
 """The settings of the service stage."""
 
-from typing import Literal
+import logging
+from functools import cache
+from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from me2vec_pipeline.config.section import Section
+
+log = logging.getLogger(__name__)
+
+# Each with the value that it is now fixed at.
+_BLEND_WEIGHTS = {"identity_weight": "1", "word_weight": "1", "hierarchy_weight": "0.5"}
+_RETIRED = _BLEND_WEIGHTS | {"graph_weight": "0.7", "neighbours": "512", "smoothing": "3"}
 
 
 class ServiceSettings(Section):
@@ -15,18 +23,8 @@ class ServiceSettings(Section):
     """The co-occurrence window T. Unset: 60 minutes for eICU, 8 days otherwise."""
     journey_share: float = Field(default=0.75, ge=0, le=1)
     """The share of the graph that comes from whole journeys, beside windows of T."""
-    neighbours: int = Field(default=512, gt=0)
-    """`factorize`: the strongest edges kept for each service."""
-    smoothing: float = Field(default=3.0, ge=0)
-    """`factorize`: the count added to observed and expected co-occurrence alike."""
-    graph_weight: float = Field(default=0.7, gt=0)
-    """The weight of a service's place in the graph."""
-    identity_weight: float = Field(default=1.0, ge=0)
-    """The weight of a service's own code, which keeps close neighbours apart."""
-    word_weight: float = Field(default=1.0, ge=0)
-    """The weight of the words of a service's description."""
-    hierarchy_weight: float = Field(default=0.5, ge=0)
-    """The weight of a service's parent codes."""
+    blend: bool = True
+    """Whether a service's own code, words, parent codes and groups join its place in the graph."""
     crosswalk: bool = True
     """Whether an ICD-9 diagnosis and its ICD-10 matches are taken for one another."""
     lookup_steps: int = Field(default=20, ge=0)
@@ -47,7 +45,22 @@ class ServiceSettings(Section):
     passes: int = Field(default=150, gt=0)
     """Walks: passes over all pairs."""
 
-    @property
-    def blends(self) -> bool:
-        """Whether anything beside the graph goes into a vector."""
-        return bool(self.identity_weight or self.word_weight or self.hierarchy_weight)
+    @model_validator(mode="before")
+    @classmethod
+    def _without_retired(cls, values: Any) -> Any:
+        """Older configs, homes and saved models name settings that no longer exist."""
+        if not isinstance(values, dict) or not (named := _RETIRED.keys() & values.keys()):
+            return values
+        given = {name: str(values[name]).removesuffix(".0") for name in named}
+        values = {name: value for name, value in values.items() if name not in named}
+        if all(given.get(name) == "0" for name in _BLEND_WEIGHTS):
+            values["blend"], named = False, named - set(_BLEND_WEIGHTS)
+        for name in sorted(named):
+            if given[name] != _RETIRED[name]:
+                _say_ignored(name)
+        return values
+
+
+@cache
+def _say_ignored(name: str) -> None:
+    log.warning("The setting services.%s no longer exists, and is ignored. Remove it.", name)

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import softmax
+from scipy.optimize import minimize
+from scipy.special import expit, logit, softmax
 
 from me2vec_pipeline import terminology
 from me2vec_pipeline.config import ModelSettings, ReadingSettings
@@ -34,6 +35,7 @@ SETTINGS = {
     "doctors": {"count_values": True, "batch_size": 512, "max_steps": 700, "epochs": 25},
 }
 NETWORKS = 4
+_PLATT_PRIOR = 40.0  # holds the scaling back where few doctors are scored
 _RARE_LEANING = 0.12  # in a near tie, the rarer specialty is named
 
 
@@ -156,6 +158,7 @@ def cross_fit(
     probabilities = votes[fold, np.arange(len(fold))]
     if len(blank):
         probabilities[blank] = _pool(votes[:, blank])
+    probabilities = _platt_scaled(probabilities, scored, labels[scored], lone)
     return Predictions(names, np.bincount(labels[labels >= 0]), probabilities, is_placed)
 
 
@@ -169,6 +172,26 @@ def _pool(votes: np.ndarray) -> np.ndarray:
     gain = mean.max(axis=1).mean() - mean[np.arange(len(mean)), votes.argmax(axis=2)].mean()
     logits = np.log(mean + 1e-30)
     return softmax(logits / temperature_for(logits, votes.max(axis=2).mean() + gain), axis=1)
+
+
+def _platt_scaled(
+    probabilities: np.ndarray, scored: np.ndarray, labels: np.ndarray, misses: int
+) -> np.ndarray:
+    """A temperature gets the mean confidence right, but with few doctors it leaves sure answers too
+    sure and unsure ones too unsure. This fits the best answer's log odds to the `scored` hits."""
+    everyone, best = np.arange(len(probabilities)), probabilities.argmax(axis=1)
+    confidence = probabilities[everyone, best].clip(1e-4, 1 - 1e-4)
+    odds = np.column_stack([logit(confidence), np.ones(len(best))])
+    hits = (best[scored] == labels) * len(scored) / max(len(scored) + misses, 1)
+
+    def loss(change: np.ndarray) -> float:
+        scores = odds[scored] @ (change + np.array([1, 0]))
+        return (np.logaddexp(0, scores) - hits * scores).sum() + _PLATT_PRIOR * change @ change
+
+    scaled = expit(odds @ (minimize(loss, np.zeros(2)).x + np.array([1, 0])))
+    others = probabilities * ((1 - scaled) / (1 - confidence))[:, None]
+    others[everyone, best] = scaled
+    return others
 
 
 def _folds(labels: np.ndarray, seed: int) -> np.ndarray:

@@ -11,12 +11,12 @@ from safetensors import safe_open
 from safetensors.numpy import save
 
 from me2vec_pipeline.config import ModelSettings
+from me2vec_pipeline.embedding.doctors.placement import DoctorStage
 from me2vec_pipeline.embedding.doctors.specialty import Classifier
-from me2vec_pipeline.embedding.doctors.stage import DoctorStage
 from me2vec_pipeline.embedding.model import Model
 from me2vec_pipeline.embedding.patients.recommender import Recommender
 from me2vec_pipeline.embedding.patients.stage import PatientStage
-from me2vec_pipeline.embedding.services.stage import ServiceStage
+from me2vec_pipeline.embedding.services.placement import ServiceStage
 from me2vec_pipeline.errors import UserError
 from me2vec_pipeline.storage.migrations import upgrade_manifest
 from me2vec_pipeline.storage.store import sha256
@@ -61,7 +61,7 @@ def load_services(folder: Path) -> ServiceStage:
     )
     features = folder / "features.parquet"  # format 1 has none
     return ServiceStage(
-        services,
+        services.rename(columns={"rarity": "idf"}),
         arrays["services"],
         arrays.get("lookup", arrays["services"]),
         tokens.rename(columns={"rarity": "idf"}),

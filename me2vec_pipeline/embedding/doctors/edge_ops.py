@@ -1,4 +1,4 @@
-"""The two graph operations of attention: through DGL where it is installed, else in plain torch."""
+"""The two graph operations of attention: through DGL where that is faster, else in plain torch."""
 
 import importlib.util
 import os
@@ -13,17 +13,21 @@ from me2vec_pipeline.embedding.graphs.optimize import DEVICE, tensor
 from me2vec_pipeline.embedding.graphs.sparse import Sparse, entry_rows
 
 HAS_DGL = importlib.util.find_spec("dgl") is not None and DEVICE.type == "cpu"
+# A training step takes 37 ms against plain torch's 46 with 55,000 edges, and 8 against 7 with 2,000.
+# Without gradients, building DGL's graph always costs more than it saves.
+_EDGES_FOR_DGL = 15_000
 
 
 class Edges:
     """The entries of a (doctors, services) matrix as edges from services to doctors."""
 
-    def __init__(self, matrix: Sparse, use_dgl: bool = HAS_DGL) -> None:
+    def __init__(self, matrix: Sparse, use_dgl: bool | None = None) -> None:
         self.doctors, self.services = matrix.shape
         self.doctor = tensor(entry_rows(matrix).astype(np.int64))
         self.service = tensor(matrix.indices.astype(np.int64))
         self.offsets = tensor(matrix.indptr[:-1].astype(np.int64))
-        self.use_dgl = use_dgl and matrix.nnz > 0
+        pays = matrix.nnz >= _EDGES_FOR_DGL and torch.is_grad_enabled()
+        self.use_dgl = HAS_DGL and pays if use_dgl is None else use_dgl
 
     @cached_property
     def _dgl(self) -> tuple[Any, Any]:

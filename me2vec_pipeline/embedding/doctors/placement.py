@@ -36,10 +36,6 @@ class DoctorStage:
     coverage: dict[str, float] = field(default_factory=dict)
 
     @property
-    def by_stay(self) -> bool:
-        return self.doctors_are_specialties
-
-    @property
     def nobody(self) -> int:
         return len(self.vectors) - 1
 

@@ -12,7 +12,7 @@ from me2vec_pipeline.embedding.services.placement import PlacedServices
 if TYPE_CHECKING:
     from me2vec_pipeline.embedding.doctors.attention import Network
 
-_LOG_TEMPERATURES = (-3.0, 5.0)
+_TEMPERATURES = np.geomspace(100, 0.05, 40, dtype=np.float32)  # confidence rises along them
 
 
 @dataclass(frozen=True)
@@ -54,12 +54,6 @@ def calibrating_temperature(logits: np.ndarray, labels: np.ndarray, misses: int 
 
 def temperature_for(logits: np.ndarray, confidence: float) -> float:
     """The one at which the best answers' mean probability is closest to `confidence`."""
-    from scipy.optimize import brentq
-
-    def excess(log_temperature: float) -> float:
-        return softmax(logits / np.exp(log_temperature), axis=1).max(axis=1).mean() - confidence
-
-    cold, hot = _LOG_TEMPERATURES
-    if excess(cold) <= 0 or excess(hot) >= 0:
-        return float(np.exp(cold if excess(cold) <= 0 else hot))
-    return float(np.exp(brentq(excess, cold, hot, xtol=1e-3)))
+    gaps = logits - logits.max(axis=1, keepdims=True)
+    reached = [np.mean(1 / np.exp(gaps / t).sum(axis=1)) for t in _TEMPERATURES]
+    return float(np.exp(np.interp(confidence, reached, np.log(_TEMPERATURES))))

@@ -27,6 +27,7 @@ from me2vec_pipeline.embedding.services.placement import PlacedServices
 from me2vec_pipeline.progress import progress
 
 _VALIDATION_SHARE, _MOST_VALIDATION, _LEAST_VALIDATION = 0.1, 3000, 10
+_EDGES_A_STEP, _LEAST_BATCH = 40_000, 64  # doctors with many services each get smaller batches
 _WEIGHT_DECAY = 0.1
 _STOP_RATE = 1e-3  # of the first learning rate
 
@@ -54,6 +55,8 @@ def fit_classifier(
     is_cosine = s.schedule == "cosine"
     optimizer = Adam(weights.values(), _WEIGHT_DECAY * is_cosine)
     batches = math.ceil(len(training) / s.batch_size)
+    if is_cosine:
+        batches = max(batches, min(counts.nnz // _EDGES_A_STEP, len(training) // _LEAST_BATCH))
     steps = min(s.max_steps, s.epochs * batches)
     step_losses, best = [], to_arrays(weights)
     for step in progress(range(steps), "Learning specialties"):

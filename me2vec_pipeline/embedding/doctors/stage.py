@@ -1,8 +1,5 @@
 """Fitting stage 2: attention over each doctor's services, and the graph of shared patients."""
 
-from dataclasses import dataclass
-from types import SimpleNamespace
-
 import numpy as np
 import pandas as pd
 
@@ -103,9 +100,7 @@ def _referrals(
     a patient it has no columns, and what the doctors do gets all the dimensions."""
     if dimensions and len(own) > 1:
         wanted = [(pmi, _REFERRAL_NEIGHBOURS)]
-        (graph,) = strongest_edges(
-            practices.edges[:, own], practices.edge_weights, settings.services.smoothing, wanted
-        )
+        (graph,) = strongest_edges(practices.edges[:, own], practices.edge_weights, wanted)
         if graph.nnz:
             return factorize(graph, dimensions, settings.seed)
     return np.zeros((len(own), 0), np.float32)
@@ -126,36 +121,3 @@ def _mean_practice(
     used = np.unique(members.indices)
     practice, _ = practice_vectors(practices.caseloads[used], services, classifier)
     return normalize_rows(members[:, used], 1) @ practice
-
-
-# TRANSITIONAL: everything below goes once its callers have switched.
-@dataclass(frozen=True)
-class Activity:
-    doctors: pd.DataFrame
-    services: Sparse
-    doctor_counts: Sparse
-    person: np.ndarray
-
-    @staticmethod
-    def of(journeys):
-        return journeys
-
-    def shards(self):
-        yield self
-
-    def doctor_services(self):
-        return self.services
-
-
-def doctor_services(journeys):
-    return journeys.doctor_services()
-
-
-def caseloads(journeys, min_people):
-    practices = Practices.of(journeys)
-    rows, labels, _ = practices.examples(min_people)
-    specialty = np.full(len(practices.group), -1)
-    specialty[rows] = labels
-    return SimpleNamespace(
-        counts=practices.caseloads, specialty=specialty, group=practices.group, labelled=rows
-    )

@@ -60,8 +60,8 @@ def association(pairs: Pairs) -> np.ndarray:
 def strongest_edges(
     windows: Sparse,
     weights: np.ndarray | None,
-    smoothing: float,
     wanted: Sequence[tuple[Callable[[Pairs], np.ndarray], int]],
+    smoothing: float = 3.0,
 ) -> list[Sparse]:
     """For each (score, neighbours): a graph of that many of each node's highest positive scores.
 

@@ -1,6 +1,5 @@
 """Small operations on sparse matrices that every stage shares."""
 
-import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import reduce
@@ -8,11 +7,12 @@ from itertools import pairwise
 from operator import add
 from typing import TypeAlias
 
+import joblib
 import numpy as np
 import scipy.sparse as sp
 
 Sparse: TypeAlias = sp.csr_array
-THREADS = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+THREADS = joblib.cpu_count()  # within a container's quota
 _WORTH_A_THREAD = 50_000  # entries
 
 
@@ -68,7 +68,7 @@ def scale_rows(matrix: Sparse, factors: np.ndarray) -> Sparse:
 
 
 def normalize_rows(matrix: Sparse, order: int = 2) -> Sparse:
-    """Not scikit-learn's `normalize`, whose import would add a second to every look-up."""
+    """Not scikit-learn's `normalize`, whose import would add 0.75 s to every look-up."""
     totals = with_data(matrix, np.abs(matrix.data) ** order).sum(axis=1) ** (1 / order)
     return scale_rows(matrix, 1 / np.maximum(totals, 1e-30))
 

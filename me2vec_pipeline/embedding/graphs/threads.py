@@ -18,7 +18,8 @@ _EVENTS_AT_ONCE = 30_000_000
 
 @cache
 def _pools(loaded: tuple[bool, ...]) -> ThreadpoolController:
-    """Finding the libraries is slow, so it is done again only when another has been imported."""
+    """`threadpool_limits` looks for the libraries on every call. That takes 4 ms, and one patient's
+    vector needs several calls in 20 ms, so they are looked for again only after an import."""
     return ThreadpoolController()
 
 

@@ -19,6 +19,8 @@ from me2vec_pipeline.embedding.services.counts import Windows
 from me2vec_pipeline.embedding.services.tokens import WORD
 
 _MOST_JOURNEYS = 40_000
+# Beside 1 for a code's identity and its words. On real outcomes, other weights do no better.
+_GRAPH_WEIGHT, _HIERARCHY_WEIGHT = 0.7, 0.5
 
 
 @one_thread()
@@ -37,15 +39,15 @@ def blend(
     along which journeys differ most are kept. `journeys`, `idf` and `text` cover the own services
     first and then the rare ones; `mix` joins ICD codes with their matches.
     """
-    s, own = settings.services, len(graph_vectors)
+    own = len(graph_vectors)
     own_part, token_part = graph_vectors, np.zeros((len(kinds), settings.dimensions), np.float32)
-    if s.blends:
+    if settings.services.blend:
         graph = mix @ graph_vectors
         centre = np.average(graph, axis=0, weights=1 / idf[:own])
-        graph = s.graph_weight * unit_rows(graph - centre) * graph.any(axis=1, keepdims=True)
-        identity = s.identity_weight * normalize_rows(mix)
+        graph = _GRAPH_WEIGHT * unit_rows(graph - centre) * graph.any(axis=1, keepdims=True)
+        identity = normalize_rows(mix)
         identity.resize(len(idf), own)
-        scale = np.where(kinds == WORD, s.word_weight, s.hierarchy_weight).astype(np.float32)
+        scale = np.where(kinds == WORD, 1, _HIERARCHY_WEIGHT).astype(np.float32)
         described = sp.hstack([identity, text * scale], format="csr")
         axes = _leading_axes(_tf_idf(journeys, idf, settings.seed), graph, described, settings)
         graph_axes, identity_axes, token_axes = np.split(axes, np.cumsum([graph.shape[1], own]))

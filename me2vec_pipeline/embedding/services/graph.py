@@ -17,7 +17,7 @@ from me2vec_pipeline.embedding.services.counts import Windows
 from me2vec_pipeline.errors import UserError
 
 MAX_WALK_SERVICES = 10_000  # pair counts are dense in services
-_ASSOCIATIONS = 32
+_NEIGHBOURS, _ASSOCIATIONS = 512, 32  # the strongest edges kept for each service, by either score
 Scales = list[tuple[Windows, float]]  # whole journeys or windows of T, with their share
 
 
@@ -29,20 +29,16 @@ class EmbeddedGraph(NamedTuple):
 
 def embed_graph(scales: Scales, settings: ModelSettings) -> EmbeddedGraph:
     s = settings.services
-    wanted = [(pmi, s.neighbours)] * (s.solver == "factorize")
+    wanted = [(pmi, _NEIGHBOURS)] * (s.solver == "factorize")
     wanted += [(association, _ASSOCIATIONS)] * bool(s.lookup_steps)
-    edges = (
-        [strongest_edges(w.counts, w.weights, s.smoothing, wanted) for w, _ in scales]
-        if wanted
-        else []
-    )
+    edges = [strongest_edges(w.counts, w.weights, wanted) for w, _ in scales] if wanted else []
     associations = [found[-1] for found in edges] if s.lookup_steps else None
     if s.solver != "factorize":
         vectors, losses = _node2vec(scales, settings)
         return EmbeddedGraph(vectors, associations, losses)
     graph = sum(share * found[0] for found, (_, share) in zip(edges, scales, strict=True))
     # Beside a code's identity and text, only the graph's broad structure is wanted.
-    rank = settings.dimensions // 2 if s.blends else settings.dimensions
+    rank = settings.dimensions // 2 if s.blend else settings.dimensions
     return EmbeddedGraph(unit_rows(factorize(graph, rank, settings.seed, 0.75)), associations, [])
 
 

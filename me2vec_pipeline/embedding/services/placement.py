@@ -42,10 +42,6 @@ class PlacedServices:
     is_category: np.ndarray = field(default_factory=lambda: np.empty(0, bool))
 
     @property
-    def rarity(self) -> np.ndarray:
-        return self.idf
-
-    @property
     def category(self) -> Sparse:
         """(services, categories): an ICD code's first three characters, or else the code itself."""
         return self.features[:, np.flatnonzero(self.is_category)]
@@ -138,7 +134,7 @@ class ServiceStage:
 
     @cached_property
     def _idf(self) -> np.ndarray:
-        return self.services.rarity.to_numpy(np.float32)
+        return self.services.idf.to_numpy(np.float32)
 
     @cached_property
     def _token_columns(self) -> dict[str, int]:

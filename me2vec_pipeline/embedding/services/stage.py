@@ -18,7 +18,7 @@ from me2vec_pipeline.embedding.services.counts import ServiceCounts, Windows
 from me2vec_pipeline.embedding.services.crosswalk import Crosswalk
 from me2vec_pipeline.embedding.services.graph import embed_graph
 from me2vec_pipeline.embedding.services.lookup_vectors import fit_lookup_vectors
-from me2vec_pipeline.embedding.services.placement import PlacedServices, ServiceStage, weigh_tokens  # noqa: F401
+from me2vec_pipeline.embedding.services.placement import ServiceStage, weigh_tokens
 from me2vec_pipeline.embedding.services.tokens import SYSTEM, kinds_of, token_matrix, tokens_of
 from me2vec_pipeline.errors import NotEnoughData
 
@@ -48,7 +48,7 @@ def fit_service_counts(counts: ServiceCounts, settings: ModelSettings) -> Servic
 
     journeys = counts.whole.weights[np.diff(counts.whole.counts.indptr) > 0].sum()
     frequency = (itself + matches).T @ counts.journeys[own]
-    services["rarity"] = idf = _idf(np.minimum(frequency, journeys), journeys)
+    services["idf"] = idf = _idf(np.minimum(frequency, journeys), journeys)
     tokens, own_tokens, rare_tokens = _shared_tokens(counts, own, rare, journeys, settings)
     own_tokens, kinds = mix @ own_tokens, kinds_of(tokens.token)
     text = weigh_tokens(sp.vstack([own_tokens, rare_tokens], "csr"), tokens.idf.to_numpy(), kinds)

@@ -19,7 +19,9 @@ _MOST_EVENTS = 5_000_000  # in all the copies of one journey
 
 def explain_doctor(model: Model, population: Population, doctor_id: object) -> pd.DataFrame:
     """The doctor's services with their attention weights (Eq. 2), averaged over the heads."""
-    events = _seen_by(population, find_row(population.doctors.doctor_id, doctor_id, "doctor"))
+    events = population.services_seen_by(
+        find_row(population.doctors.doctor_id, doctor_id, "doctor")
+    )
     seen = population.services[events > 0]
     placed = model.services.place(seen)
     counts = placed.usable(Sparse(events[None, events > 0], dtype=np.float32))
@@ -87,7 +89,3 @@ def _leave_each_out(journey: Journeys, score: Callable[[Journeys], np.ndarray]) 
         }
     )
     return parts.sort_values("contribution", ascending=False, kind="stable").reset_index(drop=True)
-
-
-def _seen_by(population: Population, doctor: int) -> np.ndarray:  # TRANSITIONAL
-    return sum(shard.services_seen()[[doctor]].toarray()[0] for shard in population.shards())

@@ -55,9 +55,3 @@ def find_row(ids: pd.Series, wanted: object, kind: str) -> int:
     if len(rows := np.flatnonzero(ids == str(wanted).strip())):
         return int(rows[0])
     raise UnknownId(kind, str(wanted), suggest(ids, str(wanted)))
-
-
-def find_service(services: pd.DataFrame, wanted: str) -> int:  # TRANSITIONAL
-    from me2vec_pipeline.inference.lookup.services import _by_code, _by_words
-
-    return int([*_by_code(services, wanted), *_by_words(services.assign(people=1), wanted)][0])
