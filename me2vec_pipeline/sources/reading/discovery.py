@@ -2,11 +2,12 @@
 
 import glob
 import os
+import posixpath
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import takewhile
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from urllib.parse import unquote
 
 from me2vec_pipeline.config.secrets import is_url, redact
@@ -168,7 +169,7 @@ def _local_files(location: str) -> tuple[str, dict[str, File]]:
     else:
         matches = map(Path, sorted(glob.glob(location, recursive=True)))  # noqa: PTH207
         paths = [match for match in matches if match.is_file()]
-        root = Path(os.path.commonpath([file.parent for file in paths] or ["."]))
+        root = Path(os.path.commonpath([file.parent for file in paths] or [Path()]))
     return root.as_posix(), {file.relative_to(root).as_posix(): LocalFile(file) for file in paths}
 
 
@@ -195,9 +196,9 @@ def _unpacked(files: Mapping[str, File]) -> dict[str, File]:
             unpacked[label] = file
             continue
         members = {name: m for name, m in zip_members(file).items() if not _is_hidden(name)}
-        top = PurePosixPath(os.path.commonpath([PurePosixPath(n).parent for n in members] or [""]))
+        top = posixpath.commonpath([posixpath.dirname(n) for n in members] or [""])
         whole = len(files) == 1 and not isinstance(file, ZipMember)
-        prefix = f"{top}/" if "=" not in str(top) else ""
+        prefix = f"{top}/" if "=" not in top else ""
         unpacked |= _unpacked(
             {n.removeprefix(prefix) if whole else f"{label}/{n}": m for n, m in members.items()}
         )

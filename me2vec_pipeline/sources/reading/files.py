@@ -59,7 +59,7 @@ class File(Origin):
 
     def checksum(self) -> str:
         with self.open() as stream:
-            return hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[arg-type]
+            return hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[call-overload]
 
 
 class LocalFile(File):

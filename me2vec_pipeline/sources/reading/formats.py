@@ -10,7 +10,7 @@ from contextlib import ExitStack, contextmanager
 from datetime import datetime, time
 from itertools import islice
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import duckdb
 import pyarrow as pa
@@ -32,7 +32,7 @@ _DAMAGE = (OSError, ValueError, LookupError, struct.error, zipfile.BadZipFile, p
 
 
 @contextmanager
-def _opened(file: File, label: str, kind: str, *damage: type[Exception]) -> Iterator[IO[bytes]]:
+def _opened(file: File, label: str, kind: str, *damage: type[Exception]) -> Iterator[Any]:
     """The libraries' own messages may quote a cell, so none is passed on."""
     with file.open() as stream:
         try:
@@ -138,7 +138,7 @@ def _database(file: File, label: str) -> Iterator[duckdb.DuckDBPyConnection]:
 def duckdb_tables(name: str, label: str, file: File) -> list[InputTable]:
     with _database(file, label) as db:
         listing = "SELECT table_schema, table_name FROM information_schema.tables ORDER BY ALL"
-        return [DuckDBTable(*names, label, file) for names in db.sql(listing).fetchall()]
+        return [DuckDBTable(s, table, label, file) for s, table in db.sql(listing).fetchall()]
 
 
 class DuckDBTable(InputTable):

@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from typing import Any, ClassVar
 
 import pyarrow as pa
@@ -98,7 +99,7 @@ class Postgres(Warehouse):
             def send() -> None:
                 with (
                     os.fdopen(inlet, "wb", 1 << 16) as pipe,
-                    connection.connection.cursor() as cursor,
+                    closing(connection.connection.cursor()) as cursor,
                 ):
                     cursor.copy_expert(f"COPY ({query}) TO STDOUT (FORMAT csv, HEADER)", pipe)
 

@@ -59,7 +59,9 @@ def _refuse_above(share: float | None, accounts: Accounts, problem: str) -> None
 def _notes(accounts: Accounts) -> list[Note]:
     several = len(accounts) > 1
     table = name_of([label for label, _ in accounts])
-    notes = {"read": {"rows": sum(account.rows for _, account in accounts), "place": ""}}
+    notes: dict[str, Note] = {
+        "read": {"rows": sum(account.rows for _, account in accounts), "place": ""}
+    }
     for label, account in accounts:
         for text, found in sorted(account.findings.items(), key=lambda f: f[0] != "empty"):
             place = ", ".join(filter(None, [label * several, found.place]))

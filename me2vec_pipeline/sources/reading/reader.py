@@ -95,7 +95,8 @@ class Reader:
             self.db.unregister(f"{view}_rows")
             return
         # A staged file numbers its own tables from 0, which this list turns into our numbers.
-        ours, starts = [], []
+        ours: list[int] = []
+        starts = []
         for part in files:
             starts.append(len(ours) + 1)
             ours += [numbers[table] << ROW_BITS for table in part.tables]
