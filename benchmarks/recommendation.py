@@ -34,7 +34,7 @@ def _factorizations(hidden: HiddenEdges) -> Iterator[LinkVectors]:
 
 def _without_doctor_level(hidden: HiddenEdges) -> LinkVectors:
     """The same recommender, with each doctor merely the mean of their services."""
-    rest = replace(hidden.rest, doctors=hidden.rest.doctors.assign(specialty=None))
+    rest = replace(hidden.rest, doctors=hidden.rest.doctors.assign(specialty=None), votes=None)
     return (
         ME2VecMethod(resolve_model("default", nest({"doctors.referral_share": 0})))
         .fit(rest)

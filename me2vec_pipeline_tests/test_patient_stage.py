@@ -128,7 +128,7 @@ def test_joining_gives_the_principal_components_of_the_weighted_parts():
     w = encoder.join(hidden, linear, to_log_odds, 8)
     parts = zip(
         (hidden @ to_log_odds, hidden, linear),
-        (encoder.LOG_ODDS_WEIGHT, encoder.HIDDEN_WEIGHT, 1),
+        (encoder.LOG_ODDS_WEIGHT, encoder.HIDDEN_WEIGHT, encoder.LINEAR_WEIGHT),
         strict=True,
     )
     side_by_side = np.hstack([weight * p / p.var(axis=0).sum() ** 0.5 for p, weight in parts])

@@ -28,9 +28,9 @@ from me2vec_pipeline.embedding.patients import proximity_closed
 from me2vec_pipeline.embedding.patients.hybrids import HybridEdges
 from me2vec_pipeline.embedding.patients.proximity_closed import Weights, fix_signs
 
-# The lengths of the three parts that are joined, beside the linear vector's 1. The predicted log
-# odds carry outcomes when labels are few, and the hidden layer and the linear vector keep detail.
-LOG_ODDS_WEIGHT, HIDDEN_WEIGHT = 1.2, 1.0
+# The lengths of the three parts that are joined. The predicted log odds carry outcomes when labels
+# are few, and the hidden layer and the linear vector keep detail.
+LOG_ODDS_WEIGHT, HIDDEN_WEIGHT, LINEAR_WEIGHT = 1.2, 1.0, 1.0
 _JOURNEYS_JOINED = 20_000
 
 
@@ -115,7 +115,7 @@ def join(hidden: np.ndarray, linear: np.ndarray, to_log_odds: np.ndarray, size: 
     parts = [
         (itself[:, :width] @ to_log_odds, LOG_ODDS_WEIGHT),
         (itself[:, :width], HIDDEN_WEIGHT),
-        (itself[:, width:], 1.0),
+        (itself[:, width:], LINEAR_WEIGHT),
     ]
     variances = [(part * (covariance @ part)).sum() for part, _ in parts]
     scaled = np.hstack(
