@@ -6,6 +6,7 @@ A case's span is its index date.
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -49,7 +50,7 @@ def draw_controls(cases: pd.DataFrame, others: pd.DataFrame, study: StudySetting
     Nobody is drawn twice, and every case gets one control before any gets another. An unknown age
     or sex matches every other, after those that are known to match.
     """
-    ignored = {"born": np.nan} if "age" not in study.match_on else {}
+    ignored: dict[str, Any] = {"born": np.nan} if "age" not in study.match_on else {}
     ignored |= {"sex": ""} if "sex" not in study.match_on else {}
     cases, pools = cases.assign(**ignored), _pools(others.assign(**ignored))
     taken = np.zeros(others.patient.to_numpy().max(initial=0) + 1, bool)
@@ -59,7 +60,7 @@ def draw_controls(cases: pd.DataFrame, others: pd.DataFrame, study: StudySetting
     for _ in progress(range(min(study.controls_per_case, len(others))), "Matching controls"):
         served = []
         for case, searches in waiting:
-            found = (pool.nearest(*where, case.first_day, taken) for pool, *where in searches)
+            found = (pool.nearest(at, far, case.first_day, taken) for pool, at, far in searches)
             if (control := next((p for p in found if p is not None), None)) is not None:
                 taken[control] = True
                 drawn.append((control, case.patient, case.first_day))
@@ -80,9 +81,9 @@ def _pools(others: pd.DataFrame) -> list[_Pool]:
     ]
 
 
-def _searches(case: tuple, pools: list[_Pool], reach: float) -> list[tuple[_Pool, float, float]]:
+def _searches(case: Any, pools: list[_Pool], reach: float) -> list[tuple[_Pool, float, float]]:
     """Where to look for a case's controls, best first: a pool, a place in it and how far around."""
-    sex, born, draw = case.sex, case.born, case.draw  # type: ignore[attr-defined]
+    sex, born, draw = case.sex, case.born, case.draw
     has_age = not np.isnan(born)
     fitting = [pool for pool in pools if pool.sex == sex or not pool.sex or not sex]
     fitting.sort(key=lambda pool: (pool.sex != sex, pool.has_ages != has_age))

@@ -58,8 +58,6 @@ class Journeys:
     value: np.ndarray | None = None  # float32, NaN where an event has no measured value
     votes: SpecialtyVotes | None = None  # None where no claim states a specialty
 
-    care_team = None  # TRANSITIONAL
-
     @classmethod
     def read(cls, folder: Any, source: str) -> Any:  # TRANSITIONAL
         from me2vec_pipeline.cohorts.stored import StoredCohort
@@ -72,7 +70,7 @@ class Journeys:
         first = parts[0]
         if len(parts) == 1:
             return first
-        arrays = {
+        arrays: dict[str, Any] = {
             name: np.concatenate([getattr(part, name) for part in parts])
             for name in first._event_arrays()
         }

@@ -218,7 +218,8 @@ def _claims(
         ),
         (rng.integers(_LEUKEMIA, size=size), DIAGNOSIS, (rng.random(size) < 0.1).astype(int)),
     )
-    lines, diagnoses = [], []
+    lines = []
+    diagnoses: list[np.ndarray] = []
     for condition, kind, count in kinds_of_line:
         visit = np.repeat(np.arange(size), count)
         chance = rng.random(len(visit)) ** network.coding_style[doctor[visit]]
