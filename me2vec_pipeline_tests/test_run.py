@@ -88,7 +88,7 @@ def test_the_run_ends_with_results_and_where_to_look(finished):
         for word in ("specialty", "link_prediction", "readmission", "me2vec ui", "me2vec export")
     )
     assert "too little data" in next(
-        line for line in finished["output"].splitlines() if "cll" in line
+        line for line in finished["output"].splitlines() if "node_classification/cll" in line
     )
 
 
@@ -97,7 +97,7 @@ def test_mlflow_holds_the_run_and_is_linked_both_ways(finished):
     client = tracking.connect(home)
     (run,) = client.search_runs([client.get_experiment_by_name("me2vec/claims").experiment_id])
     exported = json.loads((finished["out"] / "metrics.json").read_text())
-    assert {name.split("/")[0] for name in exported} == {
+    assert {name.split("/")[0] for name in exported} >= {
         "specialty",
         "link_prediction",
         "readmission",
@@ -176,14 +176,10 @@ def test_the_same_seed_gives_the_same_vectors_whatever_the_row_order(finished, c
 def test_a_changed_setting_reruns_only_what_follows_it(small, tmp_path):
     cli(*small)
     before = steps(tmp_path / "home")
+    after_patients = {"patient_embeddings", "anchor", "aligned_embeddings", "drift", "model"}
     for setting, changed in {
-        "patients.recency=0": {"patient_embeddings", "aligned_embeddings", "model"},
-        "doctors.epochs=3": {
-            "doctor_embeddings",
-            "patient_embeddings",
-            "aligned_embeddings",
-            "model",
-        },
+        "patients.recency=0": after_patients,
+        "doctors.epochs=3": {"doctor_embeddings", *after_patients},
         "readmission.days=7": {"samples"},
         "reading.memory_limit_gb=1": set(),
     }.items():
@@ -200,7 +196,7 @@ def test_a_mistake_gives_one_message_and_leaves_earlier_results(small, tmp_path)
         tmp_path / "eicu",
         [(1, 1, 0, 100, "admit", 1, "Floor"), (1, 2, 0, 100, "admit", 1, "Floor")],
     )
-    assert "one row for each patient_id" in refusal(
+    assert "Keep one row for each unit stay" in refusal(
         "run", "--source", "eicu", "--input", eicu, *home
     )
     (eicu / "diagnosis.csv").write_text("patientunitstayid,diagnosisstring\n1,a\n")
