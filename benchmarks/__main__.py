@@ -8,17 +8,16 @@ import click
 
 from me2vec_pipeline.reporting.tables import as_markdown
 
-BENCHMARKS = {
-    "headline": "outcomes",
-    "elsewhere": "outcomes",
-    "ablation": "outcomes",
-    "specialties": "specialties",
-    "recommendation": "recommendation",
-    "stages": "stages",
-    "commands": "commands",
-    "scale": "commands",
-    "serving": "serving",
+_BY_MODULE = {
+    "outcomes": ("outcomes", "small_outcomes", "patient_ablation"),
+    "services": ("indications", "icd_transfer", "icd_neighbours", "service_ablation"),
+    "specialties": ("specialties", "specialty_calibration", "specialty_audit"),
+    "recommendation": ("recommendation",),
+    "stages": ("stages",),
+    "commands": ("commands", "full_size", "new_month", "scale", "triple_scale"),
+    "serving": ("serving",),
 }
+BENCHMARKS = {name: module for module, names in _BY_MODULE.items() for name in names}
 
 
 def _print_table(name: str) -> None:

@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import duckdb
+import pandas as pd
+import pyarrow.parquet as pq
 
 from benchmarks.datasets import DATA, full_size_eicu, scratch, yardstick
 from me2vec_pipeline.reporting.tables import Row
@@ -39,42 +41,82 @@ def timed(title: str, home: str, *arguments: object) -> Row:
 
 
 def commands() -> Iterator[Row]:
-    """Each first run starts in an empty home."""
+    """On small inputs. Each first run starts in an empty home."""
     yield {"": "the yardstick", "seconds": f"{yardstick():.2f}"}
     yield timed("--help", "a", "--help")
     yield timed("run (built-in claims)", "a", "run", "--set", f"synthetic.seed={SEED}")
     yield timed("export", "a", "export", "--out", "a-out")
+    yield timed("score", "a", "score", "--out", "a.csv")
+    yield timed("report", "a", "report", "--out", "a.html")
     yield timed("similar", "a", "similar", "--service", "heart failure")
     yield timed("recommend", "a", "recommend", "--patient", 10000002)
     yield timed("explain", "a", "explain", "--patient", 10000002)
     demo = ("run", "--source", "eicu", "--input", DATA / "eicu_demo")
     yield timed("run (eICU demo)", "b", *demo)
     yield timed("the same again", "b", *demo)
-    yield timed("run --preset paper (eICU demo)", "c", *demo, "--preset", "paper")
+    meps = ("--source", "claims", "--input", DATA / "meps_icd9" / "records")
+    labels = f"labels.file={DATA / 'meps_icd9' / 'labels' / 'admission.parquet'}"
+    yield timed("run (MEPS, one label table)", "c", "run", *meps, "--set", labels)
+    yield timed("score (MEPS)", "c", "score", "--out", "c.csv")
+
+
+def full_size() -> Iterator[Row]:
+    """Full-size eICU, from CSV. Each run starts in an empty home."""
+    yield {"": "the yardstick", "seconds": f"{yardstick():.2f}"}
     full = ("--source", "eicu", "--input", full_size_eicu())
-    yield timed("run --no-checks (full-size eICU)", "d", "run", *full, "--no-checks")
-    yield timed("export (full-size eICU)", "d", "export", "--out", "d-out")
-    yield timed(
-        "embed (full-size eICU)", "d", "embed", *full, "--model", "d-out/model", "--out", "d-new"
-    )
-    yield timed("run (full-size eICU)", "e", "run", *full)
+    yield timed("run --no-checks", "d", "run", *full, "--no-checks")
+    yield timed("run", "e", "run", *full)
+    yield timed("export", "e", "export", "--out", "e-out")
+    yield timed("embed", "e", "embed", *full, "--model", "e-out/model", "--out", "e-new")
+
+
+def new_month() -> Iterator[Row]:
+    """Four years of synthetic claims in monthly CSV files, and then one month more."""
+    timed("", "m", "generate", "--out", "m-all", "--patients", 20_000, "--years", 5, "--seed", SEED)
+    folder = Path(scratch().name, "m-in")
+    folder.mkdir()
+    claims = pd.read_csv(folder.with_name("m-all") / "claims.csv", dtype=str)
+    months = list(claims.groupby(claims.date.str[:7]))
+    for first, stop in ((0, 48), (48, 49)):
+        for month, rows in months[first:stop]:
+            rows.to_csv(folder / f"claims_{month}.csv", index=False)
+        staged = set(Path(scratch().name, "m").glob("store/staged/**/*.parquet"))
+        row = timed(
+            f"{stop} months", "m", "run", "--source", "claims", "--input", folder, "--no-checks"
+        )
+        new = set(Path(scratch().name, "m").glob("store/staged/**/*.parquet")) - staged
+        yield row | {"rows read": f"{sum(pq.read_metadata(path).num_rows for path in new):,}"}
 
 
 def scale() -> Iterator[Row]:
-    """`run --no-checks` on synthetic claims in Parquet, with 30,000 services and a doctor for every 20 patients."""
+    """Synthetic claims in Parquet, with 30,000 services and a doctor for every 20 patients."""
     yield {"": "the yardstick", "seconds": f"{yardstick():.2f}"}
-    for name, patients in {"tenth": 100_000, "whole": 1_000_000}.items():
-        sizes = ("--patients", patients, "--services", 30_000, "--years", 7, "--seed", SEED)
-        timed("", name, "generate", "--out", f"{name}-in", "--format", "parquet", *sizes)
-        folder = Path(scratch().name, f"{name}-in")
-        events = len(duckdb.read_parquet(str(folder / "claims.parquet")))
-        run = ("run", "--no-checks", "--config", folder / "me2vec.toml")
-        yield timed(f"{patients:,} patients, {events:,} events", name, *run)
-        if name == "tenth":
-            _skew(folder / "claims.parquet")
-            yield timed(
-                "the same; one doctor has half, one patient 100,000 in a day", "skewed", *run
-            )
+    yield _run_on(100_000)
+    _skew(Path(scratch().name, "100000-in", "claims.parquet"))
+    run = ("run", "--no-checks", "--config", "100000-in/me2vec.toml")
+    yield timed("the same; one doctor has half, one patient 100,000 in a day", "skewed", *run)
+    yield _run_on(1_000_000)
+    yield timed(
+        "score, which first fits the risk models", "1000000", "score", "--out", "list.parquet"
+    )
+    yield timed("export", "1000000", "export", "--out", "million")
+    new = ("--model", "million/model", "--config", "1000000-in/me2vec.toml")
+    yield timed("score --model, from the files", "1000000", "score", *new, "--out", "new.parquet")
+
+
+def triple_scale() -> Iterator[Row]:
+    """The same kind of claims, for three million patients."""
+    yield {"": "the yardstick", "seconds": f"{yardstick():.2f}"}
+    yield _run_on(3_000_000)
+
+
+def _run_on(patients: int) -> Row:
+    folder = Path(scratch().name, f"{patients}-in")
+    sizes = ("--patients", patients, "--services", 30_000, "--years", 7, "--seed", SEED)
+    timed("", str(patients), "generate", "--out", folder, "--format", "parquet", *sizes)
+    events = pq.read_metadata(folder / "claims.parquet").num_rows
+    run = ("run", "--no-checks", "--config", folder / "me2vec.toml")
+    return timed(f"run --no-checks, {patients:,} patients, {events:,} events", str(patients), *run)
 
 
 def _skew(path: Path) -> None:

@@ -7,13 +7,22 @@ if TYPE_CHECKING:
     from me2vec_pipeline.defs.factory import build_definitions
     from me2vec_pipeline.errors import UserError
     from me2vec_pipeline.inference.api import ME2Vec, PatientIndex
+    from me2vec_pipeline.inference.risk import RiskModel
     from me2vec_pipeline.inference.vectorizer import PatientVectorizer
 
-__all__ = ["ME2Vec", "PatientIndex", "PatientVectorizer", "UserError", "build_definitions"]
+__all__ = [
+    "ME2Vec",
+    "PatientIndex",
+    "PatientVectorizer",
+    "RiskModel",
+    "UserError",
+    "build_definitions",
+]
 _MODULES = {
     "ME2Vec": "inference.api",
     "PatientIndex": "inference.api",
     "PatientVectorizer": "inference.vectorizer",
+    "RiskModel": "inference.risk",
     "UserError": "errors",
     "build_definitions": "defs.factory",
 }

@@ -171,13 +171,13 @@ def test_pruning_keeps_the_newest_snapshots_whole(project):
     project.backfill()
     expected = project.export("2020-04-30")
     assert "Removed 0 snapshots and 0.0 MB" in cli("prune", "--home", project.home.root)
-    size = len(list(project.home.root.glob("store/*")))
+    size = len(list(project.home.root.glob("store/*-*")))
     cli("prune", "--home", project.home.root, "--keep", 1, "--spare-hours", 0)
     assert [result.manifest["as_of"] for result in all_results(project.home)] == [
         str(date(2020, 4, 30))
     ]
     assert (
-        len(list(project.home.root.glob("store/*")))
+        len(list(project.home.root.glob("store/*-*")))
         == len(find_result(project.home).manifest["steps"])
         < size
     )

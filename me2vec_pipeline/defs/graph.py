@@ -17,7 +17,7 @@ _MAIN = [
     Step(
         "records",
         "defs.inputs:read_records",
-        "One row an event, in the contract that every source is normalised to.",
+        "A row for each event, in the contract that every source is normalised to.",
         settings=(
             "source",
             "columns",
@@ -35,7 +35,7 @@ _MAIN = [
     Step(
         "cohort",
         "cohorts.steps:select_cohort",
-        "One row an event, of the patients and codes known by the snapshot's date.",
+        "A row for each event, of the patients and codes known by the snapshot's date.",
         upstream=("records",),
         settings=("source", "cohort", "min_people"),
         kind="duckdb",
@@ -44,7 +44,7 @@ _MAIN = [
     Step(
         "samples",
         "cohorts.steps:label_samples",
-        "One row a prediction: a task, a patient, a window, a prediction time and a label.",
+        "A row for each prediction: a task, a patient, a window, a prediction time and a label.",
         upstream=("records", "cohort"),
         settings=("source", "cohort", *_TASKS, *_READING),
         kind="duckdb",
@@ -54,7 +54,7 @@ _MAIN = [
     Step(
         "service_embeddings",
         "training.steps:embed_services",
-        "One vector a service, from the graph of services that occur together.",
+        "A vector for each service, from the graph of services that occur together.",
         upstream=("cohort",),
         settings=("source", *_SERVICES),
         by_content=True,
@@ -62,7 +62,7 @@ _MAIN = [
     Step(
         "doctor_embeddings",
         "training.steps:embed_doctors",
-        "One vector a doctor, by attention over their services trained on specialty (Eq. 1-3).",
+        "A vector for each doctor, by attention over their services trained on specialty (Eq. 1-3).",
         upstream=("cohort", "service_embeddings"),
         settings=_DOCTORS,
         by_content=True,
@@ -70,7 +70,7 @@ _MAIN = [
     Step(
         "patient_embeddings",
         "training.steps:fit_patient_stage",
-        "One vector a patient, trained to predict their hybrid service-doctor nodes (Eq. 4-8).",
+        "A vector for each patient, trained to predict their hybrid service-doctor nodes (Eq. 4-8).",
         upstream=("cohort", "service_embeddings", "doctor_embeddings"),
         settings=_MODEL,
         by_content=True,
@@ -88,7 +88,7 @@ _MAIN = [
     Step(
         "aligned_embeddings",
         "training.steps:align_to_anchor",
-        "One rotation a level, onto the anchor snapshot, so that vectors compare across dates.",
+        "A rotation for each level, onto the anchor snapshot, so that vectors compare across dates.",
         upstream=(*STAGES, "anchor"),
         settings=_MODEL,
         by_content=True,
@@ -171,7 +171,7 @@ _RISK = [
     Step(
         "risk_models",
         "prediction.steps:risk_models",
-        "One calibrated risk model a task. They hold no patient-level data.",
+        "A calibrated risk model for each task. They hold no patient-level data.",
         upstream=("records", "cohort", "samples", "sample_model"),
         settings=_RISK_SETTINGS,
         group="risk",
@@ -188,7 +188,7 @@ _RISK = [
     Step(
         "risk_list",
         "prediction.steps:risk_list",
-        "One row a task and a person who is eligible on the snapshot's date, with a risk and reasons.",
+        "A row for each task and person who is eligible on the snapshot's date, with a risk and reasons.",
         upstream=("records", "cohort", "risk_models"),
         settings=_RISK_SETTINGS,
         group="risk",
@@ -233,7 +233,7 @@ def _comparison() -> list[Step]:
         table = step(
             f"experiment_{experiment}",
             "evaluation.comparison:tabulate_experiment",
-            "One row a method, with its paired difference from ME2Vec.",
+            "A row for each method, with its paired difference from ME2Vec.",
             upstream=tuple(f"method_{name}" for name in (*entered, SWEEP)),
             arguments={"experiment": experiment},
         )

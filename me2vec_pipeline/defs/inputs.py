@@ -1,5 +1,6 @@
 """What steps read from outside the graph: the input, a label table and the snapshot's date."""
 
+import logging
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,13 +8,16 @@ from functools import partial
 from pathlib import Path
 
 from me2vec_pipeline.config import Settings
+from me2vec_pipeline.defs.graph import STEPS
 from me2vec_pipeline.defs.snapshot import Inputs, Snapshot
 from me2vec_pipeline.defs.step import External
 from me2vec_pipeline.sources import records, steps
 from me2vec_pipeline.sources.reading import changes
-from me2vec_pipeline.sources.reading.discovery import find_tables
+from me2vec_pipeline.sources.reading.discovery import find_tables, unread
 from me2vec_pipeline.sources.reading.tables import InputTable
 from me2vec_pipeline.storage.store import Summary, digest
+
+log = logging.getLogger(__name__)
 
 
 def read_records(folder: Path, settings: Settings, tables: list[InputTable]) -> Summary:
@@ -39,11 +43,24 @@ def _input_of(settings: Settings) -> list[InputTable]:
 @contextmanager
 def input_tables(snapshot: Snapshot, _: Inputs, compute: bool = True) -> Iterator[External]:
     """Without `compute`, the fingerprint is None where taking it would need reading."""
-    cache = snapshot.home.folder("staged", snapshot.dataset, "records")
+    cache = snapshot.store.staging(snapshot.dataset, "records")
     with _opened(_input_of(snapshot.settings)) as tables:
         content = changes.fingerprint(tables, cache, compute)
         fingerprint = content and digest(content, records.keeps_time(snapshot.settings))
+        if compute:
+            _name_new_unread_files(snapshot, tables, fingerprint)
         yield External(fingerprint, {"tables": tables}, partial(changes.confirm_unchanged, tables))
+
+
+def _name_new_unread_files(
+    snapshot: Snapshot, tables: list[InputTable], fingerprint: object
+) -> None:
+    """A file that is not read changes no key, so records that are reused do not know of it."""
+    if stored := snapshot.store.summary(snapshot.key(STEPS["records"], {}, fingerprint)):
+        named = {entry["table"] for entry in stored["quality"]}
+        for label, reason in unread(tables, besides=snapshot.settings.labels.file):
+            if label not in named:
+                log.warning("%s was not read: %s.", label, reason)
 
 
 def input_state(settings: Settings) -> str:
@@ -57,7 +74,7 @@ def label_table(snapshot: Snapshot, _: Inputs) -> Iterator[External]:
     if not (file := snapshot.settings.labels.file):
         yield External(None)
         return
-    cache = snapshot.home.folder("staged", snapshot.dataset, "labels")
+    cache = snapshot.store.staging(snapshot.dataset, "labels")
     with _opened(find_tables(file)) as tables:
         confirm = partial(changes.confirm_unchanged, tables)
         yield External(changes.fingerprint(tables, cache), confirm=confirm)

@@ -13,7 +13,7 @@ FORMAT = 2
 _RESULT_FOLDERS = ("store", "drafts", "results", "comparisons", "too_small", "datasets", "outbox")
 OWN_NAMES = (
     *_RESULT_FOLDERS,
-    *("negative_controls", "materialized", "staged"),
+    *("negative_controls", "materialized"),
     *("checksums", "locks", "running", "dagster", "mlflow", "logs", "downloads"),
     *("home.json", "ports.json"),
 )

@@ -11,7 +11,7 @@ from me2vec_pipeline.errors import UserError
 from me2vec_pipeline.storage.home import Home
 from me2vec_pipeline.storage.materialized import OF_RUNS
 from me2vec_pipeline.storage.results import LATEST, Kind, Result, all_results
-from me2vec_pipeline.storage.store import Store
+from me2vec_pipeline.storage.store import STAGED, Store
 
 
 def prune(home: Home, keep: int | None, spare_hours: float, dry_run: bool) -> tuple[int, int]:
@@ -41,7 +41,7 @@ def prune(home: Home, keep: int | None, spare_hours: float, dry_run: bool) -> tu
             shutil.rmtree(run, ignore_errors=True)
     sizes: dict[int, int] = {}
     for folder in [*home.root.glob("store/*"), *home.root.glob("drafts/*")]:
-        in_use = folder.parent.name == "store" and folder.name in named
+        in_use = folder.parent.name == "store" and folder.name in (STAGED, *named)
         try:
             with Store(home).lock(folder.name).acquire(blocking=False):
                 if (

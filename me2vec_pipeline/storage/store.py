@@ -18,6 +18,7 @@ from filelock import FileLock
 from me2vec_pipeline.storage.home import Home, read_json, write_json
 
 log = logging.getLogger(__name__)
+STAGED = "staged"
 _SUMMARY = "summary.json"
 _CHECKSUMS = "checksums"
 Summary = dict[str, Any]
@@ -79,6 +80,10 @@ class Store:
     def summary(self, key: str) -> Summary | None:
         """An output's summary alone, without the cost of verifying its files."""
         return read_json(self.home.root / "store" / key / _SUMMARY)
+
+    def staging(self, dataset: str, part: str) -> Path:
+        """Where a reader keeps an input's rows, so that it reads only new files again."""
+        return self.home.folder("store", STAGED, dataset, part)
 
     def lock(self, key: str) -> FileLock:
         return FileLock(self.home.folder("locks") / key)
