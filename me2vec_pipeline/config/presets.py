@@ -6,9 +6,7 @@ PAPER_MODEL: dict[str, Any] = {
     "services": {
         "solver": "walks",
         "journey_share": 0.0,
-        "identity_weight": 0.0,
-        "word_weight": 0.0,
-        "hierarchy_weight": 0.0,
+        "blend": False,
         "crosswalk": False,
         "lookup_steps": 0,
     },

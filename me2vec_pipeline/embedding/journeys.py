@@ -59,12 +59,6 @@ class Journeys:
     votes: SpecialtyVotes | None = None  # None where no claim states a specialty
 
     @classmethod
-    def read(cls, folder: Any, source: str) -> Any:  # TRANSITIONAL
-        from me2vec_pipeline.cohorts.stored import StoredCohort
-
-        return StoredCohort(folder, source).sample(NEVER, 0)
-
-    @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
         """Journeys of one population, one part after another, with the first part's `doctors`."""
         first = parts[0]
@@ -122,9 +116,6 @@ class Journeys:
         """(doctors, services): the events that each doctor was in charge of."""
         shape = (len(self.doctors) + 1, len(self.services))
         return count_pairs(self.doctor + 1, self.service, shape)[1:]
-
-    def services_seen(self) -> Sparse:  # TRANSITIONAL
-        return Sparse(np.stack([self.services_seen_by(d) for d in range(len(self.doctors))]))
 
     def services_seen_by(self, doctor: int) -> np.ndarray:
         """For each service, the events that this doctor had a part in."""
