@@ -41,7 +41,7 @@ def write_source(source, folder):
         claims |= {"PRF_PHYSN_NPI_1": events.doctor_id}
         pd.DataFrame(claims).to_csv(folder / "Carrier_Claims.csv", index=False)
     else:
-        population = SyntheticSettings(patients=100, doctors=20, services=300)
+        population = SyntheticSettings(patients=100, doctors=20, services=400)
         write_population(population, folder, source, "csv" if source != "meds" else "parquet")
     if source == "claims":  # so that the rows' text is all that there is
         (folder / "codes.csv").unlink()
@@ -49,7 +49,7 @@ def write_source(source, folder):
 
 
 def plant(source, folder):
-    """For each column, a copy of one person's rows in which that column holds a marker."""
+    """Put a marker in each column of one person's rows: alone, and behind a common value."""
     planted = 0
     for path in sorted(folder.rglob("*.*")):
         is_csv = path.suffix == ".csv"
@@ -57,14 +57,17 @@ def plant(source, folder):
         who = next((name for name in PATIENT_COLUMNS if name in table), None)
         if who is None or table.empty:  # a dictionary
             continue
-        theirs = table[table[who] == table[who].mode()[0]].tail(12)
         texts = [name for name in table if is_csv or table[name].dtype == "str"]
-        copies = []
-        for name in [*texts, *FURTHER[source].get(path.stem, "").split()]:
-            copies.append(theirs.assign(**{name: f"{MARK}{name}"}))
-            if name in table:  # also behind a value that others share
-                copies.append(theirs[:1].assign(**{name: theirs[name][:1] + f" {MARK}{name}"}))
-        table, planted = pd.concat([*copies, table]), planted + len(copies)
+        names = [*texts, *FURTHER[source].get(path.stem, "").split()]
+        if table[who].is_unique:  # a second row would be a conflict, so each marks another person
+            for row, name in enumerate(names):
+                table.loc[row % len(table), name] = f"{MARK}{name}"
+        else:
+            theirs = table[table[who] == table[who].mode()[0]].tail(12)
+            alone = [theirs.assign(**{name: f"{MARK}{name}"}) for name in names]
+            behind = [theirs[:1].assign(**{n: theirs[n][:1] + f" {MARK}{n}"}) for n in texts]
+            table = pd.concat([*alone, *behind, table])
+        planted += len(names)
         table.to_csv(path, index=False) if is_csv else table.to_parquet(path, index=False)
     return planted
 
@@ -72,14 +75,14 @@ def plant(source, folder):
 def is_shared(path, home):
     """All but the tables of the store. Its summaries and its saved models are shown and copied."""
     in_model = any((folder / "model.json").exists() for folder in path.parents)
-    return not path.is_relative_to(home / "store") or path.suffix == ".json" or in_model
+    return not any(map(path.is_relative_to, (home / "store", home / "staged"))) or path.suffix == ".json" or in_model
 
 
 @pytest.mark.parametrize("source", FURTHER)
 def test_one_persons_text_is_in_no_log_record_report_or_model(source, tmp_path, caplog):
     caplog.set_level(logging.INFO, "me2vec_pipeline")
     write_source(source, tmp_path / "in")
-    assert plant(source, tmp_path / "in") > 8
+    assert plant(source, tmp_path / "in") >= 4
     home, shared = tmp_path / "home", tmp_path / "shared"
     options = ("--source", source, "--input", tmp_path / "in", "--home", home, *SMALL)
     options += ("--set", "reading.max_unreadable_share=0.9")

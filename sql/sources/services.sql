@@ -53,7 +53,7 @@ LEFT JOIN (SELECT patient_id, person_id FROM source_patients) USING (patient_id)
 -- A dictionary outranks the rows' own text, which outranks the ICD code sets.
 CREATE TABLE record_services AS
 WITH history AS (
-    SELECT service, '-infinity'::TIMESTAMP AS since, NULL::VARCHAR AS description
+    SELECT service, TIMESTAMP '1700-01-01' AS since, NULL::VARCHAR AS description
     FROM numbered_services
     UNION ALL
     SELECT service, since, description
