@@ -1,8 +1,11 @@
 """The Python API on people whom the model never saw."""
 
+import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,6 +16,10 @@ from me2vec_pipeline import ME2Vec, PatientIndex
 from me2vec_pipeline.config import SyntheticSettings
 from me2vec_pipeline.reporting.tables import Row
 from me2vec_pipeline.synthetic import write_population
+from me2vec_pipeline.tracking import QUIET_MLFLOW
+from me2vec_pipeline.tracking.pyfunc import save_pyfunc
+
+_CALLS = 50
 
 
 def serving() -> Iterator[Row]:
@@ -31,24 +38,31 @@ def serving() -> Iterator[Row]:
         "": f"fit on {training.patient_id.nunique():,} patients",
         "result": f"{time.perf_counter() - started:.1f} s",
     }
-    for part in (new, new[new.patient_id == new.patient_id.iloc[0]]):
-        started = time.perf_counter()
-        patients, seconds = len(model.transform(part)), time.perf_counter() - started
-        yield {
-            "": f"transform {patients:,} new",
-            "result": f"{seconds:.2f} s, {patients / seconds:,.0f} patients a second",
-        }
+    started = time.perf_counter()
+    patients, seconds = len(model.transform(new)), time.perf_counter() - started
+    yield {
+        "": f"transform {patients:,} new",
+        "result": f"{seconds:.2f} s, {patients / seconds:,.0f} patients a second",
+    }
+    singles = [rows for _, rows in islice(new.groupby("patient_id"), _CALLS)]
+    yield {"": "one new patient, through Python", "result": _latency(model.transform, singles)}
+    model.save(folder / "model")
+    os.environ.update(QUIET_MLFLOW)  # before MLflow is imported
+    from mlflow import pyfunc
+
+    served = pyfunc.load_model(str(save_pyfunc(folder / "model", folder, None)))
+    yield {"": "one new patient, through the pyfunc", "result": _latency(served.predict, singles)}
 
     vectors = np.random.default_rng(0).standard_normal((1_000_000, 128), np.float32)
-    index, times = (
-        PatientIndex(pd.DataFrame(vectors, pd.RangeIndex(len(vectors)).astype("str"))),
-        [],
-    )
-    for patient in range(0, len(vectors), 20_000):
+    index = PatientIndex(pd.DataFrame(vectors, pd.RangeIndex(len(vectors)).astype("str")))
+    asked = range(0, len(vectors), len(vectors) // _CALLS)
+    yield {"": "a neighbour query among 1,000,000", "result": _latency(index.similar, asked)}
+
+
+def _latency(call: Callable[[Any], object], arguments: Iterable[Any]) -> str:
+    times = []
+    for argument in arguments:
         started = time.perf_counter()
-        index.similar(patient)
+        call(argument)
         times.append(time.perf_counter() - started)
-    yield {
-        "": "a neighbour query among 1,000,000",
-        "result": f"{1000 * np.median(times):.0f} ms (median of 50)",
-    }
+    return f"{1000 * np.median(times):.0f} ms (median of {len(times)})"

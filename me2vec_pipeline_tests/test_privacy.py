@@ -1,7 +1,9 @@
 """Nothing leaves the machine, and nothing about a patient leaves the patient-level files."""
 
 import json
+import logging
 import os
+import re
 import signal
 import subprocess
 import time
@@ -10,9 +12,35 @@ import urllib.request
 import pandas as pd
 import pytest
 
-from me2vec_pipeline_tests.helpers import ME2VEC, SMALL, cli, free_port, listening, wait_for
+from me2vec_pipeline.config import SyntheticSettings
+from me2vec_pipeline.synthetic import write_population
+from me2vec_pipeline_tests.helpers import (
+    ME2VEC,
+    ROOT,
+    SMALL,
+    cli,
+    communities,
+    free_port,
+    icu_tables,
+    listening,
+    wait_for,
+    write_eicu,
+)
 
-MARK = "Zq7Marked"
+LENIENT = ("--set", "reading.max_unreadable_share=0.9")  # a marker is no date or number
+MARK = "zqxvk"  # followed by the column's name; short enough to survive stemming
+PATIENT_COLUMNS = ("patient_id", "person_id", "subject_id", "patientunitstayid", "DESYNPUF_ID")
+# Columns that the generated tables lack. Only the planted rows fill them.
+FURTHER = {
+    "claims": {"claims": "description specialty code_version value claim_status note"},
+    "omop": {
+        "condition_occurrence": "condition_source_value condition_source_concept_id",
+        "drug_exposure": "drug_source_value sig",
+    },
+    "meds": {"0": "text_value"},
+    "eicu": {"patient": "gender hospitalid"},
+    "synpuf": {},
+}
 # Loaded by every Python process. It notes, and stops, any attempt to reach beyond loopback.
 WATCHER = """
 import os, sys
@@ -31,32 +59,91 @@ sys.addaudithook(watch)
 """
 
 
+def write_source(source, folder, patients=60):
+    folder.mkdir()
+    if source == "eicu":
+        write_eicu(folder, *icu_tables(60))
+        orders = {"patientunitstayid": range(60), "drugorderoffset": 9, "drughiclseqno": 77}
+        orders |= {"drugname": None, "drugordercancelled": "No"}
+        pd.DataFrame(orders).to_csv(folder / "medication.csv", index=False)
+    elif source == "synpuf":
+        events = communities(60)
+        claims = {"DESYNPUF_ID": events.patient_id, "CLM_ID": events.index}
+        claims |= dict.fromkeys(("CLM_FROM_DT", "CLM_THRU_DT"), events.date.dt.strftime("%Y%m%d"))
+        claims |= {"ICD9_DGNS_CD_1": events.code, "HCPCS_CD_1": "99213"}
+        claims |= {"PRF_PHYSN_NPI_1": events.doctor_id}
+        pd.DataFrame(claims).to_csv(folder / "Carrier_Claims.csv", index=False)
+    else:
+        population = SyntheticSettings(patients=patients, doctors=patients // 8, services=400)
+        write_population(population, folder, source, "csv" if source != "meds" else "parquet")
+    if source == "claims":  # so that the rows' text is all that there is
+        (folder / "codes.csv").unlink()
+        (folder / "providers.csv").unlink()
+
+
+def plant(source, folder):
+    """Put a marker in each column of one person's rows: alone, and behind a common value."""
+    for path in sorted(folder.rglob("*.*")):
+        is_csv = path.suffix == ".csv"
+        table = pd.read_csv(path, dtype=str) if is_csv else pd.read_parquet(path)
+        who = next((name for name in PATIENT_COLUMNS if name in table), None)
+        if who is None or table.empty:  # a dictionary
+            continue
+        texts = [name for name in table if is_csv or table[name].dtype == "str"]
+        names = [*texts, *FURTHER[source].get(path.stem, "").split()]
+        if table[who].is_unique:  # a second row would be a conflict, so each marks another person
+            for row, name in enumerate(names):
+                table.loc[row % len(table), name] = f"{MARK}{name}"
+        else:
+            theirs = table[table[who] == table[who].mode()[0]].tail(12)
+            alone = [theirs.assign(**{name: f"{MARK}{name}"}) for name in names]
+            behind = [theirs[:1].assign(**{n: theirs[n][:1] + f" {MARK}{n}"}) for n in texts]
+            table = pd.concat([*alone, *behind, table])
+        table.to_csv(path, index=False) if is_csv else table.to_parquet(path, index=False)
+
+
+def assert_nothing_leaked(folder, printed):
+    """Only the store's tables may hold a marker. Its summaries and models are shown and copied."""
+    home, report = folder / "home", folder / "report.html"
+    cli("report", "--home", home, "--out", report)
+    contents, stored = {"the terminal": printed.encode()}, b""
+    for path in filter(lambda path: path.is_file(), [report, *home.rglob("*")]):
+        is_table = path.suffix == ".parquet"
+        content = pd.read_parquet(path).to_csv().encode() if is_table else path.read_bytes()
+        in_model = any((parent / "model.json").exists() for parent in path.parents)
+        if path.is_relative_to(home / "store") and path.suffix != ".json" and not in_model:
+            stored += content
+        else:
+            contents[str(path.relative_to(folder))] = content
+    names = {place.rpartition("/")[2] for place in contents}
+    assert {"mlflow.db", "runs.db", "services.parquet", "summary.json"} <= names
+    marker = re.compile(MARK.encode() + rb"[a-z_]{1,30}", re.IGNORECASE)
+    assert len(set(marker.findall(stored))) >= 3
+    leaks = {place: set(marker.findall(content)) for place, content in contents.items()}
+    assert not {place: marks for place, marks in leaks.items() if marks}
+
+
 @pytest.fixture(scope="module")
-def watched(tmp_path_factory, claims):
-    """A home in which one patient's id, and a code, a word and a doctor of theirs alone, are marked."""
+def watched(tmp_path_factory):
+    """A checked run on marked claims, in a process whose sockets are watched."""
     folder = tmp_path_factory.mktemp("watched")
-    (folder / "in").mkdir()
-    patient = pd.read_csv(claims / "admissions.csv", dtype=str).patient_id.mode()[0]
-    for path in claims.glob("*.csv"):
-        (folder / "in" / path.name).write_text(
-            path.read_text().replace(f"\n{patient},", f"\n{MARK},")
-        )
+    write_source("claims", folder / "in", 600)
+    plant("claims", folder / "in")
     with (folder / "in" / "claims.csv").open("a") as file:
-        file.write(
-            f"{MARK},2017-01-01,LOCAL,{MARK}code,{MARK}doctor,1\n{MARK},2017-02-30,LOCAL,a,,1\n{MARK},ragged\n"
-        )
+        file.write(f"{MARK}ragged,row\n")
+    (folder / "in" / "headless.csv").write_text(f"{MARK}id,2017-01-01,{MARK}_code\n" * 3)
     (folder / "sitecustomize.py").write_text(WATCHER)
     # MLflow turns its telemetry off by itself under pytest and CI, which would hide a fault.
     kept = {
         name: os.environ[name] for name in ("PATH", "HOME", "OMP_NUM_THREADS") if name in os.environ
     }
     environment = kept | {
-        "PYTHONPATH": str(folder),
+        "PYTHONPATH": os.pathsep.join([str(folder), str(ROOT)]),
         "WATCHED": str(folder / "sockets"),
         "ME2VEC_HOME": str(folder / "home"),
     }
     run = subprocess.run(
-        [ME2VEC, "run", "--source", "claims", "--input", folder / "in", *SMALL],
+        [ME2VEC, "run", "--source", "claims", "--input", folder / "in", *SMALL, *LENIENT],
         env=environment,
         capture_output=True,
         text=True,
@@ -65,31 +152,20 @@ def watched(tmp_path_factory, claims):
     return folder, environment, run.stdout + run.stderr
 
 
-def test_a_marked_patient_is_in_no_log_record_report_or_model(watched):
-    folder, _, output = watched
-    cli("report", "--home", folder / "home", "--out", folder / "report.html")
-    cli("export", "--home", folder / "home", "--out", folder / "out")
-    assert MARK in set(pd.read_parquet(folder / "out" / "patients.parquet").patient_id)
-    assert "line" in output and MARK.lower() not in output.lower()
+def test_one_persons_claims_are_in_no_log_record_report_or_model(watched):
+    folder, _, printed = watched
+    assert "line" in printed
+    assert_nothing_leaked(folder, printed)
 
-    shared = [
-        folder / "report.html",
-        folder / "out" / "metrics.json",
-        *(folder / "out" / "model").iterdir(),
-    ]
-    shared += [
-        path
-        for path in (folder / "home").rglob("*")
-        if path.is_file() and ("store" not in path.parts or path.suffix == ".json")
-    ]
-    assert {"mlflow.db", "runs.db", "services.parquet"} <= {path.name for path in shared}
-    for path in shared:
-        content = (
-            pd.read_parquet(path).to_csv().encode()
-            if path.suffix == ".parquet"
-            else path.read_bytes()
-        )
-        assert MARK.lower().encode() not in content.lower(), path
+
+@pytest.mark.parametrize("source", ["omop", "meds", "eicu", "synpuf"])
+def test_nor_is_one_persons_text_of_another_source(source, tmp_path, caplog):
+    caplog.set_level(logging.INFO, "me2vec_pipeline")
+    write_source(source, tmp_path / "in")
+    plant(source, tmp_path / "in")
+    options = ("--source", source, "--input", tmp_path / "in", "--home", tmp_path / "home")
+    printed = cli("run", *options, "--no-checks", *SMALL, *LENIENT)
+    assert_nothing_leaked(tmp_path, printed + caplog.text)
 
 
 def test_a_run_and_the_ui_stay_on_loopback(watched):

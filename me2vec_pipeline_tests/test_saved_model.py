@@ -25,13 +25,33 @@ from me2vec_pipeline_tests.helpers import (
 
 # Made from synthetic claims. It must open in every later release, so it is never made again.
 FORMAT_1 = Path(__file__).parent / "fixtures" / "format_1"
+# The same release's model of made-up claims whose spellings now merge, split or are no service.
+SPELLINGS = FORMAT_1.with_name("format_1_spellings")
 
 
-def test_a_stored_model_of_format_1_gives_its_stored_vectors():
-    found = ME2Vec.load(FORMAT_1 / "model").transform(
-        pd.read_csv(FORMAT_1 / "events.csv", dtype=str)
+@pytest.mark.parametrize("fixture", [FORMAT_1, SPELLINGS], ids=lambda path: path.name)
+def test_a_stored_model_of_format_1_gives_its_stored_vectors(fixture, tmp_path):
+    events = pd.read_csv(fixture / "events.csv", dtype=str)
+    ME2Vec.load(fixture / "model").save(tmp_path / "saved again")
+    for folder in (fixture / "model", tmp_path / "saved again"):
+        found = ME2Vec.load(folder).transform(events)
+        np.testing.assert_allclose(
+            found, pd.read_csv(fixture / "vectors.csv", index_col=0), atol=1e-4
+        )
+
+
+def test_a_model_of_format_1_shows_and_takes_todays_ids():
+    model = ME2Vec.load(SPELLINGS / "model")
+    ids = set(model.service_vectors().index.get_level_values("service_id"))
+    migrated = {"ICD10CM:I509", "ICD9CM:4019", "ICD9PROC:3893", "HCPCS:99213", "NDC:00093005801"}
+    # One now merges with a commoner service, and one stood for two codes.
+    assert ids >= migrated | {"I509", "DX:E8801"} and len(ids) == len(model.model_.services.ids)
+    assert len(model.similar_services("essential hypertension", 3)) == 3
+    events = pd.DataFrame({"patient_id": 1, "date": ["2014-01-01"], "code": "3893"})
+    np.testing.assert_array_equal(
+        model.transform(events.assign(code_system="ICD9PROC")),
+        model.transform(events.assign(code_system="PX")),
     )
-    np.testing.assert_allclose(found, pd.read_csv(FORMAT_1 / "vectors.csv", index_col=0), atol=1e-4)
 
 
 def test_a_stored_home_of_format_1_opens_whole_and_takes_new_runs(tmp_path):
@@ -79,21 +99,20 @@ def same_vectors(first, second, names):
 
 
 def test_embed_reproduces_the_export(finished, claims, tmp_path):
-    out = finished["out"]
-    cli(
-        "embed",
-        "--model",
-        out / "model",
-        "--source",
-        "claims",
-        "--input",
-        claims,
-        "--samples",
-        out / "samples.parquet",
-        "--out",
-        tmp_path,
+    out, records = finished["out"], ("--source", "claims", "--input", claims)
+    cli("embed", "--model", out / "model", *records, "--out", tmp_path)
+    same_vectors(out, tmp_path, ("patients", "doctors"))
+    windows = ("--samples", out / "samples.parquet")
+    cli("embed", "--model", out / "sample_model", *records, *windows, "--out", tmp_path)
+    same_vectors(out, tmp_path, ["samples"])
+
+
+def test_a_model_takes_the_events_that_export_writes(finished):
+    found = ME2Vec.load(finished["out"] / "model").transform(
+        pd.read_parquet(finished["out"] / "events.parquet")
     )
-    same_vectors(out, tmp_path, ("patients", "doctors", "samples"))
+    patients, expected = vectors(finished["out"] / "patients.parquet")
+    np.testing.assert_allclose(found.loc[patients.patient_id], expected, atol=1e-4)
 
 
 def test_embed_follows_the_event_rules_of_the_paper_preset(tmp_path):
