@@ -1,5 +1,6 @@
 """Nothing leaves the machine, and nothing about a patient leaves the patient-level files."""
 
+import itertools
 import json
 import logging
 import os
@@ -83,6 +84,7 @@ def write_source(source, folder, patients=60):
 
 def plant(source, folder):
     """Put a marker in each column of one person's rows: alone, and behind a common value."""
+    rows = itertools.count()
     for path in sorted(folder.rglob("*.*")):
         is_csv = path.suffix == ".csv"
         table = pd.read_csv(path, dtype=str) if is_csv else pd.read_parquet(path)
@@ -92,8 +94,8 @@ def plant(source, folder):
         texts = [name for name in table if is_csv or table[name].dtype == "str"]
         names = [*texts, *FURTHER[source].get(path.stem, "").split()]
         if table[who].is_unique:  # a second row would be a conflict, so each marks another person
-            for row, name in enumerate(names):
-                table.loc[row % len(table), name] = f"{MARK}{name}"
+            for name in names:
+                table.loc[next(rows) % len(table), name] = f"{MARK}{name}"
         else:
             theirs = table[table[who] == table[who].mode()[0]].tail(12)
             alone = [theirs.assign(**{name: f"{MARK}{name}"}) for name in names]
