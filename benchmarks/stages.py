@@ -22,8 +22,7 @@ from sklearn.feature_extraction.text import TfidfTransformer
 
 from benchmarks import peers
 from benchmarks.datasets import full_size_eicu, scratch, yardstick
-from benchmarks.outcomes import eicu_problems
-from benchmarks.services import cross_validated_auroc
+from benchmarks.outcome_sets import eicu_problems
 from benchmarks.specialties import medicare
 from me2vec_pipeline.cohorts.stored import StoredCohort
 from me2vec_pipeline.config import ModelSettings, nest, resolve_model
@@ -36,6 +35,7 @@ from me2vec_pipeline.embedding.journeys import Journeys
 from me2vec_pipeline.embedding.patients.stage import fit_patients
 from me2vec_pipeline.embedding.services.counts import ServiceCounts
 from me2vec_pipeline.embedding.services.stage import fit_service_counts, fit_services
+from me2vec_pipeline.evaluation.classifiers import logistic_learner
 from me2vec_pipeline.reporting.tables import Row
 from me2vec_pipeline.storage import saved_model
 from me2vec_pipeline.storage.home import Home
@@ -188,7 +188,9 @@ def stages() -> Iterator[Row]:
     def of_patients(vectors: pd.DataFrame | np.ndarray) -> float:
         if isinstance(vectors, pd.DataFrame):
             vectors = vectors.reindex(day.windows.patients.patient_id, fill_value=0).to_numpy()
-        return cross_validated_auroc(vectors, day.outcomes, day.windows.person)
+        learner = logistic_learner(vectors, day.windows.person, 0)
+        folds = (day.windows.person % 4 == fold for fold in range(4))
+        return float(np.mean([day.aurocs(learner, ~scored, scored) for scored in folds]))
 
     def of_services(vectors: pd.DataFrame) -> float:
         seen = vectors.reindex(day.windows.services.service_id, fill_value=0).to_numpy()

@@ -30,6 +30,7 @@ def events():
     group, number = events.code.str[1].astype(int), events.code.str[3:].astype(int)
     events["code"] = np.array([codes.split() for codes in CODES])[group, number]
     events.loc[(events.code == "I50.1") & (events.patient_id > "p030"), "code"] = "I50.9"
+    events.loc[(events.code == "E10.9") & (events.patient_id > "p060"), "code"] = "E11.9"
     events["code_system"] = np.where(events.code.str[0].str.isdigit(), "CPT", "ICD10CM")
     events.loc[0, ["code", "code_system", "doctor_id"]] = "I50.33", "ICD10CM", "locum"
     return events
@@ -52,6 +53,7 @@ def model(journeys):
         ("ICD10CM:I50.22", "I50.22"),
         ("heart failure", "I50.9"),
         ("chronic systolic heart", "I50.22"),
+        ("diabetes", "E11.9"),
         ("I50", "I50.9 I50.22 I50.1"),
         ("J43-J44", "J43.9 J44.1 J44.9"),
         (["asthma", "93306"], "J45.909 93306"),

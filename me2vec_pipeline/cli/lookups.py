@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from me2vec_pipeline.embedding.model import Model
     from me2vec_pipeline.storage.results import Result
 
-_NAMES_IN_A_TITLE = 3
+_NAMES_IN_A_TITLE, _WIDEST_DESCRIPTION = 2, 64
 listing = options.together(
     click.option(
         "--top", "-k", type=click.IntRange(1), default=10, show_default=True, help="Rows to show."
@@ -27,19 +27,18 @@ listing = options.together(
 
 
 def _show(table: "pd.DataFrame", as_json: bool, title: str) -> None:
-    from me2vec_pipeline.reporting.tables import as_text
+    from me2vec_pipeline.reporting.tables import as_text, printable
 
     if as_json:
         click.echo(table.to_json(orient="records", indent=1))
-    else:
-        shown = table.drop(columns=["service_id", "known_events"], errors="ignore").dropna(
-            axis=1, how="all"
-        )
-        click.echo(
-            as_text([{"": title}]).strip()
-            + "\n"
-            + (as_text(shown.to_dict("records")) if len(table) else "None.")
-        )
+        return
+    shown = table.drop(columns=["service_id", "known_events"], errors="ignore")
+    if "description" in shown:
+        text = shown.description.astype("str")
+        cut = text.str[: _WIDEST_DESCRIPTION - 3] + "..."
+        shown["description"] = text.mask(text.str.len() > _WIDEST_DESCRIPTION, cut)
+    rows = shown.dropna(axis=1, how="all").to_dict("records")
+    click.echo(f"{printable(title)}\n{as_text(rows) if rows else 'None.'}")
 
 
 def _model(result: "Result") -> "Model":

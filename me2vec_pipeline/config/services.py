@@ -1,18 +1,15 @@
 """The settings of the service stage."""
 
-import logging
-from functools import cache
 from typing import Any, Literal
 
 from pydantic import Field, model_validator
 
+from me2vec_pipeline.config.retired import is_number, without_retired
 from me2vec_pipeline.config.section import Section
 
-log = logging.getLogger(__name__)
-
 # Each with the value that it is now fixed at.
-_BLEND_WEIGHTS = {"identity_weight": "1", "word_weight": "1", "hierarchy_weight": "0.5"}
-_RETIRED = _BLEND_WEIGHTS | {"graph_weight": "0.7", "neighbours": "512", "smoothing": "3"}
+_BLEND_WEIGHTS = {"identity_weight": 1, "word_weight": 1, "hierarchy_weight": 0.5}
+_RETIRED = _BLEND_WEIGHTS | {"graph_weight": 0.7, "neighbours": 512, "smoothing": 3}
 
 
 class ServiceSettings(Section):
@@ -48,19 +45,8 @@ class ServiceSettings(Section):
     @model_validator(mode="before")
     @classmethod
     def _without_retired(cls, values: Any) -> Any:
-        """Older configs, homes and saved models name settings that no longer exist."""
-        if not isinstance(values, dict) or not (named := _RETIRED.keys() & values.keys()):
+        if not isinstance(values, dict):
             return values
-        given = {name: str(values[name]).removesuffix(".0") for name in named}
-        values = {name: value for name, value in values.items() if name not in named}
-        if all(given.get(name) == "0" for name in _BLEND_WEIGHTS):
-            values["blend"], named = False, named - set(_BLEND_WEIGHTS)
-        for name in sorted(named):
-            if given[name] != _RETIRED[name]:
-                _say_ignored(name)
-        return values
-
-
-@cache
-def _say_ignored(name: str) -> None:
-    log.warning("The setting services.%s no longer exists, and is ignored. Remove it.", name)
+        if all(is_number(values.get(name), 0) for name in _BLEND_WEIGHTS):
+            values = values | _BLEND_WEIGHTS | {"blend": False}
+        return without_retired("services", values, _RETIRED)

@@ -122,11 +122,11 @@ def _by_words(table: pd.DataFrame, text: str) -> np.ndarray:
     if not len(rows := np.flatnonzero(fits)):
         return rows
     named = table.description.fillna(table.code).iloc[rows].str.lower()
-    words = named.str.replace(_FILLER, " ", regex=True).str.count(r"\w+").to_numpy()
-    extra = (words - len(text.split())).clip(0)
-    merit = np.where(
-        named == text.lower(), np.inf, table.people.to_numpy()[rows] / (1 + extra) ** 2
-    )
+    plain = named.str.replace(_FILLER, " ", regex=True)
+    # Words before the ones asked for name something else, as in "polyneuropathy in diabetes".
+    before = plain.str.partition(text.lower().split()[0])[0].str.count(r"\w+")
+    extra = (plain.str.count(r"\w+") - len(text.split())).clip(0) + before
+    merit = (table.people.iloc[rows] / (1 + extra)).mask(named == text.lower(), np.inf)
     return rows[[merit.argmax()]]
 
 
