@@ -148,11 +148,21 @@ def test_a_table_without_small_counts_is_left_as_it_is():
 def test_dagster_gets_small_counts_masked(tmp_path):
     summary = {
         "counts": {"patients": 7, "events": 11, "shards": 1},
-        "quality": [{"finding": "read", "rows": 1234}, {"finding": "bad date", "rows": 3}],
+        "quality": [
+            *(
+                {"table": f"p{n}.csv", "finding": "read", "rows": 3, "place": ""}
+                for n in range(411)
+            ),
+            {"table": "claims.csv", "finding": "bad date", "rows": 3, "place": ""},
+        ],
+        "note": "4 of 75 doctors saw fewer than 5 people, as did 1,004 of 2,000 others.",
     }
     shown = presentation.step("records", Output(tmp_path, summary))
     assert [shown[name] for name in summary["counts"]] == ["<11", 11, 1]
-    assert re.findall(r"[<\d][\d,]*", shown["quality"]) == ["1,230", "<11"]
+    assert re.findall(r"[<\d][\d,]*", shown["quality"]) == ["411", "1,230", "<11"]
+    assert (
+        shown["note"] == "<11 of 75 doctors saw fewer than 5 people, as did 1,004 of 2,000 others."
+    )
 
 
 def test_a_check_leads_with_its_score_baseline_and_verdict():

@@ -1,5 +1,6 @@
 """The cell-size rule, for everything that may be shared: the report, Dagster and MLflow."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -17,6 +18,12 @@ def is_small(value: Any, name: str = "") -> bool:
 
 def masked_counts(counts: Mapping[str, Any]) -> dict[str, Any]:
     return {name: MASK if is_small(count, name) else count for name, count in counts.items()}
+
+
+def masked_text(text: str) -> str:
+    """A note that gives a part of a whole, as in '4 of 75 doctors'."""
+    part = r"(?<![\d,.])\b\d+(?= of \d)"
+    return re.sub(part, lambda count: MASK if is_small(int(count[0])) else count[0], text)
 
 
 def shareable(metrics: Mapping[str, float]) -> dict[str, float]:

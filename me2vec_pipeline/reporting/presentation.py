@@ -1,14 +1,15 @@
 """What Dagster and MLflow show of a step or a check: numbers, text, tables and pictures, masked."""
 
 import base64
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from me2vec_pipeline.reporting.backtests import group_rows, top_rows
 from me2vec_pipeline.reporting.charts import as_svg
-from me2vec_pipeline.reporting.masking import flow, flows, masked_counts, masked_rows
+from me2vec_pipeline.reporting.masking import flow, flows, masked_counts, masked_rows, masked_text
 from me2vec_pipeline.reporting.scores import BACKTEST, scores
 from me2vec_pipeline.reporting.tables import Row, as_markdown, markdown_text, with_interval
 from me2vec_pipeline.reporting.trends import trends
@@ -17,6 +18,7 @@ from me2vec_pipeline.storage.results import Result
 from me2vec_pipeline.storage.store import Output, Summary
 
 _FACTS = ("first_known", "last_known", "anchor", "seconds")
+_MOST_TABLES = 20
 
 
 class Markdown(str):
@@ -39,8 +41,27 @@ def step(name: str, output: Output) -> Metadata:
     return shown | {fact: summary[fact] for fact in _FACTS if summary.get(fact)}
 
 
-def notes(summary: Summary) -> list[str]:
-    return list(filter(None, [summary.get("note"), *summary.get("notes", ())]))
+def notes(summary: Summary, mask: bool = True) -> list[str]:
+    said = filter(None, [summary.get("note"), *summary.get("notes", ())])
+    return [masked_text(note) if mask else note for note in said]
+
+
+def quality_rows(quality: Sequence[Row]) -> list[Row]:
+    """Many tables with one finding share a row: an extract can have a file named for each patient."""
+    by_finding = defaultdict(list)
+    for entry in quality:
+        by_finding[entry["finding"]].append(entry)
+    rows: list[Row] = []
+    for finding, entries in by_finding.items():
+        if len(entries) > _MOST_TABLES:
+            total = sum(entry["rows"] for entry in entries)
+            entries = [{"table": f"{len(entries):,} tables", "rows": total, "place": ""}]
+        rows += [
+            {"table": entry["table"], "finding": finding, "rows": entry["rows"] or None}
+            | ({"first at": entry["place"]} if entry["place"] else {})
+            for entry in entries
+        ]
+    return masked_rows(rows)
 
 
 def tables(summary: Mapping[str, Any]) -> dict[str, list[Row]]:
@@ -50,6 +71,8 @@ def tables(summary: Mapping[str, Any]) -> dict[str, list[Row]]:
         for name, rows in summary.items()
         if rows and isinstance(rows, list) and isinstance(rows[0], dict)
     }
+    if "quality" in found:
+        found["quality"] = quality_rows(summary["quality"])
     if "service_attrition" in found:
         found["service_attrition"] = flow(summary["service_attrition"])
     if "attrition" in found:

@@ -22,7 +22,7 @@ from me2vec_pipeline.reporting.page import (
     Table,
     page,
 )
-from me2vec_pipeline.reporting.presentation import notes, tables
+from me2vec_pipeline.reporting.presentation import notes, quality_rows, tables
 from me2vec_pipeline.reporting.scores import BACKTEST, Score, scores
 from me2vec_pipeline.reporting.tables import MIN_SHOWN_COUNT
 from me2vec_pipeline.reporting.trends import trends
@@ -161,15 +161,12 @@ def _learning_curves(found: list[Score]) -> list[Block]:
 
 def _data(result: Result, run: Result | None) -> list[Block]:
     records, cohort, samples = (result.summary(n) for n in ("records", "cohort", "samples"))
-    quality = [
-        {"table": entry["table"], "finding": entry["finding"], "rows": entry["rows"] or None}
-        for entry in records["quality"] + samples["quality"]
-    ]
+    quality = quality_rows(records["quality"] + samples["quality"])
     blocks: list[Block] = [
         f"Counts under {MIN_SHOWN_COUNT} are masked. In a table with a masked count the others are "
         "rounded to tens, so that subtraction cannot recover it.",
         *(note for summary in (records, cohort, samples) for note in notes(summary)),
-        Table("What was read, and what was left out", masked_rows(quality)),
+        Table("What was read, and what was left out", quality),
         Table("The cohort's codes", tables(cohort)["code_systems"]),
     ]
     if "service_attrition" in cohort:

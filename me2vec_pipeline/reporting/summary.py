@@ -73,7 +73,7 @@ def _data(result: Result) -> list[str]:
     if dropped := _dropped(cohort["attrition"]):
         lines.append(f"Patients left out of the cohort: {dropped}.")
     steps = [name for name in manifest["steps"] if name != "samples"]
-    return lines + [note for name in steps for note in notes(result.summary(name))]
+    return lines + [note for name in steps for note in notes(result.summary(name), mask=False)]
 
 
 def _studies(result: Result) -> list[str]:
@@ -86,7 +86,7 @@ def _studies(result: Result) -> list[str]:
             for step in summary["attrition"]
             if step["task"] == outcome["task"] and step["dropped"]
         ]
-    return lines + notes(summary)
+    return lines + notes(summary, mask=False)
 
 
 def _dropped(steps: list[dict]) -> str:
