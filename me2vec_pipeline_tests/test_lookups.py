@@ -1,4 +1,5 @@
 import json
+import shutil
 import tomllib
 from dataclasses import replace
 
@@ -14,7 +15,14 @@ from me2vec_pipeline.inference.lookup.doctors import similar_doctors
 from me2vec_pipeline.inference.lookup.recommendation import recommend
 from me2vec_pipeline.inference.lookup.services import code_list, search_services, similar_services
 from me2vec_pipeline.inference.lookup.suggestions import suggest
-from me2vec_pipeline_tests.helpers import cli, communities, journeys_of, model_settings, refusal
+from me2vec_pipeline_tests.helpers import (
+    ROOT,
+    cli,
+    communities,
+    journeys_of,
+    model_settings,
+    refusal,
+)
 
 CODES = [
     "I50.9 I50.22 I50.1 I11.0 I48.91 I25.10 I10 93306 93000 80061 83880 93010 93015 93224",
@@ -159,3 +167,20 @@ def test_the_command_and_python_agree(finished, tmp_path):
     cosines = vectors @ vectors[7] / np.linalg.norm(vectors, axis=1)
     nearest = patients.patient_id[np.argsort(-cosines)[1:11]]
     assert list(ask("--patient", patients.patient_id[7]).patient_id) == list(nearest)
+
+
+def test_a_home_of_format_1_answers_every_look_up(tmp_path):
+    fixture = ROOT / "me2vec_pipeline_tests" / "fixtures" / "format_1"
+    home = shutil.copytree(fixture / "home", tmp_path / "home")
+
+    def ask(*arguments):
+        return pd.DataFrame(json.loads(cli(*arguments, "--home", home, "--json", "-k", 3)))
+
+    service = ask("similar", "--service", "heart failure").service_id[0]
+    assert len(ask("similar", "--service", service, "--system", "DX")) == 3
+    (cohort,) = home.glob("store/cohort-*")
+    patient = pd.read_parquet(cohort / "patients.parquet").patient_id[0]
+    assert patient not in set(ask("similar", "--patient", patient).patient_id)
+    doctor = ask("recommend", "--patient", patient).doctor_id[0]
+    assert doctor not in set(ask("similar", "--doctor", doctor).doctor_id)
+    assert ask("explain", "--doctor", doctor).attention.is_monotonic_decreasing

@@ -21,7 +21,7 @@ NAMING_COLUMNS = ["service_id", "code_system", "code", "description"]
 _FAMILIES = {DX: (DX, ICD9CM, ICD10CM), PX: (PX, HCPCS, ICD9PROC, ICD10PCS)}
 _LEAST_PREFIX = 3  # a shorter one is more likely a slip than a wish for a whole chapter
 _LEAST_MATCH = 0.5  # of a code's crosswalk, for the model's codes to stand for it
-_FILLER = r"\b(?:unspecified|other|of|the|and|or|nos)\b"
+_FILLER = r"\b(?:unspecified|other|of|the|and|or|nos|without .*)\b"  # these narrow no meaning
 
 
 class Search(NamedTuple):
