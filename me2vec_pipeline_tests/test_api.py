@@ -1,6 +1,7 @@
 import pickle
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -98,6 +99,28 @@ def test_an_unknown_patient_is_marked_and_another_coding_is_refused(model, event
     assert found.attrs["unknown_code_share"] == pytest.approx(1 / 150)
     with pytest.raises(UserError, match="another coding"):
         model.transform(events.assign(code_system="ICD9"))
+
+
+def test_diagnoses_of_the_other_icd_version_are_not_another_coding():
+    visits = pd.DataFrame({"patient_id": np.arange(60) // 2, "date": "2014-01-01"})
+    nine = visits.assign(code=np.tile(["428.0", "401.9", "250.00", "272.4"], 15))
+    model = ME2Vec(8, settings={"patients.solver": "closed_form"}).fit(nine)
+    found = model.transform(visits.assign(code=np.tile(["I50.9", "I10", "E11.9", "E78.5"], 15)))
+    nearest = (found.to_numpy() @ model.transform(nine).to_numpy()[:2].T).argmax(axis=1)
+    assert list(nearest) == [0, 1] * 15
+
+
+def test_a_rare_code_system_is_not_quoted_in_the_refusal(model, events):
+    systems = np.where(events.patient_id == 3, "per daughter", "READ")
+    with pytest.raises(UserError, match=r"Theirs: READ, a rare one\.$"):
+        model.transform(events.assign(code_system=systems))
+
+
+def test_one_patient_at_a_time_from_several_threads(model, events):
+    singles = [rows for _, rows in events[events.patient_id < 12].groupby("patient_id")]
+    with ThreadPoolExecutor(3) as pool:
+        found = pd.concat(pool.map(model.transform, singles))
+    np.testing.assert_allclose(found, model.transform(events).loc[found.index], atol=1e-5)
 
 
 def test_own_column_names_and_rows_left_out(model, events):

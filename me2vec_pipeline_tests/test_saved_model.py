@@ -44,8 +44,9 @@ def test_a_model_of_format_1_shows_and_takes_todays_ids():
     model = ME2Vec.load(SPELLINGS / "model")
     ids = set(model.service_vectors().index.get_level_values("service_id"))
     migrated = {"ICD10CM:I509", "ICD9CM:4019", "ICD9PROC:3893", "HCPCS:99213", "NDC:00093005801"}
-    # One now merges with a commoner service, and one stood for two codes.
-    assert ids >= migrated | {"I509", "DX:E8801"} and len(ids) == len(model.model_.services.ids)
+    assert ids >= migrated and len(ids) == len(model.model_.services.ids)
+    assert "DX:E8801" in ids  # it stood for two codes
+    assert len(ids & {"I509", "DX:I509"}) == 1  # two services of one meaning stay two
     assert len(model.similar_services("essential hypertension", 3)) == 3
     events = pd.DataFrame({"patient_id": 1, "date": ["2014-01-01"], "code": "3893"})
     np.testing.assert_array_equal(

@@ -273,3 +273,30 @@ def test_a_rows_text_describes_a_code_only_if_enough_people_or_all_of_them_share
             found = dict(db.execute(query, [day]).fetchall())
             for code, rows in events[events.date <= day].groupby("code"):
                 assert found[code] == expected(rows), (code, day)
+
+
+def test_a_list_matches_omop_source_codes_row_by_row(tmp_path):
+    write_tables(
+        tmp_path,
+        person="person_id,year_of_birth\n1,1950\n2,1950",
+        concept="concept_id,concept_name,vocabulary_id,concept_code\n7,Diabetes,SNOMED,73211009",
+        condition_occurrence="""person_id,condition_concept_id,condition_start_date,condition_source_value
+                                1,7,2020-01-01,E11.9
+                                2,7,2020-01-01,E10.9""",
+    )
+    with loaded("omop", tmp_path) as (db, _, _):
+        by_source, by_concept = (resolve_code_list(db, [entry]) for entry in ("E11", "73211009"))
+    assert (by_source.services, by_source.source_service_ids) == ([], ["ICD10CM:E119"])
+    assert (by_concept.services, by_concept.source_service_ids) == ([0], [])
+
+
+def test_a_list_matches_the_parent_codes_of_meds(tmp_path):
+    (tmp_path / "metadata").mkdir()
+    codes = pd.DataFrame({"code": ["LOCAL//1", "LOCAL//2"], "description": ["a", "b"]})
+    codes.assign(parent_codes=[["ICD10CM/I50.9"], None]).to_parquet(
+        tmp_path / "metadata/codes.parquet"
+    )
+    events = codes[["code"]].assign(subject_id=1, time=pd.Timestamp(2020, 1, 1))
+    events.to_parquet(tmp_path / "data.parquet")
+    with loaded("meds", tmp_path) as (db, _, _):
+        assert resolve_code_list(db, ["I50"]).services == [0]
