@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.special import expit
 
 DAY = pd.Timestamp("2020-12-31")
-TELLING, LABORATORY = "D72.820", "718-7"
+TELLING, CASE, LABORATORY = "D72.820", "C91.10", "718-7"
 _COMMON = ["I10", "E11.9", "E78.5", "J45.909", "M54.5", "K21.9", "F32.9", "N39.0", "R51", "H25.13"]
 
 
@@ -46,3 +46,44 @@ def planted(people: int, seed: int) -> Planted:
     sex = rng.choice(["F", "M"], people)
     patients = pd.DataFrame({"patient_id": ids, "birth_year": DAY.year - age, "sex": sex})
     return Planted(events, samples, patients, truth)
+
+
+def members(people: int, seed: int) -> dict[str, pd.DataFrame]:
+    """A claims extract from 2016 to 2020. Most of those with the telling code get the diagnosis
+    within 400 days, as do a few others. Some members die, and some leave."""
+    rng, first, days = np.random.default_rng(seed), pd.Timestamp("2016-01-01"), 1827
+    ids = np.array([f"member-{number}" for number in range(people)])
+    ordinary = np.repeat(np.arange(people), 15)
+    sign, has_sign = rng.integers(-180, days, people), rng.random(people) < 0.5
+    is_case = rng.random(people) < np.where(has_sign, 0.6, 0.08)
+    parts = [
+        (ordinary, rng.integers(days, size=len(ordinary)), rng.choice(_COMMON, len(ordinary))),
+        (np.flatnonzero(has_sign), sign[has_sign], TELLING),
+        (np.flatnonzero(is_case), (sign + rng.integers(200, 400, people))[is_case], CASE),
+    ]
+    claims = pd.concat(
+        pd.DataFrame(dict(zip(["who", "day", "code"], p, strict=True))) for p in parts
+    )
+    fate = rng.choice(["stays", "dies", "leaves"], people, p=[0.8, 0.1, 0.1])
+    end = np.where(fate == "stays", days - 1, rng.integers(400, days, people))
+    claims = claims[claims.day.between(0, end[claims.who])]
+    last_day = pd.Series(first + pd.to_timedelta(end, "D"))
+    born = first - pd.to_timedelta(rng.integers(10 * 365, 85 * 365, people), "D")
+    patients = {"birth_date": born, "death_date": last_day.where(fate == "dies")}
+    return {
+        "claims": pd.DataFrame(
+            {
+                "patient_id": ids[claims.who],
+                "date": first + pd.to_timedelta(claims.day.to_numpy(), "D"),
+                "code_system": "ICD10CM",
+                "code": claims.code.to_numpy(),
+                "doctor_id": [f"d{number}" for number in rng.integers(6, size=len(claims))],
+            }
+        ),
+        "patients": pd.DataFrame(
+            {"patient_id": ids, "sex": rng.choice(["F", "M"], people)} | patients
+        ),
+        "enrolment": pd.DataFrame(
+            {"patient_id": ids, "enrolment_start": first, "enrolment_end": last_day}
+        ),
+    }

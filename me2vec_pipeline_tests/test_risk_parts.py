@@ -86,7 +86,9 @@ def test_trees_score_as_lightgbm_does_and_no_split_sets_few_people_apart():
     pruned = trees.shared_by(8, design, person)
     assert pruned.people(design, person).min() >= 8
     assert np.corrcoef(pruned.scores(design), expected)[0, 1] > 0.9
-    np.testing.assert_array_equal(trees.shared_by(1, design, person).scores(design), trees.scores(design))
+    np.testing.assert_array_equal(
+        trees.shared_by(1, design, person).scores(design), trees.scores(design)
+    )
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -95,13 +97,17 @@ def test_counts_are_the_events_of_each_term_and_look_back(seed):
     ages = event_ages(windows, pd.DataFrame({"prediction_time": np.full(40, NOW)}))
     counts, fitted = Counts.fit(windows, ages, 5)
     expected = {}
-    for row, service, doctor, age in zip(windows.journey, windows.service, windows.doctor, ages, strict=True):
+    for row, service, doctor, age in zip(
+        windows.journey, windows.service, windows.doctor, ages, strict=True
+    ):
         spans = [0] + [k for k, minutes in enumerate(counts.lookbacks, 1) if age < minutes * MINUTE]
         columns = [(term, span) for term in terms_of(SERVICES[service]) for span in spans]
         for column in columns + [("specialty cardiology", 0)] * int(doctor == 0):
             expected.setdefault(column, np.zeros(40))[row] += 1
     expected = {c: n for c, n in expected.items() if len(set(windows.person[n > 0])) >= 5}
-    names = zip(np.array(counts.terms)[counts.term_of_column], counts.lookback_of_column, strict=True)
+    names = zip(
+        np.array(counts.terms)[counts.term_of_column], counts.lookback_of_column, strict=True
+    )
     again = counts.transform(windows, ages, counts.membership(windows.services)).toarray()
     np.testing.assert_equal(dict(zip(names, again.T, strict=True)), expected)
     np.testing.assert_array_equal(fitted.toarray(), again)
@@ -128,7 +134,9 @@ def test_mixing_finds_the_true_slope_with_many_cases_and_keeps_the_prior_with_fe
     labels, prior = (rng.random(40_000) < expit(truth)).astype(int), np.array([0.6, 0.4])
     scores, ones = np.column_stack([2 * truth, noise]), np.ones(40_000)
     np.testing.assert_allclose(mixing_weights(scores, labels, ones, prior), [0.5, 0], atol=0.04)
-    np.testing.assert_allclose(mixing_weights(scores[:8], labels[:8], ones[:8], prior), prior, atol=0.05)
+    np.testing.assert_allclose(
+        mixing_weights(scores[:8], labels[:8], ones[:8], prior), prior, atol=0.05
+    )
     assert expit(truth + shift(truth, 0.001, ones)).mean() == pytest.approx(0.001)
 
 
@@ -159,7 +167,9 @@ def test_list_metrics_of_a_list_worked_out_by_hand():
     np.testing.assert_allclose(top.lift, top.precision / 0.004)
     np.testing.assert_allclose(top.number_needed_to_review, 1 / top.precision)
     np.testing.assert_allclose(top.baseline_precision, 0.004)
-    groups = {row["group"]: (row["people"], row["cases"]) for row in list_metrics.group_rows(scored, 20)}
+    groups = {
+        row["group"]: (row["people"], row["cases"]) for row in list_metrics.group_rows(scored, 20)
+    }
     assert groups == {
         "men": (16, 1),
         "women": (983, 2),

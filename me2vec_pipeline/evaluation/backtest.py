@@ -229,7 +229,7 @@ def assess(task: str, scored: pd.DataFrame, settings: Settings) -> tuple[Finding
             name = f"top_{100 * row['share']:g}_percent".replace(".", "_")
             metrics |= {f"{measure}_{name}": row[measure] for measure in ("precision", "lift")}
 
-    finding = judge(task, metrics, "auroc", 0.5)
+    finding = judge(task, metrics, "auroc", 0.5, "the count rival")
     ratio, by_chance = expected / observed, 2 / np.sqrt(labels.sum())
     if finding.status == "passed" and abs(np.log(ratio)) > np.log(_WORST_MISCOUNT) + by_chance:
         message = f"it ranks well, but expected {ratio:.1f} times the cases that occurred"

@@ -18,7 +18,7 @@ from me2vec_pipeline.inference.frames import FrameReader, as_read, id_column
 from me2vec_pipeline.inference.risk_frames import attributes_of, labels_of
 from me2vec_pipeline.prediction import saved
 from me2vec_pipeline.prediction.listing import score_windows, with_lookback
-from me2vec_pipeline.prediction.predictor import TaskModel, require_cases
+from me2vec_pipeline.prediction.predictor import Scorer, TaskModel, require_cases
 from me2vec_pipeline.prediction.sampling import thin
 from me2vec_pipeline.storage.output_folder import replacing
 
@@ -102,9 +102,8 @@ class RiskModel(BaseEstimator):
         windows, table = _read(reader, journeys, samples, patients, model.facts.lookback_days)
         for note in model.missing_inputs(table):
             warnings.warn(note, stacklevel=2)
-        rows = score_windows(
-            model, embedding.model_, windows, table, int(reasons) or None, placed
-        ).rows
+        scorer = Scorer(model, embedding.model_, journeys.services, placed, table.columns)
+        rows = score_windows(scorer, windows, table, int(reasons) or None).rows
         if (table.patient < 0).any():
             present = as_read(id_column(events, reader.column("patient_id")).drop_duplicates())
             rows = rows.where(

@@ -16,7 +16,7 @@ from me2vec_pipeline.errors import UserError
 from me2vec_pipeline.inference import new_data
 from me2vec_pipeline.prediction import sampling
 from me2vec_pipeline.prediction.listing import list_shard, score_windows, with_lookback
-from me2vec_pipeline.prediction.predictor import TaskModel
+from me2vec_pipeline.prediction.predictor import Scorer, TaskModel
 from me2vec_pipeline.prediction.ranking import write_list, write_part
 from me2vec_pipeline.prediction.saved import RiskModels
 from me2vec_pipeline.progress import progress
@@ -57,21 +57,27 @@ def score_files(
             listing.notes += [
                 f"{task}: {note}" for note in models.tasks[task].missing_inputs(table)
             ]
-        coverage, placed = new_data.Coverage(models.embedding), models.embedding.place(cohort)
+        embedding = models.embedding
+        coverage, placed = new_data.Coverage(embedding), embedding.services.place(cohort.services)
+        scorers = {
+            task: Scorer(models.tasks[task], embedding, cohort.services, placed, table.columns)
+            for task, table in asked.items()
+        }
         for number in progress(range(cohort.shard_count), "Scoring"):
             shard = cohort.shard(number)
             coverage.add(shard, placed)
             coverage.refuse_another_coding(shard)
-            shard = new_data.under_rules(models.embedding, shard, placed)
-            for task, table in asked.items():
-                model, most = models.tasks[task], settings.risk.reasons
-                ours = table[table.patient.between(*shard.patients.patient.iloc[[0, -1]])]
+            shard = new_data.under_rules(embedding, shard, placed)
+            for task, scorer in scorers.items():
+                rows = asked[task][
+                    asked[task].patient.between(*shard.patients.patient.iloc[[0, -1]])
+                ]
                 if samples is None:
-                    rows = list_shard(model, models.embedding, shard, ours, most, placed)[0]
-                elif len(rows := with_lookback(ours, model.facts.lookback_days)):
+                    rows = list_shard(scorer, shard, rows, settings.risk.reasons)[0]
+                elif len(rows := with_lookback(rows, scorer.facts.lookback_days)):
                     windows = shard.sample_windows(rows)[1]
                     rows = rows.join(
-                        score_windows(model, models.embedding, windows, rows, most, placed).rows
+                        score_windows(scorer, windows, rows, settings.risk.reasons).rows
                     )
                 write_part(scratch, task, number, rows)
         for task, table in asked.items():

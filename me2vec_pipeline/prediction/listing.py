@@ -9,9 +9,7 @@ from scipy.special import expit
 from me2vec_pipeline.embedding.graphs.sparse import column_sizes
 from me2vec_pipeline.embedding.graphs.threads import side_by_side
 from me2vec_pipeline.embedding.journeys import DAY, Journeys, microseconds
-from me2vec_pipeline.embedding.model import Model
-from me2vec_pipeline.embedding.services.placement import PlacedServices
-from me2vec_pipeline.prediction.predictor import Scorer, TaskModel
+from me2vec_pipeline.prediction.predictor import Scorer
 from me2vec_pipeline.prediction.reasons import find_reasons, treating_doctors, word_reasons
 
 _EVENTS_A_BLOCK = 250_000
@@ -27,15 +25,9 @@ class Scored:
 
 
 def score_windows(
-    model: TaskModel,
-    embedding: Model,
-    windows: Journeys,
-    samples: pd.DataFrame,
-    reasons: int | None,
-    placed: PlacedServices,
+    scorer: Scorer, windows: Journeys, samples: pd.DataFrame, reasons: int | None
 ) -> Scored:
     """`reasons` is the most for one window. With None, only risks are worked out."""
-    scorer = Scorer(model.predictor_for(samples), embedding, placed, windows.services)
 
     def score(rows: np.ndarray) -> Scored:
         whole = len(rows) == len(windows)
@@ -44,7 +36,7 @@ def score_windows(
         log_odds = scorer.predictor.blend.log_odds(inputs)
         columns = {"risk": expit(log_odds)}
         if reasons:
-            found = find_reasons(scorer, part, asked, inputs, log_odds, reasons, model.facts.rate)
+            found = find_reasons(scorer, part, asked, inputs, log_odds, reasons)
             columns["reasons"] = word_reasons(part, asked, found)
         if reasons is not None:
             columns = {"risk": None, "reasons": ""} | columns | treating_doctors(part)
@@ -69,24 +61,19 @@ def with_lookback(samples: pd.DataFrame, days: int | None) -> pd.DataFrame:
 
 
 def list_shard(
-    model: TaskModel,
-    embedding: Model,
-    shard: Journeys,
-    eligible: pd.DataFrame,
-    reasons: int,
-    placed: PlacedServices,
+    scorer: Scorer, shard: Journeys, eligible: pd.DataFrame, reasons: int
 ) -> tuple[pd.DataFrame, dict[str, np.ndarray]]:
     """The shard's part of a list, and the sums that drift is worked out from. A longer history than
     the model learned from would inflate the risks, and an empty window gives no grounds for one."""
-    earliest = microseconds(eligible.prediction_time) - model.facts.history_days * DAY
+    earliest = microseconds(eligible.prediction_time) - scorer.facts.history_days * DAY
     start = np.maximum(microseconds(eligible.window_start), earliest)
     found, windows = shard.sample_windows(eligible.assign(window_start=start))
     active = np.flatnonzero(windows.sizes)
     listed, windows = eligible.iloc[found[active]], windows.take(active)
     if not len(listed):
         return listed[["patient_id", "prediction_time"]], {}
-    scored = score_windows(model, embedding, windows, listed, reasons, placed)
-    unknown = placed.own_row[windows.service] < 0
+    scored = score_windows(scorer, windows, listed, reasons)
+    unknown = scorer.placed.own_row[windows.service] < 0
     sums = {
         "listed": len(listed),
         "risk": scored.rows.risk.sum(),

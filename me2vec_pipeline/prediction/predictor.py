@@ -1,5 +1,6 @@
 """A task's fitted risk model, and its use on windows of events."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
 
@@ -104,14 +105,15 @@ class TaskModel:
         present = binary(counts.transform(windows, ages, counts.membership(windows.services)))
         return cls(facts, tuple(predictors), (weights / weights.sum() @ present).astype(np.float32))
 
-    def predictor_for(self, samples: pd.DataFrame) -> Predictor:
+    def predictor_for(self, columns: Iterable[str]) -> Predictor:
         wanted = further_columns(self.predictors[0].features.attributes.names)
-        return self.predictors[0 if set(wanted) <= set(samples.columns) else -1]
+        return self.predictors[0 if set(wanted) <= set(columns) else -1]
 
     def missing_inputs(self, samples: pd.DataFrame) -> list[str]:
         """A sentence on each thing that the model learned from and that no sample has."""
         first, used = (
-            p.features.attributes.names for p in (self.predictors[0], self.predictor_for(samples))
+            p.features.attributes.names
+            for p in (self.predictors[0], self.predictor_for(samples.columns))
         )
         notes = [
             f"The risk model uses {words}, which this data lacks, so everyone counts as average in it."
@@ -127,16 +129,22 @@ class TaskModel:
 
 
 class Scorer:
-    """A predictor and its embedding, set up for the services of some data."""
+    """A task's model, set up once for the services of some data and the columns of its samples."""
 
     def __init__(
-        self, predictor: Predictor, embedding: Model, placed: PlacedServices, services: pd.DataFrame
+        self,
+        model: TaskModel,
+        embedding: Model,
+        services: pd.DataFrame,
+        placed: PlacedServices,
+        columns: Iterable[str] = (),
     ) -> None:
-        self.predictor, self._embedding, self._placed = predictor, embedding, placed
-        self.placement = predictor.features.place(services)
+        self.facts, self.predictor = model.facts, model.predictor_for(columns)
+        self.placed, self.placement = placed, self.predictor.features.place(services)
+        self._embedding = embedding
 
     def inputs(self, windows: Journeys, samples: pd.DataFrame) -> Inputs:
-        vectors = self._embedding.embed_and_count(windows, self._placed)[0]
+        vectors = self._embedding.embed_and_count(windows, self.placed)[0]
         return self.predictor.features.transform(windows, samples, vectors, self.placement)
 
     def log_odds(self, windows: Journeys, samples: pd.DataFrame) -> np.ndarray:

@@ -31,14 +31,13 @@ def find_reasons(
     inputs: Inputs,
     log_odds: np.ndarray,
     most: int,
-    rate: float,
 ) -> pd.DataFrame:
-    """`row` and `service`, each row's strongest reason first. A risk below the population's `rate`
+    """`row` and `service`, each row's strongest reason first. A risk below the population's rate
     gets at most one: nobody reviews those, and they are most of the work."""
     promise = _promise(scorer, windows, inputs)
     row, service = entry_rows(promise), promise.indices
     order = np.lexsort((service, -promise.data, row))
-    trials = np.where(log_odds >= logit(rate), most + _SPARE_TRIALS, 1)
+    trials = np.where(log_odds >= logit(scorer.facts.rate), most + _SPARE_TRIALS, 1)
     order = order[np.arange(len(order)) - promise.indptr[row] < trials[row]]
     row, service = row[order], service[order]
 

@@ -2,6 +2,7 @@
 
 from contextlib import AbstractContextManager
 from datetime import date
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -9,13 +10,14 @@ import pandas as pd
 
 from me2vec_pipeline.cohorts import at_risk
 from me2vec_pipeline.cohorts.shards import snapshot_database
+from me2vec_pipeline.cohorts.stored import StoredCohort
 from me2vec_pipeline.cohorts.tasks import Task, tasks_of
 from me2vec_pipeline.config import Settings
 from me2vec_pipeline.embedding.graphs.threads import side_by_side
 from me2vec_pipeline.errors import NotEnoughData
 from me2vec_pipeline.prediction import sampling, saved
 from me2vec_pipeline.prediction.listing import list_shard
-from me2vec_pipeline.prediction.predictor import TaskModel, require_cases
+from me2vec_pipeline.prediction.predictor import Scorer, TaskModel, require_cases
 from me2vec_pipeline.prediction.ranking import write_part
 from me2vec_pipeline.storage import sql
 from me2vec_pipeline.storage.saved_model import load_model, write_arrays
@@ -118,17 +120,24 @@ def risk_list_shard(
     risk_models: Output,
     **_: Output,
 ) -> Summary:
-    models = saved.load_risk_models(risk_models.folder)
-    journeys = open_cohort(cohort).shard(shard)
+    stored = open_cohort(cohort)
+    journeys, counts = stored.shard(shard), {}
     first, last = journeys.patients.patient.iloc[[0, -1]]
-    ours, counts = [("patient", ">=", first), ("patient", "<=", last)], {}
-    placed = models.embedding.place(journeys)
-    for task, model in models.tasks.items():
+    ours = [("patient", ">=", first), ("patient", "<=", last)]
+    for task, scorer in _scorers(risk_models.folder, stored).items():
         eligible = pd.read_parquet(prepared.folder / f"eligible-{task}.parquet", filters=ours)
-        rows, sums = list_shard(
-            model, models.embedding, journeys, eligible, settings.risk.reasons, placed
-        )
+        rows, sums = list_shard(scorer, journeys, eligible, settings.risk.reasons)
         write_part(folder, task, f"{shard:05}", rows)
         write_arrays(folder / f"sums-{task}-{shard:05}.safetensors", sums)
         counts[f"listed_for_{task}"] = len(rows)
     return {"counts": counts}
+
+
+@lru_cache(maxsize=1)  # outputs never change, and a process works on one shard after another
+def _scorers(folder: Path, cohort: StoredCohort) -> dict[str, Scorer]:
+    models = saved.load_risk_models(folder)
+    placed = models.embedding.services.place(cohort.services)
+    return {
+        task: Scorer(model, models.embedding, cohort.services, placed)
+        for task, model in models.tasks.items()
+    }

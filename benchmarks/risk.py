@@ -1,0 +1,142 @@
+"""The risk models: their ranking and calibration on real outcomes, their counts, and their speed."""
+
+import runpy
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+import duckdb
+import numpy as np
+import pandas as pd
+
+from benchmarks.commands import SEED, timed
+from benchmarks.datasets import DATA, TOOLS, scratch
+from me2vec_pipeline.config import SyntheticSettings
+from me2vec_pipeline.evaluation.list_metrics import calibration_slope
+from me2vec_pipeline.inference import risk_serving
+from me2vec_pipeline.inference.risk import RiskModel
+from me2vec_pipeline.reporting.tables import Row
+from me2vec_pipeline.synthetic import write_population
+
+SETS = ("meps_icd9", "meps_icd10", "nhds_2010")
+STUDY = ("--set", "study.name=cll", "--set", "study.case_codes=C91.1")
+SNAPSHOT = pd.Timestamp("2018-12-31")
+
+
+def risk_outcomes() -> Iterator[Row]:
+    """Mean AUROC over each set's outcomes, by the protocol and rival of `outcomes.py --risk`. The
+    calibration slope is the mean over the outcomes, with all labels."""
+    tool = runpy.run_path(str(TOOLS / "outcomes.py"))
+    for name in SETS:
+        study = tool["load"](DATA / name)
+        rival = tool["aurocs"](study, tool["count_rival"](study, demographics=True)).mean(axis=1)
+        risks: list[tuple[np.ndarray, np.ndarray]] = []
+        ours = tool["aurocs"](study, _recording(tool["our_risk_model"](study), risks)).mean(axis=1)
+        with_all = risks[len(risks) // len(study.labels) - 1 :: len(risks) // len(study.labels)]
+        slopes = [
+            calibration_slope(pd.DataFrame({"risk": risk, "label": labels[rows], "weight": 1.0}))
+            for (rows, risk), labels in zip(with_all, study.labels.values(), strict=True)
+        ]
+        for labels in ours.index:
+            yield {
+                "data": name,
+                "labels": labels,
+                "risk model": f"{ours[labels]:.3f}",
+                "count rival": f"{rival[labels]:.3f}",
+                "lead": f"{ours[labels] - rival[labels]:+.3f}",
+                "calibration slope": f"{np.mean(slopes):.2f}" if labels == "all" else "",
+            }
+
+
+def _recording(predict, risks: list):
+    def recorded(train: np.ndarray, labels: np.ndarray, test: np.ndarray) -> np.ndarray:
+        risks.append((test, predict(train, labels, test)))
+        return risks[-1][1]
+
+    return recorded
+
+
+def risk_counts(seeds: int = 5) -> Iterator[Row]:
+    """A leukaemia study on the built-in claims as of 2018-12-31, against the next year's new cases."""
+    for seed in range(SEED, SEED + seeds):
+        folder, out = (Path(scratch().name, f"cll-{seed}{end}") for end in ("", ".parquet"))
+        write_population(SyntheticSettings(seed=seed), folder)
+        source = ("--source", "claims", "--input", folder, "--as-of", SNAPSHOT.date())
+        _command(f"cll-home-{seed}", "run", "--no-checks", *source, *STUDY)
+        _command(f"cll-home-{seed}", "score", "--task", "cll", "--out", out)
+        listed, claims = pd.read_parquet(out), pd.read_parquet(folder / "claims.parquet")
+        coded = claims[claims.code.str.startswith("C91.1")].astype(
+            {"patient_id": "str", "date": "M8[s]"}
+        )
+        first = listed.patient_id.map(coded.groupby("patient_id").date.min())
+        cases = first <= SNAPSHOT + pd.Timedelta(days=365)
+        yield {
+            "seed": seed,
+            "listed": len(listed),
+            "expected cases": f"{listed.risk.sum():.1f}",
+            "observed cases": int(cases.sum()),
+            "ratio": f"{listed.risk.sum() / cases.sum():.2f}",
+            "cases in the top 1%": int(cases.head(len(listed) // 100).sum()),
+        }
+
+
+def _command(home: str, *arguments: object) -> None:
+    command = [
+        Path(sys.executable).with_name("me2vec"),
+        *arguments,
+        "--home",
+        Path(scratch().name, home),
+    ]
+    subprocess.run(list(map(str, command)), check=True, capture_output=True)
+
+
+def risk_speed(patients: int = 1_000_000) -> Iterator[Row]:
+    """Whole commands in new processes, and then one patient's risk in a running one."""
+    meps = DATA / "meps_icd9"
+    source = ("--source", "claims", "--input", meps / "records")
+    labels = ("--set", f"labels.file={meps / 'labels' / 'admission.parquet'}")
+    yield timed("run (meps_icd9 with one label table, checked)", "meps", "run", *source, *labels)
+    yield timed("score (its list)", "meps", "score", "--out", "meps.parquet")
+
+    small, large = (Path(scratch().name, name) for name in ("risk-small", "risk-large"))
+    write_population(SyntheticSettings(patients=20_000, seed=SEED), small)
+    write_population(SyntheticSettings(patients=patients, years=2, seed=SEED), large)
+    model = Path(scratch().name, "risk-export", "model")
+    _command("risk", "run", "--no-checks", "--source", "claims", "--input", small, *STUDY)
+    _command("risk", "export", "--out", model.parent)
+    new = ("--model", model, "--source", "claims", "--input", large, "--task", "cll")
+    row = timed(
+        f"score --model ({patients:,} people)", "risk", "score", *new, "--out", "all.parquet"
+    )
+    listed = len(duckdb.read_parquet(str(Path(scratch().name, "all.parquet"))))
+    yield row | {"result": f"{listed / float(row['seconds']):,.0f} listed people a second"}
+    yield from _one_patient(small, model)
+
+
+def _one_patient(extract: Path, folder: Path) -> Iterator[Row]:
+    claims, providers, patients = (
+        pd.read_parquet(extract / f"{name}.parquet") for name in ("claims", "providers", "patients")
+    )
+    patients = patients[patients.patient_id.isin(claims.patient_id)].head(51)
+    events = claims.merge(providers, "left").merge(patients[["patient_id", "birth_date", "sex"]])
+    model = RiskModel.load(folder, "cll")
+    model.save(alone := Path(scratch().name, "risk-alone"))
+    served, seconds = risk_serving._load_pyfunc(str(alone)), {"Python": [], "the pyfunc": []}
+    for _, own in events.assign(prediction_time=SNAPSHOT).groupby("patient_id"):
+        sample = own[["patient_id", "prediction_time", "birth_date", "sex"]].head(1)
+        bare = own.drop(columns=sample.columns[1:])
+        for way, call in (
+            ("Python", partial(model.predict, bare, sample)),
+            ("the pyfunc", partial(served.predict, own)),
+        ):
+            started = time.perf_counter()
+            call()
+            seconds[way].append(time.perf_counter() - started)
+    for way, each in seconds.items():
+        yield {
+            "": f"one patient's risk through {way}",
+            "result": f"{1000 * np.median(each):.0f} ms",
+        }
