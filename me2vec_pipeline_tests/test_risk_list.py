@@ -190,8 +190,8 @@ def test_records_too_short_for_a_study_say_so(study):
 def test_a_label_table_of_one_date_holds_people_out(study, tables, tmp_path):
     day = pd.Timestamp("2018-12-31")
     labels = tables["patients"][["patient_id"]].assign(prediction_time=day)
-    labels["label"] = np.random.default_rng(0).integers(2, size=len(labels))
-    labels["Screening score"] = labels.label + np.random.default_rng(1).normal(0, 0.5, len(labels))
+    labels["label"] = np.random.default_rng(5).integers(2, size=len(labels))
+    labels["Screening score"] = labels.label + np.random.default_rng(6).normal(0, 0.5, len(labels))
     labels.to_csv(tmp_path / "labels.csv", index=False)
     changes = {"study.case_codes": [], "labels.file": str(tmp_path / "labels.csv")}
     made = build(study[0] / "home", study[0] / "in", "backtest", **changes)

@@ -164,4 +164,6 @@ def _read(
         windows = windows.keep_events(
             windows.time >= microseconds(table.window_start)[windows.journey]
         )
-    return windows, table.assign(**attributes_of(reader, samples, table, patients))
+    return windows, pd.DataFrame(
+        dict(table.items()) | attributes_of(reader, samples, table, patients)
+    )

@@ -2,6 +2,8 @@
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from me2vec_pipeline.cohorts.label_table import predictor_columns
 from me2vec_pipeline.errors import UserError
@@ -38,19 +40,21 @@ def attributes_of(
 ) -> dict[str, np.ndarray]:
     """For each sample, as `read`: its age and sex, by `patients` or else by columns of its own, and
     its further columns."""
+    known: dict[str, np.ndarray] = {}
     if patients is not None:
         column = _first_present(patients, (plain_name(reader.column("patient_id")), *_ID_NAMES))
-        fields = {"patient_id": Field("id", "value", column)} | _personal(reader, patients)
-        table = reader.read_table("patients", patients, fields).to_pandas()
-        if table.patient_id.duplicated().any():
-            table = table.groupby("patient_id", as_index=False).first()
-        known = table.set_index("patient_id").reindex(read.patient_id)
+        fields = _personal(reader, patients)
+        table = reader.read_table(
+            "patients", patients, fields | {"id": Field("id", "value", column)}
+        )
+        ids = table["id"].combine_chunks()
+        row = pc.index_in(pa.array(read.patient_id).cast(ids.type), ids, skip_nulls=True)
+        known = {name: table[name].take(row).to_numpy() for name in fields}
     elif fields := _personal(reader, samples):
-        known = reader.read_table("samples", samples, fields).to_pandas()
-    else:
-        known = read[[]]
+        table = reader.read_table("samples", samples, fields)
+        known = {name: table[name].to_numpy() for name in fields}
     columns = {"age_years": _ages(known, read.prediction_time.to_numpy())}
-    columns["sex"] = known.sex.to_numpy() if "sex" in known else np.full(len(read), None)
+    columns["sex"] = known.get("sex", np.full(len(read), None))
     ours = {plain_name(reader.column(name)) for name in ("patient_id", *PERSONAL)}
     for name, given in predictor_columns(list(samples.columns)).items():
         values = samples[given]
@@ -63,24 +67,25 @@ def attributes_of(
 
 
 def _personal(reader: FrameReader, frame: pd.DataFrame) -> dict[str, Field]:
-    present = set(map(plain_name, frame.columns))
+    present = set(map(plain_name, getattr(frame, "columns", ())))
     named = {name: plain_name(reader.column(name)) for name in PERSONAL}
     return {n: Field(PERSONAL[n].kind, column=c) for n, c in named.items() if c in present}
 
 
-def _ages(known: pd.DataFrame, moment: np.ndarray) -> np.ndarray:
+def _ages(known: dict[str, np.ndarray], moment: np.ndarray) -> np.ndarray:
     """Completed years. Someone with only a year of birth is taken to be born on 1 July."""
-    age, now = np.full(len(moment), np.nan), pd.DatetimeIndex(moment)
-    today = (now.year * 10_000 + now.month * 100 + now.day).to_numpy(float)
-    if "age_years" in known:
-        age = known.age_years.to_numpy(float)
-    born = [known.birth_year.to_numpy(float) * 10_000 + 701] if "birth_year" in known else []
-    if "birth_date" in known:
-        day = pd.DatetimeIndex(known.birth_date)
-        born.append((day.year * 10_000 + day.month * 100 + day.day).to_numpy(float))
+    age = known.get("age_years", np.full(len(moment), np.nan))
+    born = [known["birth_year"] * 10_000 + 701] if "birth_year" in known else []
+    born += [_as_digits(known["birth_date"])] if "birth_date" in known else []
     for birthday in born:
-        age = np.where(np.isnan(birthday), age, (today - birthday) // 10_000)
+        age = np.where(np.isnan(birthday), age, (_as_digits(moment) - birthday) // 10_000)
     return age
+
+
+def _as_digits(moments: np.ndarray) -> np.ndarray:
+    """20191231 for the last day of 2019."""
+    parts = (part(pa.array(moments)).to_numpy(False) for part in (pc.year, pc.month, pc.day))
+    return sum(part * place for part, place in zip(parts, (10_000, 100, 1), strict=True))
 
 
 def _first_present(frame: pd.DataFrame, names: tuple[str, ...]) -> str:

@@ -8,7 +8,7 @@ from scipy.special import expit
 
 from me2vec_pipeline.embedding.graphs.sparse import column_sizes
 from me2vec_pipeline.embedding.graphs.threads import side_by_side
-from me2vec_pipeline.embedding.journeys import DAY, Journeys, microseconds
+from me2vec_pipeline.embedding.journeys import Journeys
 from me2vec_pipeline.prediction.predictor import Scorer
 from me2vec_pipeline.prediction.reasons import find_reasons, treating_doctors, word_reasons
 
@@ -56,8 +56,12 @@ def with_lookback(samples: pd.DataFrame, days: int | None) -> pd.DataFrame:
     """With a start, `days` before the prediction, for the windows that name none."""
     if days is None:
         return samples
-    start = samples.prediction_time - pd.Timedelta(days=days)
-    return samples.assign(window_start=samples.window_start.fillna(start))
+    stated, start = samples.window_start.to_numpy("M8[us]"), _days_before(samples, days)
+    return samples.assign(window_start=np.where(np.isnat(stated), start, stated))
+
+
+def _days_before(samples: pd.DataFrame, days: int) -> np.ndarray:
+    return samples.prediction_time.to_numpy("M8[us]") - np.timedelta64(days, "D")
 
 
 def list_shard(
@@ -65,8 +69,8 @@ def list_shard(
 ) -> tuple[pd.DataFrame, dict[str, np.ndarray]]:
     """The shard's part of a list, and the sums that drift is worked out from. A longer history than
     the model learned from would inflate the risks, and an empty window gives no grounds for one."""
-    earliest = microseconds(eligible.prediction_time) - scorer.facts.history_days * DAY
-    start = np.maximum(microseconds(eligible.window_start), earliest)
+    earliest = _days_before(eligible, scorer.facts.history_days)
+    start = np.fmax(eligible.window_start.to_numpy("M8[us]"), earliest)
     found, windows = shard.sample_windows(eligible.assign(window_start=start))
     active = np.flatnonzero(windows.sizes)
     listed, windows = eligible.iloc[found[active]], windows.take(active)

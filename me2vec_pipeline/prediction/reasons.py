@@ -58,7 +58,10 @@ def word_reasons(windows: Journeys, samples: pd.DataFrame, found: pd.DataFrame) 
     latest = own.offsets[1:] - 1
     values = np.full(len(row), np.nan) if own.value is None else own.value[latest]
     predicted = samples.prediction_time.to_numpy("M8[us]").view(np.int64)[row]
-    names = {number: _name(windows.services, number) for number in np.unique(service).tolist()}
+    named = windows.services.iloc[distinct := np.unique(service)]
+    names = dict(
+        zip(distinct.tolist(), map(_name, named.service_id, named.description), strict=True)
+    )
     said: list[list[str]] = [[] for _ in range(len(windows))]
     columns = (row, service, contacts(own), own.time[latest], predicted, values)
     for k, number, times, last, now, value in zip(*(c.tolist() for c in columns), strict=True):
@@ -114,8 +117,7 @@ def _promise(scorer: Scorer, windows: Journeys, inputs: Inputs) -> Sparse:
     return with_data(seen, promise)
 
 
-def _name(services: pd.DataFrame, number: int) -> str:
-    service_id, described = services.service_id.iloc[number], services.description.iloc[number]
+def _name(service_id: str, described: object) -> str:
     text = described if isinstance(described, str) and described.strip() else None
     text = " ".join((text or terminology.describe(service_id) or "").replace(";", ",").split())
     return text[0].upper() + text[1:] if text else service_id.replace(";", ",")
