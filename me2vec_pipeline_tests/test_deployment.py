@@ -95,7 +95,11 @@ def stack(tmp_path):
             environment = (
                 os.environ
                 | {"PATH": path}
-                | {key: value for key, value in service.get("environment", {}).items() if value}
+                | {
+                    key: str(value)
+                    for key, value in service.get("environment", {}).items()
+                    if value
+                }
             )
             options = {"env": environment, "cwd": tmp_path} | options
             process = subprocess.Popen(
