@@ -1,5 +1,6 @@
 """Nothing leaves the machine, and nothing about a patient leaves the patient-level files."""
 
+import io
 import itertools
 import json
 import logging
@@ -11,6 +12,7 @@ import time
 import urllib.request
 
 import pandas as pd
+import pyarrow.parquet as pq
 import pytest
 
 from me2vec_pipeline.config import SyntheticSettings
@@ -75,7 +77,7 @@ def write_source(source, folder, patients=60):
         claims |= {"PRF_PHYSN_NPI_1": events.doctor_id}
         pd.DataFrame(claims).to_csv(folder / "Carrier_Claims.csv", index=False)
     else:
-        population = SyntheticSettings(patients=patients, doctors=patients // 8, services=400)
+        population = SyntheticSettings(patients=patients, doctors=20 + patients // 10, services=400)
         write_population(population, folder, source, "csv" if source != "meds" else "parquet")
     if source == "claims":  # so that the rows' text is all that there is
         (folder / "codes.csv").unlink()
@@ -104,14 +106,19 @@ def plant(source, folder):
         table.to_csv(path, index=False) if is_csv else table.to_parquet(path, index=False)
 
 
+def uncompressed(path):
+    sink = io.BytesIO()
+    pq.write_table(pq.read_table(path), sink, compression="none")
+    return sink.getvalue()
+
+
 def assert_nothing_leaked(folder, printed):
     """Only the store's tables may hold a marker. Its summaries and models are shown and copied."""
     home, report = folder / "home", folder / "report.html"
     cli("report", "--home", home, "--out", report)
     contents, stored = {"the terminal": printed.encode()}, b""
     for path in filter(lambda path: path.is_file(), [report, *home.rglob("*")]):
-        is_table = path.suffix == ".parquet"
-        content = pd.read_parquet(path).to_csv().encode() if is_table else path.read_bytes()
+        content = uncompressed(path) if path.suffix == ".parquet" else path.read_bytes()
         in_model = any((parent / "model.json").exists() for parent in path.parents)
         if path.is_relative_to(home / "store") and path.suffix != ".json" and not in_model:
             stored += content

@@ -75,10 +75,9 @@ class ME2Vec(BaseEstimator):
         the events. `.attrs` holds the shares of unknown codes and doctors.
         """
         model, reader = self._model, self._reader
-        journeys, services, shares = reader.place(events)
+        journeys, services, shares = reader.place(events, for_windows=samples is not None)
         if samples is None:
-            index, read = self._patient_ids(events)
-            rows = read.get_indexer(journeys.patients.patient_id)
+            index, rows = self._patient_rows(events, journeys.patients.patient_id)
         else:
             journeys, _ = reader.windows(journeys, samples)
             index, rows = samples.index, np.arange(len(samples))
@@ -142,8 +141,8 @@ class ME2Vec(BaseEstimator):
         """For each patient of `events`, the likeliest doctors among those not seen yet."""
         journeys = self._reader.journeys(events)
         ranked = recommendation.recommend(self._model, journeys, top, specialty)
-        given, read = self._patient_ids(events)
-        return ranked.assign(patient_id=given[read.get_indexer(ranked.patient_id)])
+        given, rows = self._patient_rows(events, ranked.patient_id)
+        return ranked.assign(patient_id=given[rows])
 
     def explain_doctor(self, events: pd.DataFrame, doctor_id: object) -> pd.DataFrame:
         """The doctor's services in `events`, by attention weight."""
@@ -190,13 +189,15 @@ class ME2Vec(BaseEstimator):
     def _reader(self) -> FrameReader:
         return FrameReader(self._model, self.columns, self.date_order)
 
-    def _patient_ids(self, events: pd.DataFrame) -> tuple[pd.Index, pd.Index]:
-        """In order of appearance: as the user has them, and as the reader spells them."""
+    def _patient_rows(self, events: pd.DataFrame, ids: pd.Series) -> tuple[pd.Index, np.ndarray]:
+        """The user's own ids in order of appearance, and the place among them of each read id."""
         column = id_column(events, self._reader.column("patient_id"))
         given = pd.Index(column.unique(), name="patient_id")
+        if len(given) == 1:
+            return given, np.zeros(len(ids), np.intp)
         read = as_read(given)
         kept = read.notna() & ~read.duplicated()
-        return (given, read) if kept.all() else (given[kept], read[kept])
+        return given[kept], read[kept].get_indexer(ids)
 
 
 class PatientIndex:

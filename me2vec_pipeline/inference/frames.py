@@ -44,8 +44,11 @@ class FrameReader:
     date_order: str | None = None
     min_people: int = 5  # of a new fit
 
-    def journeys(self, events: pd.DataFrame) -> Journeys:
-        """A journey for each patient with a usable event. Rows that are left out raise a warning."""
+    def journeys(self, events: pd.DataFrame, for_windows: bool = True) -> Journeys:
+        """A journey for each patient with a usable event. Rows that are left out raise a warning.
+
+        Only windows need to know when each event became available.
+        """
         if not isinstance(events, pd.DataFrame):
             raise UserError("events must be a pandas DataFrame with one row an event.")
         frame, model = Frame("events", events), self.model
@@ -53,15 +56,17 @@ class FrameReader:
         min_people = model.settings.min_people if model else self.min_people
         found = None
         if layout and not (model and model.event_rules.get("drop_repeats")):
-            found = plain_frames.read_plain(frame, layout, self._reading, model, min_people)
+            found = plain_frames.read_plain(
+                frame, layout, self._reading, model, min_people, for_windows
+            )
         journeys, quality = found or self._read_whole(frame, columns, min_people)
         _warn(quality)
         return journeys
 
-    def place(self, events: pd.DataFrame) -> Placed:
+    def place(self, events: pd.DataFrame, for_windows: bool = True) -> Placed:
         """The journeys as the model embeds them. Events in another coding are refused."""
         assert self.model
-        journeys, coverage = self.journeys(events), new_data.Coverage(self.model)
+        journeys, coverage = self.journeys(events, for_windows), new_data.Coverage(self.model)
         services = self.model.place(journeys)
         coverage.add(journeys, services)
         if len(journeys.time) >= _EVENTS_TO_JUDGE_CODING:
@@ -75,6 +80,8 @@ class FrameReader:
         Also the samples as read: patient_id, prediction_time, window_start, window_end, and
         `patient`, the row of `journeys` or -1.
         """
+        if not isinstance(samples, pd.DataFrame):
+            raise UserError("samples must be a pandas DataFrame with one row a prediction.")
         named = {plain_name(name) for name in samples.columns}
         given = plain_name(self.column("patient_id"))
         patient_column = next((n for n in (given, "patient_id", "subject_id") if n in named), given)
@@ -159,6 +166,11 @@ def _layout(
     header = [plain_name(name) for name in names]
     columns = ({"date": "time"} if "time" in header and "date" not in header else {}) | dict(mapped)
     layout = layout_of(header, Mapping(columns))
+    if (lacking := layout.lacks()) and lacking[0] not in columns:
+        raise UserError(
+            f"The events frame has no column '{lacking[0]}'. Name yours with "
+            f"columns={{'{lacking[0]}': 'YOUR_COLUMN'}}."
+        )
     is_mapped = all(plain_name(column) in header for column in columns.values())
     return columns, layout if is_mapped and plain_frames.is_plain(layout) else None
 

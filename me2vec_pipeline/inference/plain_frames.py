@@ -53,6 +53,7 @@ def read_plain(
     reading: ReadingSettings,
     model: Model | None,
     min_people: int,
+    for_windows: bool,
 ) -> tuple[Journeys, list[Note]] | None:
     """The journeys that the whole reader would give, or None where it is needed after all."""
     naming = naming_for(model)
@@ -85,7 +86,7 @@ def read_plain(
     if naming is CURRENT and len(repeats := _repeated_diagnoses(rows, patient, service, ids)):
         kept = np.delete(np.arange(len(rows)), repeats)
         rows, patient, service = rows.take(kept), patient[kept], service[kept]
-    arrays, doctors, votes = _event_arrays(rows, doctor_ids)
+    arrays, doctors, votes = _event_arrays(rows, doctor_ids, for_windows)
     arrays = {"time": microseconds(rows["date"].to_numpy()), "service": service} | arrays
     keys = {"patient": patient, **arrays, **({"claimed": votes.claimed} if votes else {})}
     order = pc.sort_indices(pa.table(keys), [(name, "ascending") for name in keys]).to_numpy()
@@ -148,17 +149,21 @@ def _number_patients(rows: pa.Table) -> tuple[np.ndarray, pd.DataFrame | None]:
     order = np.argsort(person, kind="stable")
     patients = {
         "patient": np.arange(len(order), dtype=np.int32),
-        "patient_id": own[order],
-        "person_id": person_id[order],
+        "patient_id": pd.array(own[order], "str"),
+        "person_id": pd.array(person_id[order], "str"),
         "person": person[order],
     }
-    return np.argsort(order).astype(np.int32)[patient], pd.DataFrame(patients)
+    return np.argsort(order).astype(np.int32)[patient], pd.DataFrame(patients, copy=False)
 
 
 def _doctor_ids(rows: pa.Table, model: Model | None) -> set[str] | None:
     """Those that are no placeholders. Whether zeros are one depends on the other doctors, which a
     model has settled already and a new fit leaves to the whole reader."""
-    ids = _numbered(rows, "doctor_id")[1]
+    ids = (
+        pc.unique(rows["doctor_id"]).drop_null().to_pylist()
+        if "doctor_id" in rows.column_names
+        else []
+    )
     known = set(compress(ids, model.doctors.ids.get_indexer(ids) >= 0)) if model and ids else set()
     others = [name for name in ids if name not in known and name.strip("0")]
     if model is None and len(others) < len(ids):
@@ -203,7 +208,7 @@ def _repeated_diagnoses(
 
 
 def _event_arrays(
-    rows: pa.Table, doctor_ids: set[str]
+    rows: pa.Table, doctor_ids: set[str], for_windows: bool
 ) -> tuple[dict[str, np.ndarray], pd.DataFrame, SpecialtyVotes | None]:
     """What the events have besides a time and a service, their doctors, and the claims' votes."""
     doctor, ids = _numbered(rows, "doctor_id")
@@ -211,9 +216,10 @@ def _event_arrays(
     stated, spellings = _numbered(rows, "specialty")
     known = row_rules.apply_macro("known_specialty", spellings)
     stated, spellings = _renumbered(np.where(doctor >= 0, stated, -1), known)
-    known_at = rows["known_at"] if "known_at" in rows.column_names else None
-    moments = row_rules.available_at(rows["date"], known_at)
-    arrays = {"doctor": doctor, "available_at": microseconds(moments)}
+    arrays = {"doctor": doctor}
+    if for_windows:
+        known_at = rows["known_at"] if "known_at" in rows.column_names else None
+        arrays["available_at"] = microseconds(row_rules.available_at(rows["date"], known_at))
     if "value" in rows.column_names:
         with np.errstate(over="ignore"):
             value = rows["value"].to_numpy().astype(np.float32)
@@ -244,8 +250,12 @@ def _numbered(rows: pa.Table, name: str) -> tuple[np.ndarray, list[str]]:
     """Each cell's place among the column's sorted values, or -1 for a blank, and those values."""
     if name not in rows.column_names:
         return np.full(len(rows), -1, np.int32), []
-    values = pc.unique(rows[name]).drop_null().sort()
-    return pc.index_in(rows[name], values).fill_null(-1).to_numpy(), values.to_pylist()
+    encoded = rows[name].dictionary_encode().combine_chunks()
+    values = np.array(encoded.dictionary.to_pylist(), object)
+    order = pc.array_sort_indices(encoded.dictionary).to_numpy()
+    place = np.append(np.argsort(order), -1).astype(np.int32)
+    at = encoded.indices.fill_null(-1) if encoded.null_count else encoded.indices
+    return place[at.to_numpy()], values[order].tolist()
 
 
 def _known_at(rows: pa.Table) -> pa.ChunkedArray:
