@@ -93,11 +93,10 @@ def test_the_printed_link_leads_to_comparing_two_runs(browser, finished, claims,
         shown(browser, "//*[contains(text(), 'Comparing 2 Runs')]")
         period = shown(browser, "//tr[th[.='period']]").get_attribute("textContent")
         assert "year" in period and "quarter" in period
-        row = shown(browser, "//tr[contains(., '_headline/link_prediction auroc')]")
-        cells = [
-            float(cell.get_attribute("textContent")) for cell in row.find_elements("xpath", "*")[1:]
-        ]
-        assert cells == pytest.approx([float(score)] * 2, abs=0.0011)
+        shown(browser, "//*[@role='grid']//a[contains(., '_headline/link_prediction auroc')]")
+        cells = browser.find_elements("xpath", "//*[@role='grid']//*[not(*)]")
+        texts = [cell.get_attribute("textContent") for cell in cells]
+        assert sum(text == str(float(score)) for text in texts) >= 2
 
         browser.execute_script("localStorage.clear()")
         browser.get(f"{address}/")

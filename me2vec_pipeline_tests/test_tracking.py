@@ -177,10 +177,12 @@ def test_the_logged_model_takes_dates_or_times_and_numeric_ids(local):
     expected = np.stack(answers[0].embedding)
     np.testing.assert_array_equal(np.stack(answers[1].embedding), expected)
 
-    request = json.dumps({"inputs": json.loads(events.to_json(orient="records"))})
-    served = invocations(request, "application/json", model, model.metadata.get_input_schema())
-    rows = json.loads(served.response)["predictions"]
-    np.testing.assert_allclose([row["embedding"] for row in rows], expected, atol=1e-6)
+    for orient in ("split", "records"):
+        body = {f"dataframe_{orient}": json.loads(events.to_json(orient=orient, index=False))}
+        schema = model.metadata.get_input_schema()
+        served = invocations(json.dumps(body), "application/json", model, schema)
+        rows = json.loads(served.response)["predictions"]
+        np.testing.assert_allclose([row["embedding"] for row in rows], expected, atol=1e-6)
 
 
 def test_a_risk_model_is_registered_on_its_backtest_and_gives_risks(finished, tmp_path):
@@ -193,8 +195,10 @@ def test_a_risk_model_is_registered_on_its_backtest_and_gives_risks(finished, tm
     assert list(sent.registered) == [name]
     source = tracking.connect(home).get_model_version_download_uri(name, sent.registered[name][-1])
     events = pd.read_parquet(finished["out"] / "events.parquet")
-    risks = mlflow.pyfunc.load_model(source).predict(events)
+    model, events = mlflow.pyfunc.load_model(source), events.assign(birth_year=1950, sex="F")
+    risks = model.predict(events)
     assert list(risks) == ["patient_id", "prediction_time", "risk"]
+    assert "reasons" in model.predict(events[:50], {"reasons": 2})
     assert risks.risk.dropna().between(0, 1).all() and risks.risk.nunique() > 100
 
 

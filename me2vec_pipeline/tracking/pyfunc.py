@@ -4,23 +4,19 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-_EVENT = {"patient_id": "string", "code": "string"}
+# MLflow drops a column that is not declared, and converts one that has a type. It would refuse
+# numeric ids and guess the order of day and month, so those are left for the model to read.
+_ANY = "any"
+_EVENT = {"patient_id": _ANY, "code": "string"}
 _MORE_OF_AN_EVENT = {
-    "date": "datetime",
+    "date": _ANY,
     "time": "datetime",
-    "service_id": "string",
-    "code_system": "string",
-    "description": "string",
-    "doctor_id": "string",
-    "specialty": "string",
-    "value": "double",
+    **dict.fromkeys(("service_id", "code_system", "description", "specialty"), "string"),
+    **dict.fromkeys(("doctor_id", "encounter_id", "code_version", "known_at", "value"), _ANY),
 }
-_FOR_A_RISK = {
-    "prediction_time": "datetime",
-    "birth_date": "datetime",
-    "birth_year": "long",
-    "sex": "string",
-}
+_OF_A_SAMPLE = dict.fromkeys(
+    ("prediction_time", "window_start", "birth_date", "birth_year", "sex"), _ANY
+)
 
 
 def usage(address: str, task: str | None) -> str:
@@ -29,7 +25,8 @@ def usage(address: str, task: str | None) -> str:
     return (
         "Load it where me2vec-pipeline is installed:\n\n"
         f'```\nmlflow.pyfunc.load_model("{address}").predict(events)\n```\n\n'
-        "`events` has a row for each event, with `patient_id`, `code`, and `date` or `time`. "
+        "`events` has a row for each event, with `patient_id` (text or a number), `code` (text), "
+        "and either `date` (a date, or its text) or `time` (a timestamp). "
         f"The answer gives each patient's {answer}."
     )
 
@@ -38,39 +35,42 @@ def save_pyfunc(folder: Path, scratch: Path, task: str | None) -> Path:
     """The embedding in `folder`, or one task of the risk models there. Returns the new folder."""
     from mlflow import pyfunc
 
-    loader = "me2vec_pipeline.serving"
+    loader, optional = "me2vec_pipeline.serving", _MORE_OF_AN_EVENT
     if task:
-        from me2vec_pipeline.prediction.saved import copy_task
+        from me2vec_pipeline.prediction.attributes import further_columns
+        from me2vec_pipeline.prediction.saved import load_risk_models, save_risk_models
 
-        copy_task(folder, task, scratch / "risk")
+        models = load_risk_models(folder).only(task)
+        save_risk_models(models, scratch / "risk")
+        used = [p.features.attributes for p in models.tasks[task].predictors]
+        names = [name for one in used for name in (*one.scales, *(name for name, _ in one.levels))]
+        optional = optional | _OF_A_SAMPLE | dict.fromkeys(further_columns(names), _ANY)
         folder, loader = scratch / "risk", "me2vec_pipeline.inference.risk_serving"
     with warnings.catch_warnings(action="ignore"):
         pyfunc.save_model(
             str(scratch / "pyfunc"),
             loader_module=loader,
             data_path=str(folder),
-            signature=_signature(task),
+            signature=_signature(optional, bool(task)),
             # This package is on no index, so naming it here could install a stranger's.
             pip_requirements=[],
         )
     return scratch / "pyfunc"
 
 
-def _signature(task: str | None) -> Any:
+def _signature(optional: dict[str, str], of_risk: bool) -> Any:
     from mlflow.models import ModelSignature
-    from mlflow.types import ColSpec, Schema
-    from mlflow.types.schema import Array
+    from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
+    from mlflow.types.schema import AnyType, Array
 
-    optional = _MORE_OF_AN_EVENT | (_FOR_A_RISK if task else {})
-    inputs: list[Any] = [ColSpec(kind, name) for name, kind in _EVENT.items()]
-    inputs += [ColSpec(kind, name, required=False) for name, kind in optional.items()]
+    inputs: list[Any] = [
+        ColSpec(AnyType() if kind == _ANY else kind, name, required=name in _EVENT)
+        for name, kind in (_EVENT | optional).items()
+    ]
     outputs: list[Any] = [ColSpec("string", "patient_id")]
-    if task:
-        outputs += [ColSpec("datetime", "prediction_time"), ColSpec("double", "risk")]
-    else:
+    if not of_risk:
         outputs.append(ColSpec(Array("float"), "embedding", required=False))
-    signature = ModelSignature(Schema(inputs), Schema(outputs))
-    # This is how an MLmodel file says that the model checks its own input. MLflow's check would
-    # refuse numeric ids, guess the order of day and month, and quote patients' rows in its errors.
-    signature._is_signature_from_type_hint = True
-    return signature
+        return ModelSignature(Schema(inputs), Schema(outputs))
+    outputs += [ColSpec("datetime", "prediction_time"), ColSpec("double", "risk")]
+    reasons = ParamSchema([ParamSpec("reasons", "long", 0)])
+    return ModelSignature(Schema(inputs), Schema(outputs), reasons)

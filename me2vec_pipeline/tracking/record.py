@@ -202,7 +202,7 @@ class Record:
 
 def _headlines(found: list[Score]) -> dict[str, float]:
     return {
-        headline_name(score.name, name): round(score.metrics[name], 4)
+        headline_name(score.name, name): round(score.metrics[name], 3)
         for score in found
         if score.check not in DRIFT
         for name in (score.metric, f"baseline_{score.metric}")
