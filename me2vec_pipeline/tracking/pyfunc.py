@@ -4,6 +4,8 @@ import warnings
 from pathlib import Path
 from typing import Any
 
+from me2vec_pipeline.config.claims import CLAIMS_COLUMNS
+
 # MLflow drops a column that is not declared, and converts one that has a type. It would refuse
 # numeric ids and guess the order of day and month, so those are left for the model to read.
 _ANY = "any"
@@ -12,11 +14,11 @@ _MORE_OF_AN_EVENT = {
     "date": _ANY,
     "time": "datetime",
     **dict.fromkeys(("service_id", "code_system", "description", "specialty"), "string"),
-    **dict.fromkeys(("doctor_id", "encounter_id", "code_version", "known_at", "value"), _ANY),
 }
-_OF_A_SAMPLE = dict.fromkeys(
-    ("prediction_time", "window_start", "birth_date", "birth_year", "sex"), _ANY
-)
+_MORE_OF_AN_EVENT |= {
+    name: _ANY for name in CLAIMS_COLUMNS if name not in _EVENT | _MORE_OF_AN_EVENT
+}
+_OF_A_SAMPLE = dict.fromkeys(("prediction_time", "window_start", "age_years"), _ANY)
 
 
 def usage(address: str, task: str | None) -> str:
@@ -43,7 +45,7 @@ def save_pyfunc(folder: Path, scratch: Path, task: str | None) -> Path:
         models = load_risk_models(folder).only(task)
         save_risk_models(models, scratch / "risk")
         used = [p.features.attributes for p in models.tasks[task].predictors]
-        names = [name for one in used for name in (*one.scales, *(name for name, _ in one.levels))]
+        names = [name for one in used for name in (*one.scales, *one.levels)]
         optional = optional | _OF_A_SAMPLE | dict.fromkeys(further_columns(names), _ANY)
         folder, loader = scratch / "risk", "me2vec_pipeline.inference.risk_serving"
     with warnings.catch_warnings(action="ignore"):

@@ -41,14 +41,14 @@ def send(client: Any, home: Home, record: Record) -> tuple[Any, dict[str, str]]:
         [RunTag(name, value[:_LONGEST_VALUE]) for name, value in tags.items() if value],
         synchronous=True,
     )
+    status = "FAILED" if run.info.status == "FAILED" else record.status
+    client.set_terminated(run_id, status, int(record.ended * 1000) if record.ended else None)
     for name, text in record.texts.items():
         client.log_text(run_id, text, name)
     registered = log_models(client, home, run, record)
     for child in record.children:
         child.tags["mlflow.parentRunId"] = run_id
         send(client, home, child)
-    status = "FAILED" if run.info.status == "FAILED" else record.status
-    client.set_terminated(run_id, status, int(record.ended * 1000) if record.ended else None)
     return run, registered
 
 
