@@ -5,12 +5,13 @@ import re
 from xml.etree import ElementTree
 
 import numpy as np
+import pandas as pd
 import pytest
 from safetensors.numpy import save_file
 
 from me2vec_pipeline.reporting import maps, presentation
 from me2vec_pipeline.reporting.backtests import calibration_blocks
-from me2vec_pipeline.reporting.charts import NEUTRAL, Axis, LineChart
+from me2vec_pipeline.reporting.charts import NEUTRAL, Axis, LineChart, as_svg
 from me2vec_pipeline.reporting.comparison import readmission_curves
 from me2vec_pipeline.reporting.masking import flow, masked_rows
 from me2vec_pipeline.reporting.report import report_page
@@ -206,6 +207,20 @@ def test_the_picture_of_patients_leaves_out_small_groups(tmp_path):
 
     assert len({cell.x for cell in cells(10)}) == 1
     assert len({cell.x for cell in cells(11)}) == 2
+
+
+@pytest.mark.parametrize("layout", [maps.principal_plane, maps.neighbour_plane])
+@pytest.mark.parametrize(("rows", "dimensions"), [(0, 4), (1, 4), (2, 1), (12, 4)])
+def test_maps_of_few_or_identical_vectors(tmp_path, layout, rows, dimensions):
+    names, vectors = [f"c{n}" for n in range(rows)], np.ones((rows, dimensions), np.float32)
+    table = pd.DataFrame({"code": names, "people": 20, "code_system": None, "description": None})
+    table.to_parquet(tmp_path / "services.parquet")
+    save_file({"services": vectors}, tmp_path / "services.safetensors")
+    save_file({"vectors": vectors}, tmp_path / "patients.safetensors")
+    services = maps.service_map(tmp_path, layout)
+    assert [(p.x, p.y) for p in services.points] == [(50, 50)] * rows if rows else services is None
+    assert not rows or ElementTree.fromstring(as_svg(services)).tag.endswith("svg")
+    assert bool(maps.patient_map(tmp_path)) == (rows >= 11)
 
 
 @pytest.mark.parametrize("values", [[0.0], [0.5, 0.5], [-3, 1e7], [1e-9, 3e-9], [0.6999, 0.7]])

@@ -5,7 +5,7 @@ Matplotlib cannot do that, and took 0.6 CPU seconds for a run's three maps, agai
 """
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from typing import TYPE_CHECKING, Self
@@ -39,7 +39,8 @@ class Axis:
         step = next(power * m for m in (1, 2, 5, 10, 20) if span / (power * m) <= _MOST_TICKS)
         first = math.floor(low / step + 1e-9)
         last = max(math.ceil(high / step - 1e-9), first + 1)
-        scale, unit = (100, "%") if percent else (1, "")
+        scale, unit = (100, "%") if percent else (1e-3, "k") if high >= 1e5 else (1, "")
+        scale, unit = (1e-6, "M") if high >= 1e6 else (scale, unit)  # so that it fits the margin
         places = max(0, -math.floor(math.log10(step * scale) + 1e-9))
         ticks = [
             (n * step, f"{n * step * scale:,.{places}f}{unit}") for n in range(first, last + 1)
@@ -98,7 +99,11 @@ class Estimate:
     value: float
     low: float
     high: float
-    kind: str = "level"  # ours, ahead, level or behind: where it stands beside ME2Vec
+    kind: str  # ours, baseline, or where it stands beside ME2Vec: ahead, level or behind
+
+    @classmethod
+    def of(cls, name: str, metrics: Mapping[str, float], metric: str, kind: str) -> Self:
+        return cls(name, metrics[metric], metrics[f"{metric}_low"], metrics[f"{metric}_high"], kind)
 
 
 @dataclass(frozen=True)

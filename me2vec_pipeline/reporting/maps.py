@@ -39,7 +39,10 @@ def neighbour_plane(vectors: np.ndarray) -> np.ndarray:
     return tsne.fit_transform(vectors)
 
 
-_LAYOUTS = {principal_plane: "their first two principal components", neighbour_plane: "t-SNE"}
+_LAYOUTS: dict[Layout, str] = {
+    principal_plane: "their first two principal components",
+    neighbour_plane: "t-SNE",
+}
 
 
 def service_names(services: pd.DataFrame) -> list[str]:
@@ -53,7 +56,7 @@ def service_map(folder: Path, layout: Layout = principal_plane) -> Map | None:
     if services.empty:
         return None
     names, people = service_names(services), services.people.to_numpy()
-    colours, legend = _colours(services.code_system)
+    colours, legend = _colours(services.code_system.fillna("system not stated"))
     similarity = vectors @ vectors.T
     np.fill_diagonal(similarity, -np.inf)
     nearest = []
@@ -109,14 +112,16 @@ def patient_map(folder: Path) -> Map | None:
         return None
     plane = principal_plane(vectors)
     side = int(np.clip((len(plane) / (2 * MIN_SHOWN_COUNT)) ** 0.5, 2, 30))
-    counts = np.histogram2d(*plane.T, side, np.quantile(plane, [0.005, 0.995], axis=0).T)[0]
+    counts = np.histogramdd(plane, side, np.quantile(plane, [0.005, 0.995], axis=0).T.tolist())[0]
     cells = [
         Cell(
-            *(round(100 * float(n) / side, 2) for n in (x, y, 1)),
+            round(100 * x / side, 2),
+            round(100 * y / side, 2),
+            round(100 / side, 2),
             # Ten shades, so that a cell's count cannot be read back.
             float(np.ceil(10 * counts[x, y] / counts.max())) / 10,
         )
-        for x, y in np.argwhere(counts >= MIN_SHOWN_COUNT)
+        for x, y in np.argwhere(counts >= MIN_SHOWN_COUNT).tolist()
     ]
     caption = (
         "Where patients lie along the first two principal components of their vectors. A darker "
@@ -128,9 +133,10 @@ def patient_map(folder: Path) -> Map | None:
 def _commonest(folder: Path, level: str, *arrays: str) -> tuple[pd.DataFrame, np.ndarray]:
     """The rows that may be shown, and at unit length the first of `arrays` that is stored."""
     table = pd.read_parquet(folder / f"{level}.parquet")
-    table = table[table.people >= MIN_SHOWN_COUNT].nlargest(MOST_POINTS, "people")
+    table = table[table.people >= MIN_SHOWN_COUNT]
     if table.empty:
         return table, np.zeros((0, 2))
+    table = table.nlargest(MOST_POINTS, "people")
     with safe_open(folder / f"{level}.safetensors", "numpy") as file:
         stored = file.keys()
         vectors = file.get_tensor(next(name for name in arrays if name in stored))[table.index]

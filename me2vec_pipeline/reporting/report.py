@@ -176,9 +176,9 @@ def _data(result: Result, run: Result | None) -> list[Block]:
         rows = [{"what became of them": words(fate), "services": fates[fate]} for fate in fates]
         blocks.append(Table("The cohort's services", masked_rows(rows)))
         blocks += notes(run.summary("doctor_embeddings"))
-    for task, rows in flows(cohort["attrition"] + samples["attrition"]).items():
+    for task, steps in flows(cohort["attrition"] + samples["attrition"]).items():
         title = "Patients" if task == "cohort" else f"Samples of the task '{task_title(task)}'"
-        blocks.append(Table(f"{title}, step by step", rows))
+        blocks.append(Table(f"{title}, step by step", steps))
     return blocks
 
 
@@ -187,7 +187,7 @@ def _checks(found: list[Score]) -> list[Block]:
     for score in found:
         blocks += [Heading(capital(score.title)), score.outcome]
         rows = [
-            Estimate(name, *(score.metrics[metric + end] for end in ("", "_low", "_high")), kind)
+            Estimate.of(name, score.metrics, metric, kind)
             for name, metric, kind in (
                 ("ME2Vec", score.metric, "ours"),
                 (capital(score.baseline_name), f"baseline_{score.metric}", "baseline"),

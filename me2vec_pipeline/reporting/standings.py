@@ -94,7 +94,8 @@ class Standing:
         return " ".join(f"It {clause}." for clause in clauses)
 
     def row(self) -> Row:
-        best = self.methods[self.rivals[0]] if self.rivals else {"title": "", "metrics": {}}
+        nobody: Mapping[str, Any] = {"title": "", "metrics": {}}
+        best = self.methods[self.rivals[0]] if self.rivals else nobody
         return {
             "experiment": self.name,
             "ME2Vec's AUROC (95% CI)": with_interval(self.methods[OURS]["metrics"], self.metric),
@@ -107,11 +108,7 @@ class Standing:
     @property
     def chart(self) -> DotChart:
         rows = [
-            Estimate(
-                method["title"],
-                *(method["metrics"][self.metric + end] for end in ("", "_low", "_high")),
-                kind=self.kind(name),
-            )
+            Estimate.of(method["title"], method["metrics"], self.metric, self.kind(name))
             for name, method in self.methods.items()
         ]
         return DotChart(f"{self.title}: AUROC", rows)
