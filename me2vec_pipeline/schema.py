@@ -117,16 +117,8 @@ RECORDS = {
         optional=("code_system", "description", "parents"),
         key=("service_id",),
     ),
-    # Each statement of a doctor's specialty, so that a snapshot can weigh those it knows.
-    "doctors": Table(
-        {
-            "doctor_id": "VARCHAR",
-            "specialty": "VARCHAR",
-            "mentions": "BIGINT",
-            "known_at": "TIMESTAMP",
-        },
-        optional=("known_at",),
-    ),
+    # The provider file's specialties, which outrank those on events.
+    "doctors": Table({"doctor_id": "VARCHAR", "specialty": "VARCHAR", "mentions": "BIGINT"}),
     # Who looked after a patient, where events do not say (eICU). `role`: managing or consulting.
     "care_team": Table(
         {
@@ -184,5 +176,3 @@ SAMPLES = Table(
     },
     key=("sample_id",),
 )
-
-COHORT_TABLES = ("events", "patients", "services", "doctors", "care_team")

@@ -170,3 +170,17 @@ def test_any_correction_changes_the_digest_of_its_month_and_of_no_earlier_one(tm
         assert after[0] == january and after[1] != february, change
     assert digests("1960", "1961")[1] != february
     assert digests(",M", ",M\n3,1970-03-03,M")[0] != january  # every snapshot counts them
+
+
+def test_an_encounters_own_row_outranks_what_else_has_its_id(tmp_path):
+    write_tables(
+        tmp_path,
+        stays="""patient_id,encounter_id,admission_date,discharge_date,known_at
+            1,a,2020-01-01,2020-01-04,2020-01-20""",
+        labs="patient_id,encounter_id,date,code,value\n1,a,2020-01-05,sugar,1\n2,b,2020-01-07,sugar,1",
+        diagnoses="encounter_id,dx\na,I10\nb,I10",
+        lines="encounter_id,date,cpt\na,2020-01-02,99232",
+    )
+    events = records_of("claims", tmp_path).events
+    assert events.time.dt.day.tolist() == [2, 4, 5, 7, 7]
+    assert events.known_at.dt.day.tolist() == [20, 20, 5, 7, 7]

@@ -61,9 +61,9 @@ WHERE exclusion IS NULL
 GROUP BY patient_id, end_time
 HAVING coalesce(min(time) <= latest_moment(end_time), true);
 
--- A provider file has no date, and outranks what claims say.
+-- The provider file. What claims say of a doctor is on their events.
 CREATE VIEW record_doctors AS
-SELECT doctor_id, specialty, count(*) AS mentions, NULL::TIMESTAMP AS known_at
+SELECT doctor_id, specialty, count(*) AS mentions
 FROM source_doctors
 WHERE known_specialty(specialty) IS NOT NULL
 GROUP BY doctor_id, specialty;

@@ -1,6 +1,8 @@
 """What a table takes from another through an encounter or claim id."""
 
-from me2vec_pipeline.sources.claims.layouts import IDS
+from dataclasses import replace
+
+from me2vec_pipeline.sources.claims.layouts import IDS, Layout
 from me2vec_pipeline.sources.claims.selection import TableGroup
 from me2vec_pipeline.sources.reading.reader import Reader
 from me2vec_pipeline.storage.sql import run_script, scalar
@@ -9,39 +11,55 @@ _OF_A_STAY = {"admission_date", "discharge_date", "bill_type", "encounter_type"}
 
 
 def complete_from_encounters(reader: Reader, groups: list[TableGroup]) -> None:
-    """Give rows their encounter's patient, date and doctor, where they lack them."""
-    encounters = [(g, g.view) for g in groups if "encounters" in g.layout.roles]
+    """Give rows their encounter's patient, date, doctor and receipt date, where they lack them."""
+    encounters = [replace(group) for group in groups if "encounters" in group.layout.roles]
     for group in groups:
         layout = group.layout
-        if not {"events", "adjustments"} & set(layout.roles) or not layout.has_any(IDS):
+        others = [other for other in encounters if other.view != group.view]
+        if (
+            not others
+            or not {"events", "adjustments"} & set(layout.roles)
+            or not layout.has_any(IDS)
+        ):
             continue
-        others = [(other.layout, view) for other, view in encounters if other is not group]
-        if not others:
-            continue
-        names_doctors = layout.has("doctor_id") or any(code.doctor for code in layout.codes)
-        wants_doctor = not names_doctors and any(other.has("doctor_id") for other, _ in others)
-        lacking = "true" if wants_doctor else "care_date IS NULL OR patient_id IS NULL"
-        if not scalar(reader.db, f"SELECT EXISTS (FROM {group.view} WHERE {lacking})"):
-            continue
-        by_claim = layout.has("claim_id") and any(other.has("claim_id") for other, _ in others)
-        reader.union(f"{group.view}_others", [f"FROM {view}" for _, view in others])
-        key = "claim_id" if by_claim else "encounter_id"
-        patient = "patient_id" if layout.has("patient_id") else "''"
-        reader.db.execute(
-            f"""CREATE VIEW {group.view}_keyed AS
-                SELECT *, ({patient}, {key}) AS link FROM {group.view};
-                CREATE TABLE {group.view}_encounters AS
-                WITH others AS (
-                    SELECT *, ({patient}, {key}) AS link FROM {group.view}_others
-                    WHERE {key} IS NOT NULL
-                ), wanted AS (
-                    FROM others SEMI JOIN (FROM {group.view}_keyed WHERE {lacking}) USING (link)
-                )
-                FROM encounter_facts('wanted');
-                CREATE VIEW {group.view}_linked AS
-                FROM completed_rows('{group.view}_keyed', '{group.view}_encounters')"""
-        )
-        group.view += "_linked"
+        headers = [other for other in others if _describes_encounters(other.layout)]
+        has_doctor = layout.has("doctor_id") or any(code.doctor for code in layout.codes)
+        if (not has_doctor and any(other.layout.has("doctor_id") for other in others)) or (
+            not layout.has("known_at") and any(other.layout.has("known_at") for other in headers)
+        ):
+            lacking = "true"
+        else:
+            lacking = "care_date IS NULL OR patient_id IS NULL"
+        if scalar(reader.db, f"SELECT EXISTS (FROM {group.view} WHERE {lacking})"):
+            _link(reader, group, others, lacking)
+
+
+def _describes_encounters(layout: Layout) -> bool:
+    """Its rows are encounters or claims. Those of other tables only happened in one."""
+    return not layout.codes or layout.has_any(_OF_A_STAY | {"through_date", "claim_id"})
+
+
+def _link(reader: Reader, group: TableGroup, others: list[TableGroup], lacking: str) -> None:
+    view, layout = group.view, group.layout
+    by_claim = layout.has("claim_id") and any(other.layout.has("claim_id") for other in others)
+    key = "claim_id" if by_claim else "encounter_id"
+    link = f"(patient_id, {key})" if layout.has("patient_id") else key
+    reader.union(
+        f"{view}_others",
+        [
+            f"""SELECT *, {link} AS link, {_describes_encounters(other.layout)} AS is_header
+                FROM {other.view} WHERE {key} IS NOT NULL"""
+            for other in others
+        ],
+    )
+    reader.db.execute(
+        f"""CREATE VIEW {view}_keyed AS SELECT *, {link} AS link FROM {view};
+            CREATE VIEW {view}_named AS
+            FROM {view}_others SEMI JOIN (FROM {view}_keyed WHERE {lacking}) USING (link);
+            CREATE TABLE {view}_encounters AS FROM encounter_facts('{view}_named');
+            CREATE VIEW {view}_linked AS FROM completed_rows('{view}_keyed', '{view}_encounters')"""
+    )
+    group.view += "_linked"
 
 
 def find_in_stays(reader: Reader, groups: list[TableGroup]) -> None:

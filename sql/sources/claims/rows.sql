@@ -38,8 +38,8 @@ SELECT
     ) AS bill_end
 FROM typed;
 
--- One row for each `link`. An id that several patients share says nothing of who is meant, and
--- the codes of a stay that has not ended have no time yet.
+-- One row for each `link`, from its header where it has one. An id that several patients share says
+-- nothing of who is meant, and the codes of a stay that has not ended have no time yet.
 CREATE MACRO encounter_facts(encounters) AS TABLE
 SELECT
     link,
@@ -49,7 +49,7 @@ SELECT
         WHEN count(stay_start) = 0 OR count(bill_end) > 0
             THEN arg_max(row_end, latest_moment(row_end))
     END AS last_moment,
-    arg_max(known_at, latest_moment(known_at)) AS received,
+    arg_max(known_at, latest_moment(known_at)) FILTER (is_header) AS received,
     arg_min(doctor_id, (care_date, doctor_id)) AS doctor,
     first(specialty ORDER BY care_date, doctor_id, specialty) FILTER (doctor_id IS NOT NULL)
         AS doctors_specialty
@@ -57,28 +57,28 @@ FROM (
     SELECT *, later_of(care_date, coalesce(bill_end, through_date)) AS row_end
     FROM query_table(encounters)
 )
-GROUP BY link
-HAVING min(patient_id) = max(patient_id);
+GROUP BY link, is_header
+HAVING min(patient_id) = max(patient_id)
+QUALIFY is_header = max(is_header) OVER (PARTITION BY link);
 
 -- Two tables may number their claims alike, so a dated row must also fall within the encounter.
 CREATE MACRO completed_rows(claims, encounters) AS TABLE
 WITH joined AS (
     SELECT
         *,
-        doctor_id IS NULL AND coalesce(
-            care_date::DATE BETWEEN first_day::DATE - 1 AND last_moment::DATE + 1, true
-        ) AS takes_doctor
+        coalesce(care_date::DATE BETWEEN first_day::DATE - 1 AND last_moment::DATE + 1, true) AS belongs,
+        belongs AND doctor_id IS NULL AS takes_doctor
     FROM query_table(claims)
     LEFT JOIN query_table(encounters) USING (link)
 )
 
 SELECT
     * EXCLUDE (
-        link, patient, first_day, last_moment, received, doctor, doctors_specialty, takes_doctor
+        link, patient, first_day, last_moment, received, doctor, doctors_specialty, belongs, takes_doctor
     ) REPLACE (
         coalesce(patient_id, patient) AS patient_id,
         coalesce(care_date, last_moment) AS care_date,
-        coalesce(known_at, CASE WHEN care_date IS NULL THEN received END) AS known_at,
+        coalesce(known_at, CASE WHEN belongs AND value IS NULL THEN received END) AS known_at,
         CASE WHEN takes_doctor THEN doctor ELSE doctor_id END AS doctor_id,
         CASE WHEN takes_doctor THEN doctors_specialty ELSE specialty END AS specialty
     )

@@ -24,13 +24,14 @@ WITH charted AS (
         'eicu_admission' AS code_system,
         admitdxpath AS code,
         NULL::VARCHAR AS hicl,
+        NULL::VARCHAR AS own_name,
         false AS cancelled
     FROM eicu_admissiondx
     UNION ALL
-    SELECT patientunitstayid, diagnosisoffset, 'eicu_diagnosis', diagnosisstring, NULL, false
+    SELECT patientunitstayid, diagnosisoffset, 'eicu_diagnosis', diagnosisstring, NULL, NULL, false
     FROM eicu_diagnosis
     UNION ALL
-    SELECT patientunitstayid, treatmentoffset, 'eicu_treatment', treatmentstring, NULL, false
+    SELECT patientunitstayid, treatmentoffset, 'eicu_treatment', treatmentstring, NULL, NULL, false
     FROM eicu_treatment
     UNION ALL
     SELECT
@@ -42,6 +43,7 @@ WITH charted AS (
         CASE WHEN drughiclseqno IS NULL THEN 'eicu_drug' ELSE 'HICL' END,
         coalesce(drughiclseqno, lower(drugname)),
         drughiclseqno,
+        lower(drugname),
         coalesce(drugordercancelled = 1, false)
     FROM eicu_medication
 )
@@ -52,7 +54,8 @@ SELECT
     stays.admitted_at AS service_date,
     charted.code_system,
     charted.code,
-    drugs.drug_name AS description,
+    -- Only the rows that carry the name, or one person's text would seem to be everyone's.
+    CASE WHEN charted.own_name = drugs.drug_name THEN charted.own_name END AS description,
     true AS inpatient,
     stays.known_at,
     CASE

@@ -46,8 +46,9 @@ WITH timed AS (
         CASE
             WHEN discharged IS NULL OR value_as_number IS NOT NULL THEN false
             WHEN omop_is_billed(try_cast(type_concept_id AS BIGINT), status_concept_id) THEN true
-            -- A stay's diagnosis of unstated origin is from the bill, unless it has a time of its own.
-            ELSE domain = 'DX' AND coalesce(type_concept_id, '0') = '0'
+            -- A stay's diagnosis whose type is blank, or only says EHR, is usually from the bill too,
+            -- unless it has a time of its own.
+            ELSE domain = 'DX' AND coalesce(type_concept_id, '0') IN ('0', '32817')
                 AND (charted_at <= admitted OR latest_moment(charted_at) > charted_at)
         END AS is_billed
     FROM omop_clinical
