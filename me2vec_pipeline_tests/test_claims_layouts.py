@@ -1,7 +1,10 @@
 import pytest
 
 from me2vec_pipeline.config import read_config, resolve
+from me2vec_pipeline.config.claims import CLAIMS_COLUMNS
 from me2vec_pipeline.errors import UserError
+from me2vec_pipeline.sources.claims import fields_of
+from me2vec_pipeline.sources.claims.layouts import Mapping, layout_of
 from me2vec_pipeline_tests.helpers import cli, events_of, loaded, refusal, write_tables
 
 
@@ -152,3 +155,8 @@ def test_init_proposes_a_mapping_that_reads_the_extract(tmp_path):
 def test_init_recognises_the_standard_formats(tmp_path, public, name, source):
     cli("init", public(name), "--out", tmp_path / "c.toml")
     assert resolve(read_config(tmp_path / "c.toml")[source]).source == source
+
+
+def test_every_standard_column_can_be_read():
+    layout = layout_of(list(CLAIMS_COLUMNS), Mapping())
+    assert set(fields_of(layout)) == set(CLAIMS_COLUMNS) - {"code"} | {"code_0"}

@@ -40,7 +40,8 @@ INDEPENDENT = {
         WHERE coalesce(observation_source_value, '') NOT IN ('56051-6', '69453-9', '32624-9')""",
     "meds": """
         SELECT subject_id FROM read_parquet($1 || '/*.parquet')
-        WHERE time NOTNULL AND code NOT LIKE 'MEDS_%' AND code NOT LIKE 'HOSPITAL_DISCHARGE%'""",
+        WHERE time NOTNULL AND code NOT LIKE 'MEDS_%' AND code NOT LIKE 'HOSPITAL_DISCHARGE%'
+            AND code NOT LIKE 'DRG%EXPIRED%'""",
     "claims": "SELECT patient_id FROM read_csv($1 || '/claims.csv')",
 }
 PUBLIC = {

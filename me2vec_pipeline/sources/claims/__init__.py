@@ -1,7 +1,6 @@
 """Claims in the user's own layout: long or wide, in one table or several."""
 
 from me2vec_pipeline.config import Settings
-from me2vec_pipeline.config.claims import CLAIMS_COLUMNS
 from me2vec_pipeline.sources.claims.adjustments import apply_adjustments
 from me2vec_pipeline.sources.claims.encounters import complete_from_encounters, find_in_stays
 from me2vec_pipeline.sources.claims.events import count_unusable, events_query
@@ -33,7 +32,6 @@ _TYPED: dict[tuple[Kind, str], str] = {
     ("label", "INTEGER"): "died_in_hospital denied reversed voided",
 }
 _COLUMNS = {name: typed for typed, names in _TYPED.items() for name in names.split()}
-assert {*_COLUMNS, "code"} == set(CLAIMS_COLUMNS)
 # The roles that need nothing but their own rows, with the columns without which a row is useless.
 _PLAIN_ROLES = {
     "demographics": {"patient_id"},
