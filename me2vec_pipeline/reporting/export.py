@@ -120,14 +120,16 @@ def _events(journeys: Journeys, model: Model, placed: PlacedServices) -> pa.Tabl
     if journeys.doctors_are_specialties:  # with those that were inferred
         doctor_ids = [*model.doctors.doctors.doctor_id, *model.doctors.specialties, None]
         doctor = model.doctors.assign(journeys, placed)
+    stated, specialties = journeys.stated_specialties()
     return pa.table(
         {
             "patient_id": text(journeys.patients.patient_id, journeys.journey),
             **{
                 name: text(journeys.services[name], journeys.service)
-                for name in ("service_id", "code_system", "code")
+                for name in ("service_id", "code_system", "code", "description")
             },
             "doctor_id": text(doctor_ids, doctor),
+            "specialty": text(specialties, stated),
             "time": pa.array(journeys.time, pa.timestamp("us")),
         }
     )
