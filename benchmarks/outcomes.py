@@ -16,7 +16,6 @@ from benchmarks.outcome_sets import (
     small_sets,
 )
 from me2vec_pipeline.config import ModelSettings, nest, resolve_model
-from me2vec_pipeline.config.presets import PAPER_MODEL
 from me2vec_pipeline.embedding.graphs.threads import one_thread
 from me2vec_pipeline.evaluation.splits import fold_of
 from me2vec_pipeline.reporting.tables import Row
@@ -29,14 +28,12 @@ ABLATIONS: dict[str, dict[str, Any]] = {
     "Default": {},
     "Default with another seed": {"seed": 1},
     "The linear vector alone": {"patients.solver": "closed_form"},
-    "Without the linear vector": {"encoder.LINEAR_WEIGHT": 0},
-    "Without the hidden layer": {"encoder.HIDDEN_WEIGHT": 0},
-    "Without the log odds": {"encoder.LOG_ODDS_WEIGHT": 0},
+    "Without the linear vector": {"joining.LINEAR_WEIGHT": 0},
+    "Without the hidden layer": {"joining.HIDDEN_WEIGHT": 0},
+    "Without the log odds": {"joining.LOG_ODDS_WEIGHT": 0},
+    "Without the rarer codes": {"joining.FEATURE_WEIGHT": 0},
     "Without journeys cut short": {"encoder_training.MOST_CUTS": 0},
-    "Half the training steps": {"patients.encoder_steps": 200},
     "Without the doctor level": {"doctors.enabled": False},
-    "Without recency": {"patients.recency": 0},
-    "The paper's patient level": {"patients": PAPER_MODEL["patients"]},
 }
 
 

@@ -1,13 +1,13 @@
 """The settings of the patient stage."""
 
-import logging
 from typing import Any, Literal
 
 from pydantic import Field, model_validator
 
+from me2vec_pipeline.config.retired import without_retired
 from me2vec_pipeline.config.section import Section
 
-_REMOVED = {"ridge": 10.0, "doctor_weight": 0.15}  # with their last defaults
+_RETIRED = {"ridge": 10.0, "doctor_weight": 0.15}  # with their last defaults
 
 
 class PatientSettings(Section):
@@ -42,12 +42,7 @@ class PatientSettings(Section):
         """Their saved models, homes and config files still open."""
         if not isinstance(values, dict):
             return values
-        values = dict(values)
-        for name, default in _REMOVED.items():
-            if values.pop(name, default) not in (default, str(default)):
-                logging.getLogger(__name__).warning(
-                    "The setting patients.%s no longer exists, and is ignored.", name
-                )
+        values = without_retired("patients", values, _RETIRED)
         if "rarity" in values:
             values["idf"] = values.pop("rarity")
         return values

@@ -46,6 +46,7 @@ class Recurrent(nn.Module):
 
     def forward(self, sequences: torch.Tensor, real: torch.Tensor) -> torch.Tensor:
         """Padding follows the events and is left out of the maximum, so it changes nothing."""
+        self.lstm.flatten_parameters()  # copying the best model scatters them, which slows cuDNN
         states, _ = self.lstm(self.services(sequences))
         return self.head(states.masked_fill(~real[..., None], -1.0).amax(dim=1))[:, 0]
 

@@ -18,7 +18,6 @@ from me2vec_pipeline.evaluation.refitting import MOST_EVENTS
 from me2vec_pipeline.evaluation.splits import Split, fold_of, splits_for
 from me2vec_pipeline.evaluation.verdicts import Finding, judge
 
-BASELINE_C = 10.0
 _LEAST_DOCTORS = 3  # in a specialty: with fewer, hardly any is left to learn it from
 
 

@@ -8,11 +8,8 @@ hidden layer sums the features' embeddings. `encoder_training.py` teaches it to 
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
-import scipy.linalg
 import scipy.sparse as sp
 
-from me2vec_pipeline.embedding.doctors.placement import DoctorStage
 from me2vec_pipeline.embedding.graphs.sparse import (
     Sparse,
     binary,
@@ -26,11 +23,9 @@ from me2vec_pipeline.embedding.graphs.sparse import (
 from me2vec_pipeline.embedding.graphs.threads import one_thread
 from me2vec_pipeline.embedding.patients import proximity_closed
 from me2vec_pipeline.embedding.patients.hybrids import HybridEdges
-from me2vec_pipeline.embedding.patients.proximity_closed import Weights, fix_signs
+from me2vec_pipeline.embedding.patients.joining import join
+from me2vec_pipeline.embedding.patients.proximity_closed import Weights
 
-# The lengths of the three parts that are joined. The predicted log odds carry outcomes when labels
-# are few, and the hidden layer and the linear vector keep detail.
-LOG_ODDS_WEIGHT, HIDDEN_WEIGHT, LINEAR_WEIGHT = 1.2, 1.0, 1.0
 _JOURNEYS_JOINED = 20_000
 
 
@@ -60,24 +55,27 @@ class Nodes:
         return np.log1p(np.column_stack(totals), dtype=np.float32)
 
 
-def doctor_features(doctors: DoctorStage) -> Sparse:
-    """(doctor rows, doctor rows): each doctor's specialty, or else the doctor. Nobody has none."""
-    specialty = pd.Index(doctors.specialties, dtype="str").get_indexer(doctors.doctors.specialty)
-    rows = np.arange(doctors.nobody)
-    columns = rows.copy()
-    columns[np.flatnonzero(specialty >= 0)] = len(specialty) + specialty[specialty >= 0]
-    return count_pairs(rows, columns, (len(doctors.vectors),) * 2)
-
-
-def node_features(edges: HybridEdges) -> Sparse:
-    return sp.block_diag([edges.services.features, doctor_features(edges.doctors)], "csr")
+def known_features(edges: HybridEdges, nodes: np.ndarray, weights: Weights) -> Sparse:
+    """(nodes, embeddings), for nodes in rising order. Its cost does not grow with the model."""
+    first_doctor = len(edges.services.vectors)
+    services, doctors = np.split(nodes, [np.searchsorted(nodes, first_doctor)])
+    features = edges.services.features[services]
+    rows = np.append(entry_rows(features), np.arange(len(services), len(nodes)))
+    columns = np.append(
+        weights["embedding_of_feature"][features.indices],
+        weights["embedding_of_doctor"][doctors - first_doctor],
+    )
+    values, known = np.append(features.data, np.ones(len(doctors), np.float32)), columns >= 0
+    shape = len(nodes), len(weights["embeddings"])
+    return count_pairs(rows[known], columns[known], shape, values[known])
 
 
 def hidden_layer(edges: HybridEdges, weights: Weights) -> np.ndarray:
-    nodes, features = Nodes.of(edges), node_features(edges)
+    nodes = Nodes.of(edges)
     used = np.flatnonzero(column_sizes(nodes.weights))
-    embeddings = features[used][:, weights["features"]] @ weights["embeddings"]
-    summed = multiply(normalize_rows(nodes.weights)[:, used], embeddings)
+    nodes = Nodes(nodes.weights[:, used], nodes.events)
+    features = known_features(edges, used, weights)
+    summed = multiply(normalize_rows(nodes.weights), features @ weights["embeddings"])
     summed += nodes.amounts(features[:, weights["systems"]].toarray()) @ weights["amounts"]
     summed += weights["bias"]
     return np.maximum(summed, 0, out=summed)
@@ -99,37 +97,9 @@ def fit(edges: HybridEdges) -> tuple[Weights, list[float]]:
     journeys = edges.journeys
     step = -(-len(journeys) // _JOURNEYS_JOINED)
     some = edges if step == 1 else edges.keep_events(journeys.journey % step == 0)
-    placed = some.journeys.sizes > 0
+    placed = np.flatnonzero(some.journeys.sizes)
+    nodes = Nodes.of(some).weights[placed]
+    features = binary(nodes @ known_features(some, np.arange(nodes.shape[1]), weights))
     with one_thread():
         parts = hidden_layer(some, weights)[placed], proximity_closed.embed(some, weights)[placed]
-        return weights | join(*parts, to_log_odds, edges.settings.dimensions), losses
-
-
-def join(hidden: np.ndarray, linear: np.ndarray, to_log_odds: np.ndarray, size: int) -> Weights:
-    """The leading principal components of the log odds, the hidden layer and the linear vector side
-    by side, each scaled to its weight. The log odds are linear in the hidden layer."""
-    both, width = np.hstack([hidden, linear]), hidden.shape[1]
-    centre = both.mean(axis=0)
-    both -= centre
-    covariance, itself = (both.T @ both).astype(float) / len(both), np.eye(both.shape[1])
-    parts = [
-        (itself[:, :width] @ to_log_odds, LOG_ODDS_WEIGHT),
-        (itself[:, :width], HIDDEN_WEIGHT),
-        (itself[:, width:], LINEAR_WEIGHT),
-    ]
-    variances = [(part * (covariance @ part)).sum() for part, _ in parts]
-    scaled = np.hstack(
-        [
-            part * (weight / variance**0.5 if variance > 1e-9 else 0.0)
-            for (part, weight), variance in zip(parts, variances, strict=True)
-        ]
-    )
-    values, axes = scipy.linalg.eigh(scaled.T @ covariance @ scaled)
-    values, axes = values[::-1][:size], axes[:, ::-1][:, :size]
-    projection = fix_signs(scaled @ (axes * (values > 1e-7 * values[0])))
-    projection = (projection / max(values.sum(), 1e-9) ** 0.5).astype(np.float32)
-    return {
-        "from_hidden": projection[:width],
-        "from_linear": projection[width:],
-        "origin": centre @ projection,
-    }
+        return weights | join(*parts, to_log_odds, features, edges.settings.dimensions), losses

@@ -12,22 +12,25 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 import scipy.sparse as sp
 import torch
 from scipy.special import logit
 from torch.nn import functional
 
+from me2vec_pipeline.embedding.doctors.placement import DoctorStage
 from me2vec_pipeline.embedding.graphs.optimize import Adam
 from me2vec_pipeline.embedding.graphs.sparse import (
     Sparse,
     binary,
+    count_pairs,
     entry_rows,
     normalize_rows,
     with_data,
 )
 from me2vec_pipeline.embedding.graphs.threads import one_thread
 from me2vec_pipeline.embedding.journeys import people_per_column
-from me2vec_pipeline.embedding.patients.encoder import Nodes, doctor_features, node_features
+from me2vec_pipeline.embedding.patients.encoder import Nodes
 from me2vec_pipeline.embedding.patients.hybrids import HybridEdges
 from me2vec_pipeline.embedding.patients.proximity_closed import Weights
 from me2vec_pipeline.embedding.services.tokens import SYSTEM
@@ -76,6 +79,15 @@ class Examples:
         )
 
 
+def doctor_features(doctors: DoctorStage) -> Sparse:
+    """(doctor rows, doctor rows): each doctor's specialty, or else the doctor. Nobody has none."""
+    specialty = pd.Index(doctors.specialties, dtype="str").get_indexer(doctors.doctors.specialty)
+    rows = np.arange(doctors.nobody)
+    columns = rows.copy()
+    columns[np.flatnonzero(specialty >= 0)] = len(specialty) + specialty[specialty >= 0]
+    return count_pairs(rows, columns, (len(doctors.vectors),) * 2)
+
+
 def commonest(nodes: Sparse, columns: Sparse, edges: HybridEdges, most: int) -> np.ndarray:
     """The columns that most people have, and never one of fewer than `min_people`."""
     people = people_per_column(nodes @ columns, edges.journeys.person)
@@ -93,18 +105,17 @@ def cut_short(edges: HybridEdges, rng: np.random.Generator) -> HybridEdges:
 
 
 def examples_of(edges: HybridEdges, rng: np.random.Generator) -> tuple[Examples, Weights]:
-    """The examples, and which of the nodes' features they use."""
+    """The examples, and which embedding each feature and doctor has: -1 for none."""
     placed = np.flatnonzero(edges.journeys.sizes)
     cuts = min(-(-CUT_JOURNEYS // len(placed)), MOST_CUTS)
     views = [Nodes.of(edges), *(Nodes.of(cut_short(edges, rng)) for _ in range(cuts))]
     views += views[:1] * (cuts - 1)
-    nodes, features = binary(views[0].weights), node_features(edges)
-    categories = sp.block_diag(
-        [normalize_rows(edges.services.category, 1), doctor_features(edges.doctors)], "csr"
-    )
+    nodes, of_doctors = binary(views[0].weights), doctor_features(edges.doctors)
+    features = sp.block_diag([edges.services.features, of_doctors], "csr")
+    categories = sp.block_diag([normalize_rows(edges.services.category, 1), of_doctors], "csr")
     used = commonest(nodes, features, edges, MOST_FEATURES)
-    systems = used[np.isin(used, np.flatnonzero(edges.services.feature_kinds == SYSTEM))]
-    systems = systems[:MOST_SYSTEMS]
+    is_system = np.isin(used, np.flatnonzero(edges.services.feature_kinds == SYSTEM))
+    systems = np.flatnonzero(is_system)[:MOST_SYSTEMS]
     targets = categories[:, commonest(nodes, categories, edges, MOST_TARGETS)]
     whole = nodes @ targets
     has_category = np.diff(categories.indptr) > 0
@@ -114,11 +125,18 @@ def examples_of(edges: HybridEdges, rng: np.random.Generator) -> tuple[Examples,
         with_data(whole, np.minimum(whole.data, 1)),
         np.tile(placed, len(views)),
         features[:, used],
-        features[:, systems].toarray(),
+        features[:, used[systems]].toarray(),
         targets,
         np.where(has_category, categories.argmax(axis=1), np.arange(len(has_category))),
     )
-    return examples, {"features": used, "systems": systems}
+    embedding_of = np.full(features.shape[1], -1, np.int32)
+    embedding_of[used] = np.arange(len(used))
+    of_feature, of_doctor = np.split(embedding_of, [edges.services.features.shape[1]])
+    return examples, {
+        "embedding_of_feature": of_feature,
+        "embedding_of_doctor": np.append(of_doctor[of_doctors.indices], np.int32(-1)),
+        "systems": systems,
+    }
 
 
 def times(matrix: Sparse, dense: torch.Tensor) -> torch.Tensor:
