@@ -84,7 +84,7 @@ def test_the_printed_link_leads_to_comparing_two_runs(browser, finished, claims,
         score = re.search(r"^link_prediction +AUROC +(\S+)", said, re.MULTILINE)[1]
 
         browser.get(re.search(r"http://\S+", said)[0])
-        shown(browser, f"//li[contains(., 'AUROC {score}')]")
+        shown(browser, f"//li[contains(., 'AUROC is {score}')]")
         click(browser, "//nav//a[contains(., 'Runs')]")
         shown(browser, "//*[@role='columnheader'][contains(., '_headline/')]")
         shown(browser, "//a[starts-with(., 'period=year')]")

@@ -54,7 +54,7 @@ def pictures(markdown):
 def test_the_report_leads_with_what_a_user_decides_on(page):
     order = [
         "The cohort has 190 patients",
-        "AUROC 0.830 (0.810 to 0.850), against 0.800",
+        "The AUROC is 0.830 (0.810 to 0.850), against 0.800. In the backtest's top 1%, 36%",
         "Contents",
         "1. The backtest",
         "2. Calibration",

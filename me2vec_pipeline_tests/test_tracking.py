@@ -69,7 +69,7 @@ def test_a_run_has_its_headline_and_a_model_with_a_description(result):
     sent, run = logged(result)
     client, name = tracking.connect(result.home), f"me2vec-{result.manifest['dataset']}"
     assert run.data.metrics["_headline/readmission auroc"] == 0.7
-    assert "AUROC 0.700" in run.data.tags["mlflow.note.content"]
+    assert "AUROC is 0.700" in run.data.tags["mlflow.note.content"]
     assert sent.registered == logged(result)[0].registered == {name: f"models:/{name}/1"}
     (model,) = client.search_logged_models([run.info.experiment_id])
     assert model.status == "READY" and run.outputs.model_outputs[0].model_id == model.model_id

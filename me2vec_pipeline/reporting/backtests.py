@@ -72,7 +72,7 @@ def backtest_sentence(score: Score) -> str:
     for row in top_rows(score):
         if row["precision"] is not None and row["lift"] is not None and row["cases"]:
             return (
-                f"{score.sentence} In the {row['highest risks']} of the list, {row['precision']:.0%} "
+                f"{score.sentence} In the backtest's {row['highest risks']}, {row['precision']:.0%} "
                 f"had the outcome, which is {row['lift']} times the overall rate."
             )
     return score.sentence

@@ -37,6 +37,15 @@ from me2vec_pipeline.reporting.wording import (
 from me2vec_pipeline.storage.results import Result, all_results
 
 _MOST_SETTINGS, _LONGEST_VALUE = 6, 30
+_FINDINGS = (
+    "Here is how ME2Vec fares, with 95% intervals in brackets. The count rival is a tuned model on "
+    "counts of codes, which needs no vectors."
+)
+_FATES = {
+    "with_own_vector": "has a vector of its own",
+    "placed_by_relatives": "is too rare, and takes a vector from related codes",
+    "not_placed": "is too rare, has no related code, and is left out",
+}
 
 
 def report_page(result: Result) -> str:
@@ -48,9 +57,9 @@ def report_page(result: Result) -> str:
     backtests = [score for score in found if score.check == BACKTEST]
     checks = [score for score in found if score.check != BACKTEST]
     standings = comparison.standings(manifest["methods"]) if compared else []
-    points = [backtest_sentence(s) for s in backtests if s.status != "not applicable"]
+    points = [backtest_sentence(s) for s in backtests if s.is_news]
     points += [one.sentence for one in standings] or [
-        score.sentence for score in checks if score.status != "not applicable"
+        score.sentence for score in checks if score.is_news
     ]
     sections = [
         Section("The backtest of the ranked list", backtest_blocks(backtests)),
@@ -105,7 +114,7 @@ def _lead(result: Result, scored: bool) -> list[str]:
         used += " This is a negative control: the labels were shuffled, so scores should be chance."
     if not scored:
         return [studied, f"{used} The checks were not run."]
-    return [studied, f"{used} These are the findings, with 95% intervals in brackets."]
+    return [studied, f"{used} {_FINDINGS}"]
 
 
 def _changed(settings: dict[str, Any]) -> dict[str, Any]:
@@ -173,7 +182,7 @@ def _data(result: Result, run: Result | None) -> list[Block]:
         blocks.append(Table("Services, step by step", tables(cohort)["service_attrition"]))
     if run:
         fates = run.summary("service_embeddings")["counts"]
-        rows = [{"what became of them": words(fate), "services": fates[fate]} for fate in fates]
+        rows = [{"a service that": _FATES.get(f, words(f)), "services": fates[f]} for f in fates]
         blocks.append(Table("The cohort's services", masked_rows(rows)))
         blocks += notes(run.summary("doctor_embeddings"))
     for task, steps in flows(cohort["attrition"] + samples["attrition"]).items():

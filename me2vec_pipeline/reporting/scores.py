@@ -63,6 +63,11 @@ class Score:
         return f"{self.status.replace('warning', 'WARNING')}: {self.finding['message']}"
 
     @property
+    def is_news(self) -> bool:
+        """Whether a short account should mention it."""
+        return self.status == "warning" if self.check in DRIFT else self.status != "not applicable"
+
+    @property
     def ours(self) -> str:
         """For instance: AUROC 0.652 (0.607 to 0.700)."""
         return f"{metric_title(self.metric)} {with_interval(self.metrics, self.metric)}".strip()
@@ -82,7 +87,12 @@ class Score:
     @property
     def sentence(self) -> str:
         said = sentence(f"{self.title}: {self.verdict}")
-        return said if self.value is None else f"{said} The score is {self.figures}."
+        if self.value is None or self.check in DRIFT:
+            return said
+        ours = (
+            f"{said} The {metric_title(self.metric)} is {with_interval(self.metrics, self.metric)}"
+        )
+        return f"{ours}." if self.baseline is None else f"{ours}, against {cell(self.baseline)}."
 
     def row(self) -> Row:
         """With both intervals that a verdict uses: against chance, and against the baseline."""

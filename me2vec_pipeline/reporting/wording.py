@@ -28,7 +28,7 @@ _CHECKS_OF_A_TASK = {
     "node_classification": "predicting {}",
     "unseen": "predicting {} for unseen people",
     "sequence": "starting an LSTM that predicts {}",
-    "backtest": "the backtest of the ranked list for {}",
+    "backtest": "the ranked list for {}",
     "risk_drift": "drift of the list for {}",
 }
 

@@ -211,6 +211,4 @@ def _headlines(found: list[Score]) -> dict[str, float]:
 
 
 def _verdicts(found: list[Score]) -> str:
-    return "\n".join(
-        f"- {markdown_text(score.sentence)}" for score in found if score.status != "not applicable"
-    )
+    return "\n".join(f"- {markdown_text(score.sentence)}" for score in found if score.is_news)
