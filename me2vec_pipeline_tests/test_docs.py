@@ -3,9 +3,11 @@
 import json
 import re
 import shlex
+import shutil
 from pathlib import Path
 from typing import Literal, get_args, get_origin
 
+import pandas as pd
 import pytest
 from pydantic import BaseModel
 
@@ -18,20 +20,25 @@ BLOCK = re.compile(r"(?:`([^`\n]+)`:\n\n)?```(\w+)\n(.*?)```", re.S)
 
 
 @pytest.mark.parametrize(
-    "page", [p for p in PAGES[1:] if "```sh" in p.read_text()], ids=lambda p: p.stem
+    "page", [p for p in PAGES if "```sh" in p.read_text()], ids=lambda p: p.stem
 )
-def test_the_examples_run(page, public, tmp_path, monkeypatch):
+def test_the_examples_run(page, public, claims, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {}
+    if page.name == "README.md":  # which speaks of the reader's own records
+        shutil.copytree(claims, "extract")
+        names["events"] = names["new_events"] = pd.read_csv("extract/claims.csv", dtype=str)[:9000]
     for file, language, text in BLOCK.findall(page.read_text()):
-        if language == "csv":
+        if language in ("csv", "toml") and file:
             Path(file).parent.mkdir(exist_ok=True)
             Path(file).write_text(text)
         elif language == "python":
             exec(text, names)
         elif language == "sh":
             for line in text.splitlines():
-                words = shlex.split(line)[1:]
+                program, *words = shlex.split(line, comments=True)
+                if program != "me2vec" or words == ["ui"]:  # installing and serving have own tests
+                    continue
                 assert cli(
                     *(public(word[5:]) if word.startswith("data/") else word for word in words)
                 )
