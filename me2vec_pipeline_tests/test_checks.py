@@ -99,9 +99,9 @@ def test_a_bounded_sample_keeps_every_case_of_a_rare_outcome():
     )
     chosen = samples.bounded_samples(Cohort(), table, SETTINGS)
     rare, common = (chosen[chosen.task == task] for task in ("rare", "common"))
-    assert (len(rare), rare.label.sum(), len(common)) == (4000, 100, 10_000)
+    assert (len(rare), rare.label.sum(), len(common)) == (4000, 100, 6000)
     assert samples.prevalence(rare) == pytest.approx(1 / 500)
-    drawn = samples.draw_labels(common, np.arange(10_000), 300, 0)
+    drawn = samples.draw_labels(common, np.arange(6000), 300, 0)
     assert (len(drawn), common.label.iloc[drawn].sum()) == (300, 100)
 
 

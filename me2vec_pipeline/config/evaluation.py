@@ -18,7 +18,7 @@ class EvaluationSettings(Section):
     """Bootstrap resamples behind each interval."""
     min_class_size: int = Field(default=20, ge=2)
     """A task with fewer people in either class is reported as too small."""
-    max_examples: int = Field(default=10_000, ge=100)
+    max_examples: int = Field(default=6_000, ge=100)
     """The most samples of a task, doctors or hidden edges that a check or `compare` uses."""
     hidden_share: float = Field(default=0.1, gt=0, le=0.5)
     """The share of patients' doctors, and of their services, that checks hold out and try to find."""

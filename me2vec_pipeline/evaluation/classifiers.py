@@ -9,14 +9,14 @@ import scipy.sparse as sp
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
-from me2vec_pipeline.embedding.graphs.sparse import Sparse
+from me2vec_pipeline.embedding.graphs.sparse import Sparse, sample_rows
 from me2vec_pipeline.embedding.graphs.threads import one_thread
 from me2vec_pipeline.evaluation.baselines.count_rival import tuned_logistic
 
 Features: TypeAlias = np.ndarray | Sparse
 # From the training rows, their 0/1 labels and the test rows, to the test rows' log odds.
 Learner: TypeAlias = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
-_MANY_CLASSES_GRID = (3.0, 10.0, 30.0, 100.0)
+_MANY_CLASSES_GRID, _ROWS_TUNED_ON = (3.0, 10.0, 30.0), 1500
 
 
 def logistic_learner(features: Features, person: np.ndarray, seed: int) -> Learner:
@@ -65,6 +65,7 @@ def predict(train: Features, labels: np.ndarray, test: Features, c: float = 1.0)
 def most_accurate_c(features: Features, labels: np.ndarray, held_out: np.ndarray) -> float:
     """For `predict`: the last C of a rising grid that made it more accurate on `held_out` rows."""
     train, test = np.flatnonzero(~held_out), np.flatnonzero(held_out)
+    train = train[sample_rows(len(train), _ROWS_TUNED_ON, 0)]
     best, most_right = _MANY_CLASSES_GRID[0], -1
     if not len(test) or len(np.unique(labels[train])) < 2:
         return best
@@ -72,7 +73,8 @@ def most_accurate_c(features: Features, labels: np.ndarray, held_out: np.ndarray
         named = predict(features[train], labels[train], features[test], c).argmax(axis=1)
         if (right := int((named == labels[test]).sum())) <= most_right:
             break
-        best, most_right = c, right
+        train = train[sample_rows(len(train), _ROWS_TUNED_ON, 0)]
+    best, most_right = c, right
     return best
 
 

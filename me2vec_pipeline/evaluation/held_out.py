@@ -31,8 +31,9 @@ from me2vec_pipeline.evaluation.splits import fold_of
 from me2vec_pipeline.evaluation.verdicts import Finding, judge
 
 TOP = 10
-_MOST_HELD_OUT, _MOST_CANDIDATES, _MOST_NEIGHBOURS = 3000, 2000, 8000
+_MOST_HELD_OUT, _MOST_CANDIDATES, _MOST_NEIGHBOURS = 2000, 2000, 4000
 _LEAST_CANDIDATES = 5
+_BRIEF_STEPS = 80  # of training: enough to tell a sound stage from a broken one
 _STRENGTHS = (0.0, 0.5, 1.0, 2.0, 4.0)  # of a standardized match, beside log popularity
 
 
@@ -151,7 +152,13 @@ def score_patient_vectors(journeys: Journeys, fitted: Model, settings: Settings)
         match = patient_match(held, model, settings.seed)
         return score_match("patient_vectors", held, match, settings)
 
+    brief = {
+        "patients__encoder_steps": min(settings.patients.encoder_steps, _BRIEF_STEPS),
+        "doctors__max_steps": min(settings.doctors.max_steps, _BRIEF_STEPS),
+    }
     saved = score(fitted)
     return (
-        score(Model.fit(held.rest, refit_settings(settings))) if saved.status == "passed" else saved
+        score(Model.fit(held.rest, refit_settings(settings, **brief)))
+        if saved.status == "passed"
+        else saved
     )

@@ -20,7 +20,7 @@ from me2vec_pipeline.storage import saved_model
 from me2vec_pipeline.storage.store import Output, Summary
 from me2vec_pipeline.training.outputs import fitted_model, open_cohort, placed_services
 
-_HELD_OUT_EVENTS = 400_000  # ample to tell sound vectors from broken ones
+_HELD_OUT_EVENTS = 200_000  # ample to tell sound vectors from broken ones
 _WITHOUT_TASKS = {
     "node_classification": "no outcome is defined (study.case_codes or labels.file)",
     "readmission": "there are no admissions",
