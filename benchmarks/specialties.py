@@ -26,9 +26,11 @@ LEAST_DOCTORS, SWAPPED_SHARE, ASKED = 20, 0.05, 4000
 SETTINGS = resolve_model("default", billing.SETTINGS)
 ONE_NETWORK = {
     "One network": {},
-    "One network, blind to counts": {"count_prior": False, "count_values": False},
-    "One network with the paper's layers": PAPER_MODEL["doctors"]
-    | {"count_values": False, "max_steps": 1100},
+    "One network, without the services' blend": {"services": {"blend": False}},
+    "One network, blind to counts": {"doctors": {"count_prior": False, "count_values": False}},
+    "One network with the paper's layers": {
+        "doctors": PAPER_MODEL["doctors"] | {"count_values": False, "max_steps": 1100}
+    },
 }
 Answers = tuple[np.ndarray, np.ndarray]  # a specialty's number, and its probability
 Method = Callable[[np.ndarray, np.ndarray], Answers]  # from the rows to learn and to answer
@@ -68,7 +70,7 @@ def _tf_idf(train: np.ndarray, test: np.ndarray) -> Answers:
 
 def _network(change: dict) -> Method:
     doctors, services, counts = medicare()
-    settings = resolve_model("default", merge(billing.SETTINGS, {"doctors": change}))
+    settings = resolve_model("default", merge(billing.SETTINGS, change))
     placed = fit_service_counts(ServiceCounts.of_table(services, counts), settings).place(services)
 
     def answer(train: np.ndarray, test: np.ndarray) -> Answers:

@@ -82,8 +82,9 @@ def test_a_priority_sample_is_unbiased_and_favours_rare_columns():
         assert drawn.nnz <= 360
         estimates.append(weights @ drawn)
         kept.append(drawn.sum(axis=0) / rows.sum(axis=0))
-    np.testing.assert_allclose(np.mean(estimates, axis=0), rows.sum(axis=0), rtol=0.04)
-    assert np.mean(kept, axis=0)[2] > 0.8 > 0.12 > np.mean(kept, axis=0)[0]
+    bias, error = np.mean(estimates, axis=0) - rows.sum(axis=0), np.std(estimates, axis=0) / 40**0.5
+    assert (abs(bias) < 3 * error).all() and (error < 0.03 * rows.sum(axis=0)).all()
+    assert np.mean(kept, axis=0)[2] > 0.6 > 0.12 > np.mean(kept, axis=0)[0]
 
 
 def test_new_doctors_get_the_same_vectors_from_shards(journeys):

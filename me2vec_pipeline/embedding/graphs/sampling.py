@@ -27,13 +27,16 @@ class PrioritySample(Generic[Rows]):
     ) -> None:
         self._most, self._take, self._join = most, take, join
         self._rng, self._threshold = np.random.default_rng(seed), np.inf
+        self._rows, self._columns = 0, np.zeros(1, np.int64)  # totals of the stream so far
         self._parts: list[Rows] = []
         self._kept = np.empty((0, 3))  # each row's size, commonness and priority
 
     def add(self, rows: Rows, counts: Sparse, sizes: np.ndarray) -> None:
         """`counts` has a row for each of `rows`, and their `sizes` count toward the bound."""
         commonness, filled = np.ones(len(sizes)), np.diff(counts.indptr) > 0
-        frequency = column_sizes(counts)[counts.indices] / max(len(sizes), 1)
+        self._rows += len(sizes)
+        self._columns = self._columns + column_sizes(counts)
+        frequency = self._columns[counts.indices] / max(self._rows, 1)
         commonness[filled] = np.sqrt(np.minimum.reduceat(frequency, counts.indptr[:-1][filled]))
         priority = commonness * self._rng.random(len(sizes))
         chosen = np.flatnonzero(priority < self._threshold)

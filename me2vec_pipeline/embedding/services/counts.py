@@ -14,7 +14,7 @@ from me2vec_pipeline.embedding.journeys import Journeys, people_per_column
 from me2vec_pipeline.embedding.population import Population
 from me2vec_pipeline.progress import progress
 
-MOST_EVENTS = 6_000_000
+MOST_EVENTS = 10_000_000
 
 
 @dataclass(frozen=True)
@@ -61,6 +61,13 @@ class ServiceCounts:
         people, everyone = column_sizes(counts), np.arange(counts.shape[0])
         whole = Windows(counts, np.ones(len(everyone), np.float32))
         return cls(services, people, people, counts.sum(axis=0), whole, everyone, None)
+
+    def scales(self, journey_share: float) -> list[tuple[Windows, float]]:
+        """The time scales that have a share of the graph, with that share."""
+        if self.short is None:
+            return [(self.whole, 1.0)]
+        both = [(self.whole, journey_share), (self.short, 1 - journey_share)]
+        return [(windows, share) for windows, share in both if share]
 
 
 def _take(journeys: Journeys, rows: np.ndarray) -> Journeys:

@@ -5,12 +5,7 @@ import pandas as pd
 import scipy.sparse as sp
 
 from me2vec_pipeline.config import ModelSettings
-from me2vec_pipeline.embedding.graphs.sparse import (
-    Sparse,
-    binary,
-    entry_rows,
-    scale_rows,
-)
+from me2vec_pipeline.embedding.graphs.sparse import Sparse, binary, entry_rows, scale_rows
 from me2vec_pipeline.embedding.journeys import people_per_column
 from me2vec_pipeline.embedding.population import Population
 from me2vec_pipeline.embedding.services.blend import blend
@@ -53,18 +48,13 @@ def fit_service_counts(counts: ServiceCounts, settings: ModelSettings) -> Servic
     own_tokens, kinds = mix @ own_tokens, kinds_of(tokens.token)
     text = weigh_tokens(sp.vstack([own_tokens, rare_tokens], "csr"), tokens.idf.to_numpy(), kinds)
 
+    # In the graph, every window is written in both ICD versions.
     both_versions = itself + (matches >= _MAIN_MATCH)
-    scales = [(counts.whole, 1.0)]
-    if counts.short is not None:
-        scales = [(counts.whole, s.journey_share), (counts.short, 1 - s.journey_share)]
-    graph = embed_graph(
-        [
-            (Windows(w.counts[:, own] @ both_versions, w.weights), share)
-            for w, share in scales
-            if share
-        ],
-        settings,
-    )
+    scales = [
+        (Windows(windows.counts[:, own] @ both_versions, windows.weights), share)
+        for windows, share in counts.scales(s.journey_share)
+    ]
+    graph = embed_graph(scales, settings)
     vectors, token_vectors = blend(
         Windows(counts.whole.counts[:, np.concatenate([own, rare])], counts.whole.weights),
         np.append(idf, np.full(len(rare), idf.max())),
