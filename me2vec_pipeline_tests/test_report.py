@@ -12,7 +12,7 @@ from safetensors.numpy import save_file
 from me2vec_pipeline.reporting import maps, presentation
 from me2vec_pipeline.reporting.backtests import calibration_blocks
 from me2vec_pipeline.reporting.charts import NEUTRAL, Axis, LineChart, as_svg
-from me2vec_pipeline.reporting.comparison import readmission_curves
+from me2vec_pipeline.reporting.comparison import learning_curve, readmission_curves
 from me2vec_pipeline.reporting.masking import flow, masked_rows
 from me2vec_pipeline.reporting.report import report_page
 from me2vec_pipeline.reporting.scores import scores
@@ -125,6 +125,23 @@ def test_the_curves_have_every_method_and_name_those_that_beat_us(tmp_path):
     assert len(chart.lines) == 14
     named = {name for name, colour in chart.legend if colour != NEUTRAL}
     assert named == {"Method me2vec", *(f"Method {m}" for m in rivals if rivals[m] > 0.68)}
+
+
+def test_a_comparison_draws_each_methods_learning_curve():
+    def method(title, *aurocs):
+        names = ("labels_1000", "labels_200", "share_80")
+        metrics = {
+            f"node_classification/t/{n}/auroc": v for n, v in zip(names, aurocs, strict=True)
+        }
+        return {"title": title, "metrics": metrics}
+
+    methods = {"a": method("A", 0.6, 0.5, 0.9), "me2vec": method("Ours", 0.7, 0.6, 0.8)}
+    (chart,) = learning_curve(*standings(methods))
+    assert [text for _, text in chart.x.ticks] == ["200", "1,000", "80% of all"]
+    assert {line.name: line.ys for line in chart.lines} == {
+        "Ours": [0.6, 0.7, 0.8],
+        "A": [0.5, 0.6, 0.9],
+    }
 
 
 def test_a_small_count_cannot_be_read_from_the_flow():

@@ -37,10 +37,7 @@ from me2vec_pipeline.reporting.wording import (
 from me2vec_pipeline.storage.results import Result, all_results
 
 _MOST_SETTINGS, _LONGEST_VALUE = 6, 30
-_FINDINGS = (
-    "Here is how ME2Vec fares, with 95% intervals in brackets. The count rival is a tuned model on "
-    "counts of codes, which needs no vectors."
-)
+_COUNT_RIVAL = "The count rival is a tuned model on counts of codes, which needs no vectors."
 _FATES = {
     "with_own_vector": "has a vector of its own",
     "placed_by_relatives": "is too rare, and takes a vector from related codes",
@@ -73,7 +70,7 @@ def report_page(result: Result) -> str:
         Section("Settings", [Folded("All settings of this result", [_settings(manifest)])]),
     ]
     title = f"ME2Vec on {manifest['dataset']}, as of {manifest['as_of']}"
-    return page(title, _lead(result, bool(points)), points, sections)
+    return page(title, _lead(result, points), points, sections)
 
 
 def _run_beside(compared: Result) -> Result | None:
@@ -85,7 +82,7 @@ def _run_beside(compared: Result) -> Result | None:
     return next((run for run in runs if basis(run) == basis(compared)), None)
 
 
-def _lead(result: Result, scored: bool) -> list[str]:
+def _lead(result: Result, points: list[str]) -> list[str]:
     manifest, settings = result.manifest, result.manifest["settings"]
     counts = masked_counts(result.summary("cohort")["counts"])
     sizes = [
@@ -112,9 +109,10 @@ def _lead(result: Result, scored: bool) -> list[str]:
     used += f", except {listing(changed)}." if changed else "."
     if settings["evaluation"]["shuffle_labels"]:
         used += " This is a negative control: the labels were shuffled, so scores should be chance."
-    if not scored:
+    if not points:
         return [studied, f"{used} The checks were not run."]
-    return [studied, f"{used} {_FINDINGS}"]
+    used += " Here is how ME2Vec fares, with 95% intervals in brackets."
+    return [studied, used + f" {_COUNT_RIVAL}" * ("count rival" in " ".join(points).lower())]
 
 
 def _changed(settings: dict[str, Any]) -> dict[str, Any]:

@@ -85,6 +85,8 @@ class Standing:
 
     @property
     def tally(self) -> str:
+        if len(self.rivals) < 2:  # the sentence has said it all
+            return ""
         verbs = {"ahead": "loses to", "level": "ties with", "behind": "beats"}
         clauses = [
             f"{verb} {self._named(names)}"
