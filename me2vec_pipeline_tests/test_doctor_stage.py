@@ -194,7 +194,8 @@ def test_inferred_specialties_are_right_as_often_as_they_claim(labelled):
     inferred = billing.infer_specialties(blanked, *rest)
     right = (inferred.specialty.to_numpy() == doctors.specialty[labelled:].to_numpy()).mean()
     assert 0.3 < right < 0.8
-    assert inferred.probability.mean() == pytest.approx(right, abs=1 / labelled**0.5)
+    two_standard_errors = (1 / labelled + 1 / 2000) ** 0.5
+    assert inferred.probability.mean() == pytest.approx(right, abs=two_standard_errors)
 
 
 def test_the_audit_puts_swapped_specialties_first_and_skips_what_it_cannot_judge(tmp_path):

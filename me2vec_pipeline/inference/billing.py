@@ -152,7 +152,7 @@ def cross_fit(
     logits = np.array(side_by_side(train, range(NETWORKS)))
     scored = np.flatnonzero((fold >= 0) & is_placed)
     # A specialty's only doctor would have been missed, as doctors of unseen specialties will be.
-    lone = np.count_nonzero((labels >= 0) & (fold < 0))
+    lone = int(np.count_nonzero((labels >= 0) & (fold < 0)))
     temperature = calibrating_temperature(logits[fold[scored], scored], labels[scored], lone)
     votes = softmax(logits / temperature, axis=2)
     probabilities = votes[fold, np.arange(len(fold))]

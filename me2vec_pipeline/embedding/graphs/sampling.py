@@ -55,7 +55,7 @@ class PrioritySample(Generic[Rows]):
     def _thin(self) -> None:
         sizes, _, priority = self._kept.T
         order = np.argsort(priority)
-        first_out = max(1, np.searchsorted(np.cumsum(sizes[order]), self._most, side="right"))
+        first_out = max(1, int(np.searchsorted(np.cumsum(sizes[order]), self._most, side="right")))
         if first_out < len(order):
             self._threshold = priority[order[first_out]]
             chosen = np.sort(order[:first_out])

@@ -5,13 +5,14 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import reduce
 from itertools import pairwise
 from operator import add
-from typing import TypeAlias
+from typing import TypeAlias, TypeVar
 
 import joblib
 import numpy as np
 import scipy.sparse as sp
 
 Sparse: TypeAlias = sp.csr_array
+Block = TypeVar("Block")
 THREADS = joblib.cpu_count()  # within a container's quota
 _WORTH_A_THREAD = 50_000  # entries
 
@@ -90,7 +91,7 @@ def multiply(matrix: Sparse, dense: np.ndarray) -> np.ndarray:
     )
 
 
-def map_row_blocks(work: Callable[[slice], np.ndarray], cost: np.ndarray, parts: int) -> list:
+def map_row_blocks(work: Callable[[slice], Block], cost: np.ndarray, parts: int) -> list[Block]:
     """Run `work` in threads on `parts` runs of rows of about equal total `cost`."""
     spent = np.cumsum(cost, dtype=np.float64)
     cuts = np.searchsorted(spent, np.linspace(0, spent.max(initial=0), parts + 1)[1:-1])
