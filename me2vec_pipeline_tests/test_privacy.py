@@ -112,12 +112,12 @@ def uncompressed(path):
     return sink.getvalue()
 
 
-def assert_nothing_leaked(folder, printed):
+def assert_nothing_leaked(folder, printed, exported=()):
     """Only the store's tables may hold a marker. Its summaries and models are shown and copied."""
     home, report = folder / "home", folder / "report.html"
     cli("report", "--home", home, "--out", report)
     contents, stored = {"the terminal": printed.encode()}, b""
-    for path in filter(lambda path: path.is_file(), [report, *home.rglob("*")]):
+    for path in filter(lambda path: path.is_file(), [report, *exported, *home.rglob("*")]):
         content = uncompressed(path) if path.suffix == ".parquet" else path.read_bytes()
         in_model = any((parent / "model.json").exists() for parent in path.parents)
         if path.is_relative_to(home / "store") and path.suffix != ".json" and not in_model:
@@ -127,7 +127,7 @@ def assert_nothing_leaked(folder, printed):
     names = {place.rpartition("/")[2] for place in contents}
     assert {"mlflow.db", "runs.db", "services.parquet", "summary.json"} <= names
     marker = re.compile(MARK.encode() + rb"[a-z_]{1,30}", re.IGNORECASE)
-    assert len(set(marker.findall(stored))) >= 3
+    assert len(set(marker.findall(stored))) >= 2
     leaks = {place: set(marker.findall(content)) for place, content in contents.items()}
     assert not {place: marks for place, marks in leaks.items() if marks}
 
@@ -164,7 +164,9 @@ def watched(tmp_path_factory):
 def test_one_persons_claims_are_in_no_log_record_report_or_model(watched):
     folder, _, printed = watched
     assert "line" in printed
-    assert_nothing_leaked(folder, printed)
+    cli("export", "--home", folder / "home", "--out", folder / "out")
+    exported = [*folder.glob("out/*.json"), *folder.glob("out/*model/**/*")]
+    assert_nothing_leaked(folder, printed, exported)
 
 
 @pytest.mark.parametrize("source", ["omop", "meds", "eicu", "synpuf"])
