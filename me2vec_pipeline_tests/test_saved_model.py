@@ -3,6 +3,7 @@ import os
 import shutil
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -222,8 +223,9 @@ def test_text_stays_text_in_a_spreadsheet(tmp_path):
     assert (
         list(found.code) == ["'=1+1", "'-2", "'@a", 'a\t"b"\n', "plain"] and (found.v0 == -1).all()
     )
-    vector_files.write_projector(tmp_path / "p", {"services": (table, np.ones((5, 2)))})
-    assert (tmp_path / "p" / "services_metadata.tsv").read_text().count("\n") == 6
+    with closing(vector_files.LevelWriter(tmp_path, "services", 5, ["projector"])) as writer:
+        writer.write(table, np.ones((5, 2), np.float32))
+    assert (tmp_path / "projector" / "services_metadata.tsv").read_text().count("\n") == 6
 
 
 def test_the_look_up_commands(finished):

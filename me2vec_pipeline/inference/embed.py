@@ -52,7 +52,8 @@ def embed_files(model: Model, settings: Settings, samples: str | None, out: Path
         cohort = StoredCohort(Path(scratch), settings.source)
         placed = model.services.place(cohort.services)
         report = _embed_patients(model, cohort, placed, draft / "patients.parquet")
-        doctors = model.embed_doctors(_UnderRules(model, cohort, placed), placed)
+        cohort = _UnderRules(cohort.folder, cohort.source, model=model, placed=placed)
+        doctors = model.embed_doctors(cohort, placed)
         write_parquet(draft / "doctors.parquet", with_embeddings(*doctors))
         if windows is not None:
             blocks = _embed_samples(model, cohort, placed, windows)
@@ -62,26 +63,22 @@ def embed_files(model: Model, settings: Settings, samples: str | None, out: Path
     return report
 
 
-@dataclass(frozen=True)
-class _UnderRules:
-    """The part of a `Population` that placing doctors reads."""
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _UnderRules(StoredCohort):
+    """The cohort without the events that the model's rules leave out."""
 
     model: Model
-    cohort: StoredCohort
     placed: PlacedServices
 
-    @property
-    def doctors(self) -> pd.DataFrame:
-        return self.cohort.doctors
-
-    def shards(self) -> Iterator[Journeys]:
-        return (new_data.under_rules(self.model, j, self.placed) for j in self.cohort.shards())
+    def shard(self, number: int) -> Journeys:
+        return new_data.under_rules(self.model, super().shard(number), self.placed)
 
 
 def _embed_patients(
     model: Model, cohort: StoredCohort, placed: PlacedServices, path: Path
 ) -> dict[str, Any]:
-    coverage, not_known = new_data.Coverage(model), []
+    coverage = new_data.Coverage(model)
+    not_known: list[int] = []
 
     def blocks() -> Iterator[pa.Table]:
         for shard in progress(cohort.shards(), "Embedding patients", cohort.shard_count):
@@ -111,8 +108,7 @@ def _embed_samples(
     with tempfile.TemporaryFile(dir=cohort.folder) as file:
         vectors = np.memmap(file, np.float32, "w+", shape=shape)
         for rows, windows in cohort.sample_windows(samples):
-            journeys = new_data.under_rules(model, windows, placed)
-            vectors[rows], known[rows] = model.embed_and_count(journeys, placed)
+            vectors[rows], known[rows] = model.embed_and_count(windows, placed)
         listed = samples[_SAMPLE_COLUMNS].assign(known_events=known)
         for start in range(0, shape[0], _SAMPLES_A_BLOCK):
             block = slice(start, min(start + _SAMPLES_A_BLOCK, len(samples)))

@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 
 from me2vec_pipeline.cohorts.cohort import journeys_in
-from me2vec_pipeline.config import ReadingSettings, resolve
+from me2vec_pipeline.config import ReadingSettings, Values, resolve
 from me2vec_pipeline.embedding.journeys import DAY, Journeys, microseconds
 from me2vec_pipeline.embedding.model import Model
 from me2vec_pipeline.embedding.services.placement import PlacedServices
@@ -132,7 +132,7 @@ class FrameReader:
     def _read_whole(
         self, frame: Frame, columns: dict[str, str], min_people: int
     ) -> tuple[Journeys, list[Note]]:
-        values = {"source": "claims", "input": "The events frame", "columns": columns}
+        values: Values = {"source": "claims", "input": "The events frame", "columns": columns}
         values |= {"reading": self._reading.model_dump(), "min_people": min_people}
         settings = new_data.settings_for(self.model, values) if self.model else resolve(values)
         with sql.connect() as db:

@@ -64,7 +64,8 @@ def equivalents(system: str) -> tuple[dict[str, list[str]], dict[str, list[str]]
 @cache
 def ccs() -> tuple[dict[str, str], dict[str, str]]:
     """Each ICD-9 diagnosis's category in AHRQ's Clinical Classifications Software, and their names."""
-    categories, names, number = {}, {}, ""
+    categories: dict[str, str] = {}
+    names, number = {}, ""
     for line in _read("CCS-SingleDiagnosisGrouper.txt").splitlines():
         if heading := re.fullmatch(r"(\d+) +(.+)", line):
             number = heading[1]
