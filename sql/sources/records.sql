@@ -11,17 +11,20 @@ FROM record_encounters, unnest(generate_series(
 WHERE setting = 'inpatient'
 GROUP BY ALL;
 
+-- As a constant, this lets the usual data, which has none, skip the test on every event.
+SET VARIABLE has_placeholders = EXISTS (FROM placeholder_doctors);
+
 CREATE VIEW record_events AS
 WITH timed AS (
     SELECT
         *,
         -- Without dates, `known_at` names a snapshot, and midnight is a time like any other.
         CASE
-            WHEN getvariable('has_dates') THEN latest_moment(later_of(time, known_at))
+            WHEN getvariable('has_dates') THEN greatest(latest_moment(time), latest_moment(known_at))
             ELSE time
         END AS available_at,
-        doctor_id NOT IN (SELECT doctor_id FROM placeholder_doctors) AND doctor_id IS NOT NULL
-            AS has_doctor
+        NOT getvariable('has_placeholders')
+        OR doctor_id NOT IN (SELECT doctor_id FROM placeholder_doctors) AS is_real
     FROM counted_events
 )
 
@@ -32,8 +35,8 @@ SELECT
     source_service_id,
     CASE WHEN isfinite(value) THEN value END AS value,
     coalesce(inpatient, stay_known_at <= available_at, false) AS inpatient,
-    CASE WHEN has_doctor THEN doctor_id END AS doctor_id,
-    CASE WHEN has_doctor THEN known_specialty(specialty) END AS specialty,
+    CASE WHEN NOT getvariable('has_placeholders') OR is_real THEN doctor_id END AS doctor_id,
+    CASE WHEN is_real AND doctor_id IS NOT NULL THEN known_specialty(specialty) END AS specialty,
     CASE WHEN getvariable('has_dates') THEN greatest(known_at, time) ELSE known_at END AS known_at,
     available_at
 FROM timed

@@ -2,12 +2,10 @@
 
 from dataclasses import replace
 
-from me2vec_pipeline.sources.claims.layouts import IDS, Layout
+from me2vec_pipeline.sources.claims.layouts import IDS, OF_A_STAY, Layout
 from me2vec_pipeline.sources.claims.selection import TableGroup
 from me2vec_pipeline.sources.reading.reader import Reader
 from me2vec_pipeline.storage.sql import run_script, scalar
-
-_OF_A_STAY = {"admission_date", "discharge_date", "bill_type", "encounter_type"}
 
 
 def complete_from_encounters(reader: Reader, groups: list[TableGroup]) -> None:
@@ -36,7 +34,7 @@ def complete_from_encounters(reader: Reader, groups: list[TableGroup]) -> None:
 
 def _describes_encounters(layout: Layout) -> bool:
     """Its rows are encounters or claims. Those of other tables only happened in one."""
-    return not layout.codes or layout.has_any(_OF_A_STAY | {"through_date", "claim_id"})
+    return not layout.codes or layout.has_any(OF_A_STAY | {"through_date", "claim_id"})
 
 
 def _link(reader: Reader, group: TableGroup, others: list[TableGroup], lacking: str) -> None:
@@ -64,7 +62,7 @@ def _link(reader: Reader, group: TableGroup, others: list[TableGroup], lacking: 
 
 def find_in_stays(reader: Reader, groups: list[TableGroup]) -> None:
     """Give the rows of events `in_stay` and `stay_end`, from the stay that they name."""
-    stays = [g for g in groups if g.layout.has("patient_id") and g.layout.has_any(_OF_A_STAY)]
+    stays = [g for g in groups if g.layout.has("patient_id") and g.layout.has_any(OF_A_STAY)]
     by_id = any(group.layout.has_any(IDS) for group in stays)
     events = [group for group in groups if "events" in group.layout.roles]
     linked = [
@@ -76,6 +74,7 @@ def find_in_stays(reader: Reader, groups: list[TableGroup]) -> None:
         reader.union("claims_with_stays", [f"FROM {group.view}" for group in stays])
         run_script(reader.db, "sources/claims/stays")
     for group in events:
-        rule = "in_their_stays" if group in linked else "without_stays"
+        group.may_be_in_stays = group in linked
+        rule = "in_their_stays" if group.may_be_in_stays else "without_stays"
         reader.db.execute(f"CREATE VIEW {group.view}_placed AS FROM {rule}('{group.view}')")
         group.view += "_placed"

@@ -1,6 +1,6 @@
 """From a claims table's rows to events: one for each code."""
 
-from me2vec_pipeline.sources.claims.layouts import IDS, CodeColumn
+from me2vec_pipeline.sources.claims.layouts import IDS, OF_A_STAY, CodeColumn
 from me2vec_pipeline.sources.claims.selection import TableGroup
 from me2vec_pipeline.sources.reading.reader import Reader
 
@@ -27,10 +27,12 @@ def events_query(reader: Reader, group: TableGroup) -> str:
             FROM (SELECT *, {claim} AS claim, {spread} FROM {view})
             WHERE line_code IS NOT NULL AND care_date IS NOT NULL AND patient_id IS NOT NULL"""
     )
+    may_wait = group.may_be_in_stays or group.layout.has_any(OF_A_STAY | {"through_date"})
+    query = f"FROM claim_events('{view}_lines', {may_wait})"
     if not is_wide:
-        return f"FROM claim_events('{view}_lines')"
+        return query
     # Most cells of a wide table are blank, and later steps scan its events several times.
-    reader.db.execute(f"CREATE TABLE {view}_events AS FROM claim_events('{view}_lines')")
+    reader.db.execute(f"CREATE TABLE {view}_events AS {query}")
     return f"FROM {view}_events"
 
 

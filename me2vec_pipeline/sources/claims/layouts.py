@@ -24,6 +24,7 @@ STANDARD_CODE_COLUMNS = [
 ]
 IDS = {"claim_id", "encounter_id"}
 TIMES = {"date", "through_date", "admission_date", "discharge_date"}
+OF_A_STAY = {"admission_date", "discharge_date", "bill_type", "encounter_type"}
 STATUSES = {"claim_status", "line_status", "adjustment_type", "frequency_code", "bill_type"}
 FLAGS = {"denied", "reversed", "voided"}
 _DEMOGRAPHICS = {"person_id", "birth_date", "birth_year", "age", "death_date", "sex", "site"}

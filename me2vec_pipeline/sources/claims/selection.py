@@ -28,6 +28,7 @@ class TableGroup:
     tables: list[InputTable] = field(default_factory=list)
     view: str = ""
     """Their rows, as the rules so far have left them."""
+    may_be_in_stays: bool = False
 
     @property
     def label(self) -> str:

@@ -91,7 +91,8 @@ SELECT *, NULL::TIMESTAMP AS stay_end, false AS in_stay FROM query_table(claims)
 -- A hospital codes its bill after the discharge, so the bill's codes take that time. So do the
 -- diagnoses that another table holds for the stay. Its dated procedures keep their day, but are
 -- known only then. Test results, and whatever else was charted during the stay, are not billing.
-CREATE MACRO claim_events(lines) AS TABLE
+-- `may_wait` is false for a table with no stay or through date, whose scans then skip these rules.
+CREATE MACRO claim_events(lines, may_wait) AS TABLE
 WITH judged AS (
     SELECT
         *,
@@ -112,7 +113,7 @@ WITH judged AS (
 
 SELECT
     patient_id,
-    CASE WHEN origin = 'billed' THEN later_of(care_date, discharged) ELSE care_date END AS time,
+    CASE WHEN may_wait AND origin = 'billed' THEN later_of(care_date, discharged) ELSE care_date END AS time,
     care_date AS service_date,
     line_system AS code_system,
     line_code AS code,
@@ -123,10 +124,16 @@ SELECT
     coalesce(line_doctor, doctor_id) AS doctor_id,
     CASE WHEN coalesce(line_doctor = doctor_id, line_doctor IS NULL) THEN specialty END AS specialty,
     CASE
-        WHEN in_stay OR place_of_service = '21' THEN true
+        WHEN place_of_service = '21' THEN true
+        WHEN NOT may_wait THEN NULL
+        WHEN in_stay THEN true
         WHEN stay_start IS NOT NULL THEN coalesce(care_date::DATE <= bill_end::DATE, true)
         ELSE is_stay
     END AS inpatient,
     claim,
-    CASE WHEN origin = 'known later' THEN later_of(received, discharged) ELSE received END AS known_at
+    CASE
+        WHEN NOT may_wait THEN known_at
+        WHEN origin = 'known later' THEN later_of(received, discharged)
+        ELSE received
+    END AS known_at
 FROM judged;
