@@ -14,6 +14,7 @@ from me2vec_pipeline.prediction.attributes import event_ages
 from me2vec_pipeline.prediction.calibration import mixing_weights, shift
 from me2vec_pipeline.prediction.counts import Counts, terms_of
 from me2vec_pipeline.prediction.linear import Design, fit_logistic, folds_by_person
+from me2vec_pipeline.prediction.listing import remaining_risk
 from me2vec_pipeline.prediction.measurements import Measurements
 from me2vec_pipeline.prediction.sampling import thin
 from me2vec_pipeline.prediction.scaling import standardized
@@ -147,6 +148,15 @@ def test_thinning_keeps_the_rare_class_and_the_population(cases):
     assert len(kept) == 100
     assert kept.label.value_counts().get(int(cases < 500), 0) == min(cases, 1000 - cases, 50)
     assert (kept.weight.sum(), kept.weight @ kept.label) == pytest.approx((2000, 2 * cases))
+
+
+def test_remaining_risk_is_the_rate_among_those_who_have_not_come_back():
+    rng = np.random.default_rng(0)
+    back_after = np.where(rng.random(200_000) < 0.3, rng.uniform(0, 30, 200_000), np.inf)
+    waited = np.array([0, 10, 25])
+    expected = [np.isfinite(back_after[back_after > days]).mean() for days in waited]
+    found = remaining_risk(np.full(3, 0.3), waited, [0, 6, 12, 18, 24, 30])
+    np.testing.assert_allclose(found, expected, atol=0.004)
 
 
 def test_list_metrics_of_a_list_worked_out_by_hand():

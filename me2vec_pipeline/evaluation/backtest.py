@@ -29,6 +29,7 @@ from me2vec_pipeline.prediction.calibration import within_class
 from me2vec_pipeline.prediction.linear import folds_by_person
 from me2vec_pipeline.prediction.predictor import Predictor, require_cases
 from me2vec_pipeline.prediction.steps import open_snapshot
+from me2vec_pipeline.progress import progress
 from me2vec_pipeline.storage.saved_model import load_model
 from me2vec_pipeline.storage.store import Output, Summary
 from me2vec_pipeline.training.outputs import open_cohort
@@ -67,7 +68,7 @@ def backtest(
     most = sampling.samples_each(settings, len(tasks))
     embedding = load_model(sample_model.folder / "model")
     findings, details = [], []
-    for task in tasks:
+    for task in progress(tasks, "Backtesting"):
         try:
             if sampling.is_study(task.name, settings):
                 trial = _study_trial(task, snapshot, sampling.first_day(stored), most, settings)
@@ -150,14 +151,16 @@ def score_trial(
         taught = sampling.for_training(cohort, split[0], most, settings.seed)
         asked = sampling.bounded(cohort, split[1], most, settings.seed)
         if settings.evaluation.shuffle_labels:
-            shuffled = np.random.default_rng(settings.seed).permutation(len(taught))
-            taught = taught.assign(
-                **{n: taught[n].to_numpy()[shuffled] for n in ("label", "weight")}
-            )
+            taught, asked = _shuffled(taught, settings.seed), _shuffled(asked, settings.seed + 1)
         both = pd.concat([taught, asked], ignore_index=True)
         windows = sampling.windows_of(cohort, both)
         parts.append(asked.assign(**_scores(windows, both, len(taught), embedding, settings.seed)))
     return pd.concat(parts, ignore_index=True)
+
+
+def _shuffled(samples: pd.DataFrame, seed: int) -> pd.DataFrame:
+    order = np.random.default_rng(seed).permutation(len(samples))
+    return samples.assign(**{name: samples[name].to_numpy()[order] for name in ("label", "weight")})
 
 
 def _scores(

@@ -73,7 +73,7 @@ def score_files(
                     asked[task].patient.between(*shard.patients.patient.iloc[[0, -1]])
                 ]
                 if samples is None:
-                    rows = list_shard(scorer, shard, rows, settings.risk.reasons)[0]
+                    rows = list_shard(scorer, shard, rows, listing.as_of, settings.risk.reasons)[0]
                 elif len(rows := with_lookback(rows, scorer.facts.lookback_days)):
                     windows = shard.sample_windows(rows)[1]
                     rows = rows.join(

@@ -1,6 +1,8 @@
 """Scoring the people of one shard, a block at a time."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import date
 
 import numpy as np
 import pandas as pd
@@ -65,7 +67,7 @@ def _days_before(samples: pd.DataFrame, days: int) -> np.ndarray:
 
 
 def list_shard(
-    scorer: Scorer, shard: Journeys, eligible: pd.DataFrame, reasons: int
+    scorer: Scorer, shard: Journeys, eligible: pd.DataFrame, as_of: date, reasons: int
 ) -> tuple[pd.DataFrame, dict[str, np.ndarray]]:
     """The shard's part of a list, and the sums that drift is worked out from. A longer history than
     the model learned from would inflate the risks, and an empty window gives no grounds for one."""
@@ -86,4 +88,17 @@ def list_shard(
         "having": scored.having,
     }
     rows = listed[["patient_id", "prediction_time"]].join(scored.rows)
+    waited = (pd.Timestamp(as_of) - rows.prediction_time.dt.normalize()).dt.days.to_numpy()
+    rows["risk"] = remaining_risk(rows.risk.to_numpy(), waited, scorer.facts.known_after_days)
     return rows, {name: np.atleast_1d(total).astype(float) for name, total in sums.items()}
+
+
+def remaining_risk(
+    risk: np.ndarray, waited: np.ndarray, known_after: Sequence[float]
+) -> np.ndarray:
+    """Given that no outcome is known after `waited` days. Someone discharged 25 days ago is listed
+    only because they have not come back, and most of their 30-day risk is behind them."""
+    if not known_after:
+        return risk
+    behind = np.interp(waited, known_after, np.linspace(0, 1, len(known_after))).clip(0, 0.99)
+    return risk * (1 - behind) / (1 - risk * behind)

@@ -1,6 +1,6 @@
 """A task's fitted risk model, and its use on windows of events."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -63,6 +63,9 @@ class Facts:
     """How far back the training windows' events lay, but for the oldest tenth."""
     rate: float
     """Of the outcome, in the population that the training samples stand for."""
+    known_after_days: Sequence[float] = ()
+    """Where a list holds earlier predictions: the days by which none, a fifth, two fifths and so on
+    of the outcomes are known."""
 
 
 @dataclass(frozen=True)
@@ -83,6 +86,7 @@ class TaskModel:
         outcome: str,
         horizon_days: int | None = None,
         lookback_days: int | None = None,
+        known_after_days: Sequence[float] = (),
     ) -> Self:
         min_people, vectors = embedding.settings.min_people, embedding.embed(windows)
         predictors = [Predictor.fit(windows, samples, vectors, min_people, seed)]
@@ -100,6 +104,7 @@ class TaskModel:
             int(longest.nlargest(min_people).min()) + 1,
             round(float(np.quantile(days, 0.9)), 1),
             float(np.average(samples.label, weights=weights)),
+            known_after_days,
         )
         counts = predictors[-1].features.counts
         present = binary(counts.transform(windows, ages, counts.membership(windows.services)))

@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from me2vec_pipeline.cohorts import at_risk
+from me2vec_pipeline.cohorts import at_risk, follow_up
 from me2vec_pipeline.cohorts.shards import snapshot_database
 from me2vec_pipeline.cohorts.stored import StoredCohort
 from me2vec_pipeline.cohorts.tasks import Task, tasks_of
@@ -51,7 +51,7 @@ def risk_models(
     stored = open_cohort(cohort)
     embedding = load_model(sample_model.folder / "model")
     taught: list[tuple[Task, pd.DataFrame]] = []
-    notes = []
+    notes, delays = [], {}
     with open_snapshot(folder, settings, records, cohort) as db:
         tasks = tasks_of(db, settings)
         most = sampling.samples_each(settings, len(tasks))
@@ -62,6 +62,7 @@ def risk_models(
                 else:
                     table = sampling.stored_samples(samples.folder, task.name)
                 require_cases(table, settings.risk.min_cases)
+                delays[task.name] = _known_after_days(db, settings, task, table)
                 taught.append((task, sampling.for_training(stored, table, most, settings.seed)))
             except NotEnoughData as reason:
                 notes.append(f"The task '{task.name}' has no risk model, because {reason}.")
@@ -71,7 +72,7 @@ def risk_models(
     def fit(job: tuple[Task, pd.DataFrame]) -> TaskModel:
         task, table = job
         windows = sampling.windows_of(stored, table)
-        facts = (task.outcome, task.horizon_days, task.lookback_days)
+        facts = (task.outcome, task.horizon_days, task.lookback_days, delays[task.name])
         return TaskModel.fit(embedding, windows, table, settings.seed, *facts)
 
     fitted = dict(zip((task.name for task, _ in taught), side_by_side(fit, taught), strict=True))
@@ -92,6 +93,19 @@ def risk_models(
         ],
         "notes": notes,
     }
+
+
+def _known_after_days(
+    db: sql.Database, settings: Settings, task: Task, table: pd.DataFrame
+) -> list[float]:
+    """Only hospital readmission lists people whose follow-up has begun."""
+    is_labelled = settings.labels.file and settings.labels.task == task.name
+    if task.name != "readmission" or not task.horizon_days or is_labelled:
+        return []
+    db.register("readmitted", table.loc[table.label == 1, ["patient_id", "prediction_time"]])
+    fifths = sql.run_script(db, "prediction/readmission_delays").fetchall()[0][0]
+    last = task.horizon_days + follow_up.run_out_days(db, settings, of_admissions=True)
+    return [0, *fifths, max(last, fifths[-1]) + 1]
 
 
 def risk_list(
@@ -122,11 +136,12 @@ def risk_list_shard(
 ) -> Summary:
     stored = open_cohort(cohort)
     journeys, counts = stored.shard(shard), {}
+    as_of = date.fromisoformat(cohort.summary["as_of"])
     first, last = journeys.patients.patient.iloc[[0, -1]]
     ours = [("patient", ">=", first), ("patient", "<=", last)]
     for task, scorer in _scorers(risk_models.folder, stored).items():
         eligible = pd.read_parquet(prepared.folder / f"eligible-{task}.parquet", filters=ours)
-        rows, sums = list_shard(scorer, journeys, eligible, settings.risk.reasons)
+        rows, sums = list_shard(scorer, journeys, eligible, as_of, settings.risk.reasons)
         write_part(folder, task, f"{shard:05}", rows)
         write_arrays(folder / f"sums-{task}-{shard:05}.safetensors", sums)
         counts[f"listed_for_{task}"] = len(rows)
