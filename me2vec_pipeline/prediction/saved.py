@@ -92,11 +92,6 @@ def load_risk_models(folder: Path) -> RiskModels:
         ) from None
 
 
-def copy_task(folder: Path, task: str, destination: Path) -> None:
-    """Write a folder that holds one task's model alone."""
-    save_risk_models(load_risk_models(folder).only(task), destination)
-
-
 def _load_task(folder: Path, name: str, facts: Facts) -> TaskModel:
     arrays, notes = read_arrays(folder / f"{name}.safetensors")
     files = (folder / f"{name}-{number}.safetensors" for number in range(notes["predictors"]))
