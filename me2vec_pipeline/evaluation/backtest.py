@@ -36,6 +36,7 @@ from me2vec_pipeline.training.outputs import open_cohort
 
 _LATER_SHARE = 0.3
 _FOLDS = 3
+_FITS = 3  # ours, ours without vectors and the rival, which share a task's training samples
 _ENOUGH_CASES = 300  # to score, above which the other folds are not fitted
 _EVENTS_TO_REFIT = 1_000_000
 _SMALL_CELL = 11
@@ -148,7 +149,7 @@ def score_trial(
         embedding = Model.fit(known.take(np.flatnonzero(known.sizes)), embedding.settings)
     parts = []
     for split in trial.splits:
-        taught = sampling.for_training(cohort, split[0], most, settings.seed)
+        taught = sampling.for_training(cohort, split[0], max(most // _FITS, 1000), settings.seed)
         asked = sampling.bounded(cohort, split[1], most, settings.seed)
         if settings.evaluation.shuffle_labels:
             taught, asked = _shuffled(taught, settings.seed), _shuffled(asked, settings.seed + 1)

@@ -8,7 +8,7 @@ from me2vec_pipeline.prediction.trees import Trees
 
 # LightGBM's time goes with the number of columns, and the linear model looks after the rare ones.
 _MOST_SPARSE_COLUMNS = 300
-_MOST_ROUNDS, _PATIENCE = 400, 15
+_MOST_ROUNDS, _PATIENCE = 300, 15
 
 
 def grow_trees(
