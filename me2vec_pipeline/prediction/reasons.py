@@ -128,4 +128,4 @@ def _ago(moment: int, now: int) -> str:
         hours = (now - moment) // _HOUR
         return f"{hours} hours ago" if hours > 1 else "1 hour ago" if hours else "within the hour"
     days = now // DAY - moment // DAY
-    return f"{days} days ago" if days > 1 else "1 day ago" if days == 1 else "on the day"
+    return f"{days} days ago" if days > 1 else "1 day ago" if days == 1 else "on the same day"
