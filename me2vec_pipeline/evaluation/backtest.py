@@ -29,7 +29,6 @@ from me2vec_pipeline.prediction.calibration import within_class
 from me2vec_pipeline.prediction.linear import folds_by_person
 from me2vec_pipeline.prediction.predictor import Predictor, require_cases
 from me2vec_pipeline.prediction.steps import open_snapshot
-from me2vec_pipeline.progress import progress
 from me2vec_pipeline.storage.saved_model import load_model
 from me2vec_pipeline.storage.store import Output, Summary
 from me2vec_pipeline.training.outputs import open_cohort
@@ -68,8 +67,8 @@ def backtest(
         tasks, run_out = tasks_of(db, settings), follow_up.run_out_days(db, settings)
     most = sampling.samples_each(settings, len(tasks))
     embedding = load_model(sample_model.folder / "model")
-    findings, details = [], []
-    for task in progress(tasks, "Backtesting"):
+
+    def test(task: Task) -> tuple[Finding, dict[str, Any]]:
         try:
             if sampling.is_study(task.name, settings):
                 trial = _study_trial(task, snapshot, sampling.first_day(stored), most, settings)
@@ -77,15 +76,18 @@ def backtest(
                 table = sampling.stored_samples(samples.folder, task.name)
                 trial = _sample_trial(task, table, run_out, settings)
             scored = score_trial(trial, stored, embedding, most, settings)
-            finding, tables = assess(task.name, scored, settings)
-            day = trial.trained_as_of
-            design = "later period" if day else "held-out people"
-            tables |= {"design": design, "trained_as_of": day and day.isoformat()}
         except NotEnoughData as reason:
-            finding, tables = Finding(task.name, "too little data", str(reason)), {}
-        findings.append(finding)
-        details.append(tables | {"horizon_days": task.horizon_days})
-    summary = summarize("backtest", findings)
+            return Finding(task.name, "too little data", str(reason)), {}
+        finding, tables = assess(task.name, scored, settings)
+        day = trial.trained_as_of
+        return finding, tables | {
+            "design": "later period" if day else "held-out people",
+            "trained_as_of": day and day.isoformat(),
+            "horizon_days": task.horizon_days,
+        }
+
+    findings, details = zip(*side_by_side(test, tasks), strict=True)
+    summary = summarize("backtest", list(findings))
     summary["findings"] = [f | more for f, more in zip(summary["findings"], details, strict=True)]
     return summary
 

@@ -27,9 +27,9 @@ _PENALTIES = np.array(
         (3, 4, 0, -2),
         (8, 5, 0, -2),
         (25, 10, 0, -2),
-        (100, 30, 0, -2),
     ]
 )
+_ROWS_A_VARIANCE = 2500  # a variance above 3 is tried only with this many rows for each unit of it
 _TF_IDF_SCALE, _COUNT_SCALE, _VALUE_SCALE, _BEND_SCALE = 0.7, 0.04, 0.2, 0.4
 _BENT_AXES, _TREE_AXES = 8, 24
 _BENDS = (-0.7, 0.0, 0.7)  # in standard deviations
@@ -78,10 +78,10 @@ class Scaling:
         )
         return linear, trees
 
-    def prior_variances(self, linear: Design) -> list[np.ndarray]:
+    def prior_variances(self, linear: Design, penalties: np.ndarray) -> list[np.ndarray]:
         """Of each column of the linear design, for each row of the penalties."""
         others, found = linear.dense.shape[1] - len(self.variances), []
-        for of_counts, of_vectors, tilt, _ in _PENALTIES:
+        for of_counts, of_vectors, tilt, _ in penalties:
             emphasis = self.variances.astype(float) ** tilt
             emphasis /= max(emphasis @ self.variances, 1e-12)
             blocks = [np.full(linear.sparse.shape[1], of_counts), of_vectors * emphasis]
@@ -111,13 +111,14 @@ class Blend:
         folds = folds_by_person(labels, person, _FOLDS, seed)
         folds = folds[: int(np.ceil(_FOLDS * _HELD_OUT_CASES / cases))]
         held = np.concatenate([rows for _, rows in folds])
+        penalties = _PENALTIES[_PENALTIES[:, 0] <= max(3, len(labels) / _ROWS_A_VARIANCE)]
         coefficients, linear_held = average_over_penalties(
             for_linear,
             labels,
             balanced,
             folds,
-            scaling.prior_variances(for_linear),
-            _PENALTIES[:, 3],
+            scaling.prior_variances(for_linear, penalties),
+            penalties[:, 3],
         )
         trees, trees_held = grow_trees(for_trees, labels, balanced, person, folds, min_people, seed)
 

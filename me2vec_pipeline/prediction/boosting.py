@@ -8,7 +8,7 @@ from me2vec_pipeline.prediction.trees import Trees
 
 # LightGBM's time goes with the number of columns, and the linear model looks after the rare ones.
 _MOST_SPARSE_COLUMNS = 300
-_MOST_ROUNDS, _PATIENCE = 300, 15
+_PATIENCE = 15
 
 
 def grow_trees(
@@ -24,10 +24,12 @@ def grow_trees(
     import lightgbm
 
     cases = int(np.bincount(labels).min())
+    # Caps that real data of this size seldom reaches. They bound the time where rows repeat.
+    most_rounds, most_leaves = np.clip(len(labels) // np.array([150, 1000]), [100, 8], [300, 31])
     parameters = {
         "objective": "binary",
         "learning_rate": 0.1,
-        "num_leaves": int(np.clip(np.sqrt(cases) / 3, 4, 31)),
+        "num_leaves": int(np.clip(np.sqrt(cases) / 3, 4, most_leaves)),
         "min_data_in_leaf": max(20, 2 * min_people),
         "feature_fraction": 0.3,
         "lambda_l2": 20,
@@ -56,7 +58,7 @@ def grow_trees(
         boosters.append(booster)
         columns.append(np.append(chosen, dense_columns))
     # In step, as lightgbm.cv does, which cannot give each fold columns of its own.
-    while len(losses) < _MOST_ROUNDS and (
+    while len(losses) < most_rounds and (
         not losses or len(losses) - np.argmin(losses) <= _PATIENCE
     ):
         for booster in boosters:

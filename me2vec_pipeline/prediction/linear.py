@@ -87,7 +87,7 @@ def fit_logistic(
     if start is None:
         start = np.append(np.zeros(len(mean)), np.log(rate / (1 - rate)))
     first = np.append(start[:-1], start[-1] + mean @ start[:-1]) / step
-    options = {"maxiter": 200, "ftol": 2e-6, "gtol": 1e-3, "maxcor": 6}
+    options = {"maxiter": 100, "ftol": 2e-6, "gtol": 1e-3, "maxcor": 6}
     found = (
         minimize(loss_and_gradient, first, jac=True, method="L-BFGS-B", options=options).x * step
     )
