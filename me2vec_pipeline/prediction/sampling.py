@@ -14,6 +14,7 @@ from me2vec_pipeline.errors import NotEnoughData
 from me2vec_pipeline.storage import sql
 
 _MOST_INDEX_DATES = 5
+_HALF_LIFE_DAYS, _LEAST_RECENCY = 182, 0.1
 _LEAST_HISTORY_DAYS = 90
 _CONTROLS_A_CASE, _ALWAYS_USEFUL = 30, 8_000
 _STRAY_SHARE = 0.01
@@ -38,7 +39,11 @@ def study_samples(db: sql.Database, settings: Settings, first: date, most: int) 
     """Whom the list would have held on earlier dates. Matched cases and controls are another
     population, seen across a gap, and a model of them would misjudge everyone else."""
     dates = index_dates(db, settings, first)
-    return at_risk.cohort_samples(db, settings, dates, most // len(dates))
+    samples = at_risk.cohort_samples(db, settings, dates, most // len(dates))
+    # Incidence and coding drift, so later dates say more about the year to come.
+    days_old = (pd.Timestamp(max(dates)) - samples.prediction_time).dt.days
+    recency = (0.5 ** (days_old / _HALF_LIFE_DAYS)).clip(lower=_LEAST_RECENCY)
+    return samples.assign(weight=samples.weight * recency)
 
 
 def index_dates(db: sql.Database, settings: Settings, first: date) -> list[date]:
