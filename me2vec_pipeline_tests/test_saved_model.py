@@ -12,7 +12,7 @@ import pytest
 from gensim.models import KeyedVectors
 
 from me2vec_pipeline import ME2Vec, UserError, tracking
-from me2vec_pipeline.reporting import vector_files
+from me2vec_pipeline.storage import vector_files
 from me2vec_pipeline.storage.home import Home
 from me2vec_pipeline_tests.helpers import (
     SMALL,

@@ -197,9 +197,9 @@ def specialty(
     """Infer the blank specialties of a doctor-by-code table, or audit the stated ones."""
     from me2vec_pipeline.config import merge, parse_assignments, resolve
     from me2vec_pipeline.inference import billing
-    from me2vec_pipeline.reporting.vector_files import write_csv
     from me2vec_pipeline.sources.reading.discovery import find_tables
     from me2vec_pipeline.sources.records import left_out
+    from me2vec_pipeline.storage.vector_files import write_csv
 
     settings = resolve(merge(billing.SETTINGS, parse_assignments(assignments)))
     tables = find_tables(location)

@@ -21,11 +21,11 @@ from me2vec_pipeline.embedding.model import Model
 from me2vec_pipeline.embedding.services.placement import PlacedServices
 from me2vec_pipeline.inference import new_data
 from me2vec_pipeline.progress import progress
-from me2vec_pipeline.reporting.vector_files import parquet_writer, with_embeddings, write_parquet
 from me2vec_pipeline.sources import records
 from me2vec_pipeline.sources.reading.discovery import find_tables
 from me2vec_pipeline.storage import sql
 from me2vec_pipeline.storage.output_folder import replacing
+from me2vec_pipeline.storage.vector_files import parquet_writer, with_embeddings, write_parquet
 
 _SAMPLE_COLUMNS = ["sample_id", "patient_id", "window_start", "prediction_time", "label"]
 _SAMPLES_A_BLOCK = 50_000

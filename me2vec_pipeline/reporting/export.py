@@ -17,13 +17,12 @@ from me2vec_pipeline.embedding.journeys import Journeys
 from me2vec_pipeline.embedding.model import Model
 from me2vec_pipeline.embedding.services.placement import PlacedServices
 from me2vec_pipeline.progress import progress
-from me2vec_pipeline.reporting.vector_files import LevelWriter
 from me2vec_pipeline.storage import patient_vectors
 from me2vec_pipeline.storage.output_folder import replacing
 from me2vec_pipeline.storage.results import Result
 from me2vec_pipeline.storage.saved_model import load_model
+from me2vec_pipeline.storage.vector_files import LevelWriter
 
-EVENTS_A_BLOCK = 2_000_000
 SAMPLE_COLUMNS = [
     *("task", "sample_id", "patient_id", "person_id"),
     *("window_start", "prediction_time", "window_end", "label", "weight"),
