@@ -32,7 +32,7 @@ ABLATIONS: dict[str, dict[str, Any]] = {
     "Without the hidden layer": {"joining.HIDDEN_WEIGHT": 0},
     "Without the log odds": {"joining.LOG_ODDS_WEIGHT": 0},
     "Without the rarer codes": {"joining.FEATURE_WEIGHT": 0},
-    "Without journeys cut short": {"encoder_training.MOST_CUTS": 0},
+    "Without records cut short": {"encoder_training.MOST_CUTS": 0},
     "Without the doctor level": {"doctors.enabled": False},
 }
 

@@ -11,7 +11,15 @@ from me2vec_pipeline.embedding.model import Model
 from me2vec_pipeline.embedding.patients.stage import PatientStage
 from me2vec_pipeline.embedding.services.placement import ServiceStage
 from me2vec_pipeline.errors import NotEnoughData
-from me2vec_pipeline.evaluation import comparison, held_out, outcomes, samples, specialty
+from me2vec_pipeline.evaluation import (
+    comparison,
+    experiments,
+    held_out,
+    outcomes,
+    samples,
+    specialty,
+)
+from me2vec_pipeline.evaluation.baselines.registry import METHODS
 from me2vec_pipeline_tests.helpers import communities, journeys_of
 
 SETTINGS = resolve(nest({"dimensions": 16, "evaluation.folds": 3, "evaluation.resamples": 100}))
@@ -105,14 +113,29 @@ def test_a_bounded_sample_keeps_every_case_of_a_rare_outcome():
     assert (len(drawn), common.label.iloc[drawn].sum()) == (300, 100)
 
 
-def test_an_outcome_has_a_learning_curve_beside_the_count_rival():
+@pytest.fixture(scope="module")
+def labelled():
     journeys = journeys_of(communities(600)[["patient_id", "date", "code"]])
     noise = np.random.default_rng(0).random(600) < 0.1
-    table = journeys.patients.assign(
+    return journeys, journeys.patients.assign(
+        task="task",
         label=((np.arange(600) % 3 == 0) ^ noise).astype(int),
+        window_start=pd.NaT,
         prediction_time=pd.Timestamp("2021-01-01"),
         weight=1.0,
     )
+
+
+def test_the_count_rival_enters_the_comparison_with_a_learning_curve(labelled, monkeypatch):
+    monkeypatch.setattr(experiments, "SHARES", (80,))
+    trial = experiments.Trial(METHODS["count_rival"], SETTINGS, *labelled, SETTINGS)
+    draws = experiments.node_classification(trial).draws
+    for point in ("labels_200", "share_80"):
+        assert draws[f"node_classification/task/{point}/auroc"][0] > 0.8
+
+
+def test_an_outcome_has_a_learning_curve_beside_the_count_rival(labelled):
+    journeys, table = labelled
     tasks = {"task": outcomes.Task.of(table, journeys, SETTINGS)}
     found = outcomes.cross_predict(tasks, journeys, table, None, SETTINGS)["task"]
     finding = outcomes.score_task("task", found, SETTINGS)
