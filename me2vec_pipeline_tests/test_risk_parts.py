@@ -16,6 +16,7 @@ from me2vec_pipeline.prediction.counts import Counts, terms_of
 from me2vec_pipeline.prediction.linear import Design, fit_logistic, folds_by_person
 from me2vec_pipeline.prediction.listing import remaining_risk
 from me2vec_pipeline.prediction.measurements import Measurements
+from me2vec_pipeline.prediction.reasons import plain_words
 from me2vec_pipeline.prediction.sampling import thin
 from me2vec_pipeline.prediction.scaling import standardized
 from me2vec_pipeline.prediction.trees import Trees
@@ -157,6 +158,24 @@ def test_remaining_risk_is_the_rate_among_those_who_have_not_come_back():
     expected = [np.isfinite(back_after[back_after > days]).mean() for days in waited]
     found = remaining_risk(np.full(3, 0.3), waited, [0, 6, 12, 18, 24, 30])
     np.testing.assert_allclose(found, expected, atol=0.004)
+
+
+@pytest.mark.parametrize(
+    ("service_id", "description", "name"),
+    [
+        ("ICD10CM:I509", None, "Heart failure, unspecified"),
+        ("DRUG:1", " aspirin;\n81 mg", "Aspirin, 81 mg"),
+        ("HICL:11254", np.nan, "HICL:11254"),
+        ("EICU_DIAGNOSIS:pulmonary|respiratory failure|failure to wean", None, "Failure to wean"),
+        (
+            "EICU_DIAGNOSIS:renal|electrolyte imbalance|hyperkalemia",
+            None,
+            "Hyperkalemia (electrolyte imbalance)",
+        ),
+    ],
+)
+def test_a_reason_names_its_service_in_plain_words(service_id, description, name):
+    assert plain_words(service_id, description) == name
 
 
 def test_list_metrics_of_a_list_worked_out_by_hand():

@@ -60,7 +60,7 @@ def word_reasons(windows: Journeys, samples: pd.DataFrame, found: pd.DataFrame) 
     predicted = samples.prediction_time.to_numpy("M8[us]").view(np.int64)[row]
     named = windows.services.iloc[distinct := np.unique(service)]
     names = dict(
-        zip(distinct.tolist(), map(_name, named.service_id, named.description), strict=True)
+        zip(distinct.tolist(), map(plain_words, named.service_id, named.description), strict=True)
     )
     said: list[list[str]] = [[] for _ in range(len(windows))]
     columns = (row, service, contacts(own), own.time[latest], predicted, values)
@@ -117,10 +117,14 @@ def _promise(scorer: Scorer, windows: Journeys, inputs: Inputs) -> Sparse:
     return with_data(seen, promise)
 
 
-def _name(service_id: str, described: object) -> str:
-    text = described if isinstance(described, str) and described.strip() else None
-    text = " ".join((text or terminology.describe(service_id) or "").replace(";", ",").split())
-    return text[0].upper() + text[1:] if text else service_id.replace(";", ",")
+def plain_words(service_id: str, described: object) -> str:
+    text = described.strip() if isinstance(described, str) else ""
+    text = text or terminology.describe(service_id) or service_id
+    if "|" in text:  # a path, as in eICU; a last level of one word needs the level above it
+        *above, last = text.split("|")
+        text = f"{last} ({above[-1]})" if above and " " not in last.strip() else last
+    text = " ".join(text.replace(";", ",").split())
+    return text[:1].upper() + text[1:]
 
 
 def _ago(moment: int, now: int) -> str:
