@@ -9,6 +9,7 @@ import numpy as np
 from me2vec_pipeline.config import ModelSettings
 from me2vec_pipeline.embedding.doctors.placement import DoctorStage
 from me2vec_pipeline.embedding.graphs.sparse import sample_rows
+from me2vec_pipeline.embedding.graphs.threads import side_by_side
 from me2vec_pipeline.embedding.journeys import Journeys
 from me2vec_pipeline.embedding.patients.hybrids import HybridEdges
 from me2vec_pipeline.embedding.population import Population
@@ -21,7 +22,7 @@ _SOLVERS = {
     "gradient": "proximity_gradient",
 }
 MOST_EVENTS, MOST_JOURNEYS = 6_000_000, 50_000  # that are learned from
-_EVENTS_A_BLOCK, _EVENTS_A_JOURNEY = 2_000_000, 100  # its hidden layer is as large as 100 events
+_EVENTS_A_BLOCK, _EVENTS_A_JOURNEY = 500_000, 100  # its hidden layer is as large as 100 events
 
 
 @dataclass(frozen=True)
@@ -42,11 +43,18 @@ class PatientStage:
         vectors = np.empty((len(journeys), settings.dimensions), np.float32)
         placed, everyone = np.empty(len(journeys), np.int64), np.arange(len(journeys))
         block = (journeys.offsets[:-1] + _EVENTS_A_JOURNEY * everyone) // _EVENTS_A_BLOCK
-        for rows in filter(len, np.split(everyone, np.flatnonzero(np.diff(block)) + 1)):
+        blocks = list(filter(len, np.split(everyone, np.flatnonzero(np.diff(block)) + 1)))
+        solver = _solver(settings)
+
+        def embed_block(rows: np.ndarray) -> None:
             part = journeys if len(rows) == len(journeys) else journeys.take(rows)
             edges = HybridEdges.of(part, services, doctors, settings)
-            vectors[rows] = _solver(settings).embed(edges, self.weights)
-            placed[rows] = edges.journeys.sizes
+            vectors[rows], placed[rows] = solver.embed(edges, self.weights), edges.journeys.sizes
+
+        if len(blocks) == 1:  # one patient's call has no time for a pool
+            embed_block(*blocks)
+        else:
+            side_by_side(embed_block, blocks, _EVENTS_A_BLOCK)
         return vectors, placed
 
 
