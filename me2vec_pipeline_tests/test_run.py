@@ -109,7 +109,7 @@ def test_mlflow_holds_the_run_and_is_linked_both_ways(finished):
         and run.data.tags["data_fingerprint"]
     )
     assert len(client.get_metric_history(run.info.run_id, "loss/doctor_embeddings")) > 5
-    assert {"services.svg", "cohort_attrition.md", "records_quality.md"} <= {
+    assert {"service_embeddings.svg", "cohort_attrition.md", "records_quality.md"} <= {
         a.path for a in client.list_artifacts(run.info.run_id)
     }
     with open_instance(home) as instance:
@@ -244,7 +244,8 @@ def test_the_paper_preset_runs_on_an_icu(tmp_path):
         "--set",
         "doctors.epochs=10",
     )
-    assert "baseline" in next(line for line in output.splitlines() if line.startswith("specialty"))
+    verdict = next(line for line in output.splitlines() if line.startswith("specialty"))
+    assert verdict.endswith(("ties with TF-IDF", "wins against TF-IDF"))
 
 
 def test_a_config_runs_several_datasets_each_in_its_own_group(tmp_path):
