@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 from gensim.models import KeyedVectors
 
-from me2vec_pipeline import ME2Vec, UserError, tracking
+from me2vec_pipeline import ME2Vec, RiskModel, UserError, tracking
 from me2vec_pipeline.storage import vector_files
 from me2vec_pipeline.storage.home import Home
 from me2vec_pipeline_tests.helpers import (
@@ -255,3 +255,18 @@ def test_the_look_up_commands(finished):
     assert patient not in refusal(
         "recommend", "--patient", patient + "x", "--home", finished["home"]
     )
+
+
+def test_a_stored_home_of_format_2_opens_whole_with_its_models(tmp_path):
+    fixture = FORMAT_1.with_name("format_2")
+    home = ("--home", shutil.copytree(fixture / "home", tmp_path / "home"))
+    cli("export", *home, "--out", tmp_path / "out")
+    cli("report", *home, "--out", tmp_path / "report.html")
+    cli("score", *home, "--out", tmp_path / "list.csv")
+    assert len(pd.read_csv(tmp_path / "list.csv")) == 120
+    events = pd.read_csv(fixture / "events.csv", dtype=str)
+    expected, model = pd.read_csv(fixture / "expected.csv", index_col=0), tmp_path / "out" / "model"
+    samples = pd.DataFrame({"patient_id": expected.index, "prediction_time": "2020-01-30"})
+    risks = RiskModel.load(model).predict(events, samples).risk
+    np.testing.assert_allclose(risks, expected.pop("risk"), atol=1e-4)
+    np.testing.assert_allclose(ME2Vec.load(model).transform(events), expected, atol=1e-4)

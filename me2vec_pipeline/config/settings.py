@@ -1,7 +1,7 @@
 """A dataset's settings: where its records are, who is studied, and how vectors are judged."""
 
 from datetime import date
-from typing import Literal, Self
+from typing import TYPE_CHECKING, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -20,7 +20,10 @@ from me2vec_pipeline.config.risk import RiskSettings
 from me2vec_pipeline.config.synthetic import SyntheticSettings
 from me2vec_pipeline.source_types import SOURCES
 
-SourceName = Literal[tuple(SOURCES)]  # type: ignore[valid-type]
+if TYPE_CHECKING:
+    SourceName = str
+else:
+    SourceName = Literal[tuple(SOURCES)]
 Preset = Literal["default", "paper"]
 
 

@@ -43,7 +43,8 @@ def _due(dataset: Dataset, with_missing: bool) -> dict[str, str]:
             looks[reading] = staleness.look_at_input(snapshot)
         return looks[reading]
 
-    wanted = dict(outcomes) if outcomes else {LATEST: None}
+    wanted: dict[str, staleness.Outcome | None] = {**outcomes} or {LATEST: None}
+    must_read = False  # the periods cannot be known without the records
     if with_missing:
         records, first = look(own)[1], own.settings.first_snapshot
         ends = (
@@ -51,13 +52,14 @@ def _due(dataset: Dataset, with_missing: bool) -> dict[str, str]:
             if records
             else [LATEST]
         )
-        wanted = {key: outcomes.get(key) for key in ends}
+        wanted, must_read = {key: outcomes.get(key) for key in ends}, records is None
     due, unread = {}, {}
     for partition, outcome in wanted.items():
         snapshot = staleness.as_last_made(own.at(partition), outcome)
         fingerprint, records = look(snapshot)
         labels, made = label_fingerprint(snapshot), (outcome or {}).get("finished_at")
-        if outcome and (fingerprint, labels) == (outcome.get("input", 0), outcome.get("labels")):
+        read_then = outcome and (outcome.get("input", 0), outcome.get("labels"))
+        if read_then == (fingerprint, labels) and not must_read:
             continue
         if records is None:  # one run reads it, and then the others can be judged
             reading = staleness.way_of_reading(snapshot)

@@ -154,7 +154,8 @@ class _Scan:
                     scan.strings.add(node.value)
             elif isinstance(node, ast.AST):
                 scan.tokens.append(kind.__name__)
-                scan.imports += [node] * (kind is ast.ImportFrom)
+                if isinstance(node, ast.ImportFrom):
+                    scan.imports.append(node)
                 waiting += [getattr(node, part, None) for part in node._fields]
             else:
                 scan.tokens.append(node)

@@ -185,7 +185,7 @@ def _scores(
         counts = CountRival.of(windows, samples.prediction_time, samples.age_years, samples.sex)
         return counts.log_odds(train, labels, test, seed, within_class(labels, weights))
 
-    jobs = {
+    jobs: dict[str, Callable[[], np.ndarray]] = {
         "baseline": rival,
         "risk": partial(ours, samples, vectors),
         "without_vectors": partial(ours, samples, vectors[:, :0]),

@@ -92,7 +92,7 @@ def score_method(
     """A method's experiments, or those of every variant in the sweep."""
     table = pd.read_parquet(samples.folder / "samples.parquet")
     journeys, table = _bounded(open_cohort(cohort), table, settings)
-    scored = {}
+    scored: dict[str, Summary] = {}
     for name, variant in variants_of(settings, model_settings(settings, cohort)).items():
         if (SWEEP if variant.swept else name) != method:
             continue

@@ -129,7 +129,7 @@ def node_classification(trial: Trial) -> Scores:
     """One label-free fit on all the windows. Classifiers then learn from shares of the people, as
     in the paper, and from fixed numbers of labels: the learning curve."""
     scores, tasks = Scores(), trial.tasks("other")
-    seeds = trial.settings.seed + np.arange(10 if trial.thorough else 5)
+    seeds = range(trial.settings.seed, trial.settings.seed + (10 if trial.thorough else 5))
     for task, learner in trial.learners(tasks).items():
         samples = tasks[task]
         splits = {

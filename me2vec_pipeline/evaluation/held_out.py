@@ -49,7 +49,7 @@ class HeldOutServices:
     popularity: np.ndarray
 
     @classmethod
-    def of(cls, journeys: Journeys, settings: Settings) -> Self:
+    def of(cls, journeys: Journeys, settings: Settings, most: int = _MOST_HELD_OUT) -> Self:
         e, rng = settings.evaluation, np.random.default_rng(settings.seed)
         people = people_per_column(journeys.service_counts, journeys.person)
         candidates = np.argsort(-people, kind="stable")[:_MOST_CANDIDATES]
@@ -62,7 +62,7 @@ class HeldOutServices:
         # Each journey keeps one service, chosen at random, to find the others from.
         order = np.lexsort((rng.random(pairs.nnz), entry_rows(pairs)))
         free = np.delete(order, pairs.indptr[:-1][np.diff(pairs.indptr) > 0])
-        size = min(round(e.hidden_share * pairs.nnz), _MOST_HELD_OUT, e.max_examples, len(free))
+        size = min(round(e.hidden_share * pairs.nnz), most, e.max_examples, len(free))
         chosen = np.sort(rng.choice(free, size, replace=False))
         journey, target = entry_rows(pairs)[chosen], pairs.indices[chosen]
         if len(np.unique(journeys.person[journey])) < e.min_class_size:
@@ -137,7 +137,8 @@ def score_match(
 
 
 def score_service_vectors(journeys: Journeys, settings: Settings) -> Finding:
-    held = HeldOutServices.of(journeys, settings)
+    # Services say less than whole patients do, so it takes more of them to show it.
+    held = HeldOutServices.of(journeys, settings, 3 * _MOST_HELD_OUT)
     stage = fit_services(held.rest, settings.for_model(journeys.window_minutes))
     match = service_match(held, stage.exported(journeys.services))
     return score_match("service_vectors", held, match, settings)

@@ -10,7 +10,7 @@ _ENCODER_STEPS = 200
 def refit_settings(settings: ModelSettings, **changes: object) -> ModelSettings:
     """The run's own, with a shorter training and no look-up vectors. `changes` spell a dot as __."""
     values = settings.model_dump(include=set(ModelSettings.model_fields))
-    shorter = {
+    shorter: dict[str, object] = {
         "services.lookup_steps": 0,
         "patients.encoder_steps": min(settings.patients.encoder_steps, _ENCODER_STEPS),
     }

@@ -84,8 +84,10 @@ def _ages(known: dict[str, np.ndarray], moment: np.ndarray) -> np.ndarray:
 
 def _as_digits(moments: np.ndarray) -> np.ndarray:
     """20191231 for the last day of 2019."""
-    parts = (part(pa.array(moments)).to_numpy(False) for part in (pc.year, pc.month, pc.day))
-    return sum(part * place for part, place in zip(parts, (10_000, 100, 1), strict=True))
+    year, month, day = (
+        part(pa.array(moments)).to_numpy(False) for part in (pc.year, pc.month, pc.day)
+    )
+    return 10_000 * year + 100 * month + day
 
 
 def _first_present(frame: pd.DataFrame, names: tuple[str, ...]) -> str:

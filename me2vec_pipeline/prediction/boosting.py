@@ -40,7 +40,8 @@ def grow_trees(
         "verbose": -1,
     }
     dense_columns = design.sparse.shape[1] + np.arange(design.dense.shape[1])
-    boosters, columns, losses = [], [], []
+    boosters, columns = [], []
+    losses: list[float] = []
     for taught, held in folds:
         known, asked = design[taught], design[held]
         chosen = _telling_columns(

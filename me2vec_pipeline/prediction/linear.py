@@ -118,7 +118,8 @@ def tune_logistic(
     weights = np.ones(len(labels)) if weights is None else weights
     parts = [(design[train], design[held]) for train, held in folds]
     held = np.concatenate([held for _, held in folds])
-    best, best_loss, fits = grid[0], np.inf, [None] * len(folds)
+    best, best_loss = grid[0], np.inf
+    fits: Sequence[np.ndarray | None] = [None] * len(folds)
     for c in grid:
         tried = [
             fit_logistic(part, labels[train], c, weights[train], start)

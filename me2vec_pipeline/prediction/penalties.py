@@ -41,7 +41,9 @@ def average_over_penalties(
     shares = softmax(support)
     used = np.flatnonzero(shares >= _NEGLIGIBLE)
     shares = shares[used] / shares[used].sum()
-    fitted = list(_path(design, labels, weights, [variances[k] for k in used], variances[0]))
+    fitted = list(
+        _path(design, labels, weights, [variances[k] for k in used.tolist()], variances[0])
+    )
     return shares @ np.array(fitted), shares @ np.array(held_out)[used]
 
 

@@ -14,7 +14,7 @@ SELECT
         WHEN end_time <= prediction_time THEN '2 left the unit within 24 hours'
         WHEN label IS NULL THEN '3 outcome not recorded'
     END AS exclusion,
-    label IS NULL AND coalesce(end_time > prediction_time, true)
+    label IS NULL AND end_time IS NULL
     AND disposition IS DISTINCT FROM 'died' AS is_open
 FROM known_encounters
 WHERE setting IN ('icu', 'stepdown');

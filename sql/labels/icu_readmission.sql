@@ -37,5 +37,6 @@ SELECT
         -- A death on the ward is no good outcome, and ends the chance of a return.
         WHEN died_in_hospital THEN '7 died in hospital without returning'
     END AS exclusion,
-    exclusion IS NULL AND label = 0 AND died_in_hospital IS NULL AS is_open
+    -- A unit stay is known only once its hospital stay has ended, so nobody can still return.
+    false AS is_open
 FROM stays;

@@ -9,7 +9,7 @@ It runs on the CPU everywhere: the steps are few and small, and a seed then fixe
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -152,7 +152,7 @@ def train(edges: HybridEdges) -> tuple[Weights, np.ndarray, list[float]]:
     settings, rng = edges.settings, np.random.default_rng(edges.settings.seed)
     examples, columns = examples_of(edges, rng)
     journeys, width = (
-        np.count_nonzero(edges.journeys.sizes),
+        int(np.count_nonzero(edges.journeys.sizes)),
         min(4 * settings.dimensions, MOST_HIDDEN),
     )
     size = min(BATCH, journeys)
@@ -194,7 +194,7 @@ def train(edges: HybridEdges) -> tuple[Weights, np.ndarray, list[float]]:
         slow.step(gradients[3:], rate * DENSE_RATE)
         losses.append(loss.item() / size)
 
-    to_hidden, bias, narrow, widen = (w.detach().numpy() for w in (to_hidden, bias, narrow, widen))
+    to_hidden, bias, narrow, widen = map(_as_array, (to_hidden, bias, narrow, widen))
     weights = columns | {
         "embeddings": embeddings.numpy() / np.float32(length),
         "amounts": to_hidden / spread[:, None],
@@ -204,3 +204,7 @@ def train(edges: HybridEdges) -> tuple[Weights, np.ndarray, list[float]]:
         float(np.mean(losses[at : at + _STEPS_A_LOSS])) for at in range(0, steps, _STEPS_A_LOSS)
     ]
     return weights, narrow @ np.linalg.qr(widen.T)[1].T, smoothed
+
+
+def _as_array(weight: torch.Tensor) -> Any:
+    return weight.detach().numpy()

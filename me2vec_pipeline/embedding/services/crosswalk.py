@@ -26,7 +26,8 @@ class Crosswalk:
 
         A match counts for more the more of the mappings lead to it, and the more people have it.
         """
-        rows, columns, shares = [], [], []
+        rows, shares = [], []
+        columns: list[int] = []
         for row, service_id in enumerate(service_ids if self._versions else []):
             if _OTHER_VERSION.get(service_id.partition(":")[0]) not in self._versions:
                 continue

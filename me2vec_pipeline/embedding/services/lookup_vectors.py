@@ -5,6 +5,9 @@ ones close together. These start from them, and are moved until each code's near
 the codes that it goes with most, and its relatives.
 """
 
+from functools import reduce
+from operator import add
+
 import numpy as np
 import scipy.sparse as sp
 
@@ -35,7 +38,7 @@ def fit_lookup_vectors(
     settings: ModelSettings,
 ) -> np.ndarray:
     """`associations` has a graph for each time scale, and `text` each service's weighed tokens."""
-    together = sum(graph.maximum(graph.T) for graph in associations).power(2)
+    together = reduce(add, (graph.maximum(graph.T) for graph in associations)).power(2)
     strongest = np.sqrt(np.maximum(together.max(axis=1).toarray(), 1))
     # Sibling codes stand in for one another, so they seldom occur together.
     kin = _relatives(text).power(2)

@@ -126,7 +126,8 @@ class CountRival:
             "verbose": -1,
         }
         data = lightgbm.Dataset(self.counts[train], labels, weight=weights, params=parameters)
-        taught, held = map(data.subset, folds_by_person(labels, self.person[train], 5, seed)[0])
+        fold = folds_by_person(labels, self.person[train], 5, seed)[0]
+        taught, held = (data.subset(rows.tolist()) for rows in fold)
         stopping = lightgbm.early_stopping(40, verbose=False)
         trial = lightgbm.train(parameters, taught, 1000, [held], callbacks=[stopping])
         booster = lightgbm.train(parameters, data, max(30, int(1.1 * trial.best_iteration)))
