@@ -164,3 +164,9 @@ def test_the_comparison_names_the_rival_that_decides_and_never_our_own_preset():
     finding = comparison._finding(table, "task", "m")
     assert finding.message == "wins against Weak"
     assert finding.metrics["auroc_difference_low"] == 0.05
+
+
+def test_sound_service_vectors_beat_popularity_where_a_few_codes_are_most_of_the_data(public):
+    events = pd.read_parquet(public("meps_icd10") / "records" / "claims.parquet")
+    finding = held_out.score_service_vectors(journeys_of(events).sample(100_000, 0), resolve({}))
+    assert finding.message == "wins against popularity"

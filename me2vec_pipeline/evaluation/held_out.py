@@ -34,7 +34,9 @@ TOP = 10
 _MOST_HELD_OUT, _MOST_CANDIDATES, _MOST_NEIGHBOURS = 2000, 2000, 4000
 _LEAST_CANDIDATES = 5
 _BRIEF_STEPS = 80  # of training: enough to tell a sound stage from a broken one
-_STRENGTHS = (0.0, 0.5, 1.0, 2.0, 4.0)  # of a standardized match, beside log popularity
+# Of a standardized match, beside log popularity. Where a few codes are most of the data, as in MEPS,
+# only a weak one helps.
+_STRENGTHS = (0.0, 0.1, 0.2, 0.4, 0.8, 1.6, 3.2)
 
 
 @dataclass(frozen=True)

@@ -136,6 +136,11 @@ def _ranked_list(result: Result, home: Path | None) -> list[str]:
         return [f"`{command}` fits the risk models and writes the ranked list."]
     if not (tasks := risk_tasks(result)):
         return []
+    if result.has("risk_list") and not any(result.summary("risk_list")["counts"].values()):
+        return [
+            "Nobody's outcome is still open on the snapshot's date, so the list is empty. "
+            "`me2vec score --model` with `--samples` scores chosen moments."
+        ]
     return [f"`{command}` writes the ranked list for {listing(tasks)}, for review by clinicians."]
 
 
