@@ -44,8 +44,10 @@ def fit_doctors(
     if len(np.unique(examples.labels)) > 1:
         from me2vec_pipeline.embedding.doctors.specialty_training import fit_classifier
 
-        counts, outputs = practices.caseloads[examples.rows], dimensions - referrals.shape[1]
-        classifier = fit_classifier(counts, examples.labels, services, outputs, settings)
+        outputs = dimensions - referrals.shape[1]
+        classifier = fit_classifier(
+            practices.caseloads[examples.rows], examples.labels, services, outputs, settings
+        )
 
     members = _specialty_members(examples, practices.caseloads.shape[0], settings.seed)
     if are_specialties:
@@ -61,7 +63,7 @@ def fit_doctors(
         practice, probabilities = practice_vectors(practices.caseloads, services, classifier)
         means, practice = normalize_rows(members, 1) @ practice, practice[own]
         if probabilities is not None:
-            is_placed = np.diff(services.usable(practices.caseloads).indptr)[own] > 0
+            is_placed = (practices.caseloads @ services.idf)[own] > 0
             blank = np.flatnonzero(doctors.specialty.isna() & is_placed)
             name_specialties(doctors, blank, probabilities[own[blank]], specialties)
     vectors = join_parts(practice, referrals, dimensions)

@@ -47,7 +47,12 @@ class PlacedServices:
         return self.features[:, np.flatnonzero(self.is_category)]
 
     def usable(self, counts: Sparse) -> Sparse:
-        """A copy of `counts` without the services that have no place."""
+        """`counts` without the services that have no place. It is copied only if it has any."""
+        if (
+            self.idf.all()
+            or not (counts.T @ np.ones(counts.shape[0], np.float32))[self.idf == 0].any()
+        ):
+            return counts
         counts = counts.copy()
         counts.data[self.idf[counts.indices] == 0] = 0
         counts.eliminate_zeros()
