@@ -16,8 +16,8 @@ from benchmarks.outcome_sets import (
     small_sets,
 )
 from me2vec_pipeline.config import ModelSettings, nest, resolve_model
-from me2vec_pipeline.embedding.graphs.threads import one_thread
 from me2vec_pipeline.evaluation.splits import fold_of
+from me2vec_pipeline.numerics.threads import one_thread
 from me2vec_pipeline.reporting.tables import Row
 
 _BUDGETS = {"1,000": FEW_LABELS, "all": None}

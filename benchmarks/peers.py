@@ -9,7 +9,7 @@ import torch
 from torch.nn.functional import cross_entropy, elu, logsigmoid
 
 from me2vec_pipeline.embedding.graphs.skipgram import fit_sequences
-from me2vec_pipeline.embedding.graphs.sparse import THREADS, Sparse, entry_rows, normalize_rows
+from me2vec_pipeline.numerics.sparse import THREADS, Sparse, entry_rows, normalize_rows
 
 DIMENSIONS, HEADS, BATCH, NEGATIVES = 128, 4, 512, 10
 FIRST_RATE = 0.1  # so short a training scores lower at gensim's 0.025

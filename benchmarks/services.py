@@ -11,9 +11,9 @@ from me2vec_pipeline import terminology
 from me2vec_pipeline.config import ModelSettings, nest, resolve_model
 from me2vec_pipeline.config.presets import PAPER_MODEL
 from me2vec_pipeline.embedding.graphs.cooccurrence import association, pmi, strongest_edges
-from me2vec_pipeline.embedding.graphs.factorize import factorize
-from me2vec_pipeline.embedding.graphs.sparse import column_sizes, unit_rows
 from me2vec_pipeline.embedding.services.stage import fit_services
+from me2vec_pipeline.numerics.factorize import factorize
+from me2vec_pipeline.numerics.sparse import column_sizes, unit_rows
 from me2vec_pipeline.reporting.tables import Row
 
 LEAST_VISITS_OF_A_DRUG, LEAST_VISITS = 20, 5

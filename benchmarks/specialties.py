@@ -14,11 +14,11 @@ from benchmarks.datasets import DATA
 from me2vec_pipeline.config import ReadingSettings, merge, resolve_model
 from me2vec_pipeline.config.presets import PAPER_MODEL
 from me2vec_pipeline.embedding.doctors.specialty_training import fit_classifier
-from me2vec_pipeline.embedding.graphs.sparse import Sparse, with_data
 from me2vec_pipeline.embedding.services.counts import ServiceCounts
 from me2vec_pipeline.embedding.services.stage import fit_service_counts
 from me2vec_pipeline.evaluation import metrics
 from me2vec_pipeline.inference import billing
+from me2vec_pipeline.numerics.sparse import Sparse, with_data
 from me2vec_pipeline.reporting.tables import Row, interval
 from me2vec_pipeline.sources.reading.discovery import find_tables
 

@@ -30,12 +30,12 @@ from me2vec_pipeline.defs.graph import STEPS
 from me2vec_pipeline.defs.snapshot import Snapshot
 from me2vec_pipeline.embedding.doctors.specialty_training import fit_classifier
 from me2vec_pipeline.embedding.graphs.cooccurrence import cooccurrence
-from me2vec_pipeline.embedding.graphs.sparse import unit_rows
 from me2vec_pipeline.embedding.journeys import Journeys
 from me2vec_pipeline.embedding.patients.stage import fit_patients
 from me2vec_pipeline.embedding.services.counts import ServiceCounts
 from me2vec_pipeline.embedding.services.stage import fit_service_counts, fit_services
 from me2vec_pipeline.evaluation.classifiers import logistic_learner
+from me2vec_pipeline.numerics.sparse import unit_rows
 from me2vec_pipeline.reporting.tables import Row
 from me2vec_pipeline.storage import saved_model
 from me2vec_pipeline.storage.home import Home

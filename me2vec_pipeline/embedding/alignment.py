@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 from scipy.linalg import orthogonal_procrustes
 
-from me2vec_pipeline.embedding.graphs.sparse import sample_rows, unit_rows
-from me2vec_pipeline.embedding.graphs.threads import one_thread
 from me2vec_pipeline.embedding.journeys import Journeys
 from me2vec_pipeline.embedding.model import Model
+from me2vec_pipeline.numerics.sparse import sample_rows, unit_rows
+from me2vec_pipeline.numerics.threads import one_thread
 
 _MOST_JOURNEYS = 20_000
 

@@ -8,7 +8,8 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from me2vec_pipeline.embedding.graphs.sparse import (
+from me2vec_pipeline.embedding.specialty_votes import SpecialtyVotes
+from me2vec_pipeline.numerics.sparse import (
     Sparse,
     binary,
     column_sizes,
@@ -17,7 +18,6 @@ from me2vec_pipeline.embedding.graphs.sparse import (
     merge_rows,
     with_data,
 )
-from me2vec_pipeline.embedding.specialty_votes import SpecialtyVotes
 
 NO_DOCTOR = -1
 MINUTE = 60_000_000  # times are microseconds

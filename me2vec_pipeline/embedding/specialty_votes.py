@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from me2vec_pipeline.embedding.graphs.sparse import Sparse, count_pairs, entry_rows
+from me2vec_pipeline.numerics.sparse import Sparse, count_pairs, entry_rows
 
 
 @dataclass(frozen=True, eq=False)

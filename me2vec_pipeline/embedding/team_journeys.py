@@ -8,7 +8,6 @@ from typing import ClassVar, Self
 import numpy as np
 import pandas as pd
 
-from me2vec_pipeline.embedding.graphs.sparse import Sparse, binary, count_pairs
 from me2vec_pipeline.embedding.journeys import (
     NO_DOCTOR,
     Caseloads,
@@ -17,6 +16,7 @@ from me2vec_pipeline.embedding.journeys import (
     microseconds,
     offsets_of,
 )
+from me2vec_pipeline.numerics.sparse import Sparse, binary, count_pairs
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

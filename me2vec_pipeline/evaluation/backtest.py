@@ -15,7 +15,6 @@ from me2vec_pipeline.cohorts import at_risk, follow_up
 from me2vec_pipeline.cohorts.stored import StoredCohort
 from me2vec_pipeline.cohorts.tasks import Task, tasks_of
 from me2vec_pipeline.config import Settings
-from me2vec_pipeline.embedding.graphs.threads import side_by_side
 from me2vec_pipeline.embedding.journeys import Journeys, microseconds
 from me2vec_pipeline.embedding.model import Model
 from me2vec_pipeline.errors import NotEnoughData
@@ -23,12 +22,14 @@ from me2vec_pipeline.evaluation import list_metrics
 from me2vec_pipeline.evaluation.baselines.count_rival import CountRival
 from me2vec_pipeline.evaluation.metrics import Metric, bootstrap, intervals, ranking
 from me2vec_pipeline.evaluation.verdicts import Finding, judge, summarize
+from me2vec_pipeline.numerics.threads import side_by_side
 from me2vec_pipeline.prediction import sampling
 from me2vec_pipeline.prediction.attributes import further_columns
 from me2vec_pipeline.prediction.calibration import within_class
 from me2vec_pipeline.prediction.linear import folds_by_person
 from me2vec_pipeline.prediction.predictor import Predictor, require_cases
 from me2vec_pipeline.prediction.steps import open_snapshot
+from me2vec_pipeline.small_cells import MIN_SHOWN_COUNT
 from me2vec_pipeline.storage.saved_model import load_model
 from me2vec_pipeline.storage.store import Output, Summary
 from me2vec_pipeline.training.outputs import open_cohort
@@ -38,7 +39,6 @@ _FOLDS = 3
 _FITS = 3  # ours, ours without vectors and the rival, which share a task's training samples
 _ENOUGH_CASES = 300  # to score, above which the other folds are not fitted
 _EVENTS_TO_REFIT = 1_000_000
-_SMALL_CELL = 11
 _WORST_MISCOUNT = 1.5  # of expected against observed cases, beyond chance
 
 
@@ -227,11 +227,11 @@ def assess(task: str, scored: pd.DataFrame, settings: Settings) -> tuple[Finding
     if "without_columns" in scored:
         without = ranking(labels, scored.without_columns.to_numpy())
         metrics["without_columns_auroc"] = float(without["auroc"](weights))
-    if observed >= _SMALL_CELL:
+    if observed >= MIN_SHOWN_COUNT:
         metrics["observed_cases"] = observed
     top = list_metrics.top_rows(scored)
     for row in top:
-        if min(row["cases"], row["listed"] - row["cases"]) >= _SMALL_CELL:
+        if min(row["cases"], row["listed"] - row["cases"]) >= MIN_SHOWN_COUNT:
             name = f"top_{100 * row['share']:g}_percent".replace(".", "_")
             metrics |= {f"{measure}_{name}": row[measure] for measure in ("precision", "lift")}
 

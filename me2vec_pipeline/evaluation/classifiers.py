@@ -9,9 +9,9 @@ import scipy.sparse as sp
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
-from me2vec_pipeline.embedding.graphs.sparse import Sparse, sample_rows
-from me2vec_pipeline.embedding.graphs.threads import one_thread
 from me2vec_pipeline.evaluation.baselines.count_rival import tuned_logistic
+from me2vec_pipeline.numerics.sparse import Sparse, sample_rows
+from me2vec_pipeline.numerics.threads import one_thread
 
 Features: TypeAlias = np.ndarray | Sparse
 # From the training rows, their 0/1 labels and the test rows, to the test rows' log odds.

@@ -14,7 +14,6 @@ from scipy.special import expit
 from sklearn.model_selection import StratifiedGroupKFold
 
 from me2vec_pipeline.config import ModelSettings, Settings
-from me2vec_pipeline.embedding.graphs.threads import one_thread
 from me2vec_pipeline.embedding.journeys import Journeys, microseconds, window_ends
 from me2vec_pipeline.errors import NotApplicable, NotEnoughData
 from me2vec_pipeline.evaluation import classifiers, links, metrics
@@ -29,6 +28,7 @@ from me2vec_pipeline.evaluation.samples import (
     scorable,
 )
 from me2vec_pipeline.evaluation.splits import chance_of, fold_of
+from me2vec_pipeline.numerics.threads import one_thread
 
 SHARES = (20, 40, 60, 80)
 READMISSION_FOLDS = 10

@@ -11,7 +11,15 @@ from typing import Self
 import numpy as np
 
 from me2vec_pipeline.config import Settings
-from me2vec_pipeline.embedding.graphs.sparse import (
+from me2vec_pipeline.embedding.journeys import Journeys, among_edges, people_per_column
+from me2vec_pipeline.embedding.model import Model
+from me2vec_pipeline.embedding.services.stage import fit_services
+from me2vec_pipeline.errors import NotEnoughData
+from me2vec_pipeline.evaluation.metrics import Metrics, beside_baseline, mean_of
+from me2vec_pipeline.evaluation.refitting import refit_settings
+from me2vec_pipeline.evaluation.splits import fold_of
+from me2vec_pipeline.evaluation.verdicts import Finding, judge
+from me2vec_pipeline.numerics.sparse import (
     Sparse,
     binary,
     column_sizes,
@@ -21,14 +29,6 @@ from me2vec_pipeline.embedding.graphs.sparse import (
     sample_rows,
     unit_rows,
 )
-from me2vec_pipeline.embedding.journeys import Journeys, among_edges, people_per_column
-from me2vec_pipeline.embedding.model import Model
-from me2vec_pipeline.embedding.services.stage import fit_services
-from me2vec_pipeline.errors import NotEnoughData
-from me2vec_pipeline.evaluation.metrics import Metrics, beside_baseline, mean_of
-from me2vec_pipeline.evaluation.refitting import refit_settings
-from me2vec_pipeline.evaluation.splits import fold_of
-from me2vec_pipeline.evaluation.verdicts import Finding, judge
 
 TOP = 10
 _MOST_HELD_OUT, _MOST_CANDIDATES, _MOST_NEIGHBOURS = 2000, 2000, 4000

@@ -7,10 +7,10 @@ import numpy as np
 import torch
 from torch import nn
 
-from me2vec_pipeline.embedding.graphs.optimize import DEVICE, Adam, reproducible, tensor
-from me2vec_pipeline.embedding.graphs.sparse import unit_rows
 from me2vec_pipeline.embedding.journeys import Journeys
 from me2vec_pipeline.evaluation.metrics import ranking
+from me2vec_pipeline.numerics.optimize import DEVICE, Adam, reproducible, tensor
+from me2vec_pipeline.numerics.sparse import unit_rows
 
 _BATCH, _DROPOUT, _CLIP = 64, 0.5, 0.25
 

@@ -9,7 +9,6 @@ import pandas as pd
 from scipy.special import logit
 
 from me2vec_pipeline.config import Settings
-from me2vec_pipeline.embedding.graphs.threads import side_by_side
 from me2vec_pipeline.embedding.journeys import Journeys, window_ends
 from me2vec_pipeline.embedding.model import Model
 from me2vec_pipeline.evaluation import metrics
@@ -24,6 +23,7 @@ from me2vec_pipeline.evaluation.samples import (
 )
 from me2vec_pipeline.evaluation.splits import Split, fold_of, splits_for
 from me2vec_pipeline.evaluation.verdicts import Finding, judge
+from me2vec_pipeline.numerics.threads import side_by_side
 
 RIVAL = "the count rival"
 ALL = 0  # as a number of labels

@@ -8,11 +8,11 @@ from me2vec_pipeline import terminology
 from me2vec_pipeline.evaluation.verdicts import Finding, Status, summarize
 from me2vec_pipeline.prediction.predictor import TaskModel
 from me2vec_pipeline.prediction.saved import load_risk_models
+from me2vec_pipeline.small_cells import MIN_SHOWN_COUNT
 from me2vec_pipeline.storage.saved_model import read_arrays
 from me2vec_pipeline.storage.store import Output, Summary
 
 _LEAST_LISTED = 200
-_SMALL_CELL = 11
 _LARGE_SHIFT = 0.25
 _LARGE_RISK_RATIO = 2.0
 _NAMED = 3
@@ -39,7 +39,7 @@ def judge_drift(task: str, model: TaskModel, sums: dict[str, np.ndarray]) -> Fin
     counts = model.predictors[-1].features.counts
     now, then = sums["having"] / listed, model.shares.astype(float)
     common = np.flatnonzero(
-        (counts.lookback_of_column == 0) & ((now + then) * listed >= 4 * _SMALL_CELL)
+        (counts.lookback_of_column == 0) & ((now + then) * listed >= 4 * MIN_SHOWN_COUNT)
     )
     shift = np.abs(now - then)[common].sum() / max((now + then)[common].sum(), 1e-9)
     metrics = {

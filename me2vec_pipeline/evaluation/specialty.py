@@ -6,8 +6,6 @@ import pandas as pd
 from me2vec_pipeline.config import Settings
 from me2vec_pipeline.embedding.doctors.practices import Practices
 from me2vec_pipeline.embedding.doctors.specialty_training import fit_classifier
-from me2vec_pipeline.embedding.graphs.sparse import Sparse, sample_rows
-from me2vec_pipeline.embedding.graphs.threads import side_by_side
 from me2vec_pipeline.embedding.population import Population
 from me2vec_pipeline.embedding.services.placement import PlacedServices
 from me2vec_pipeline.errors import NotApplicable, NotEnoughData
@@ -17,6 +15,8 @@ from me2vec_pipeline.evaluation.metrics import Metrics, beside_baseline, f1_scor
 from me2vec_pipeline.evaluation.refitting import MOST_EVENTS
 from me2vec_pipeline.evaluation.splits import Split, fold_of, splits_for
 from me2vec_pipeline.evaluation.verdicts import Finding, judge
+from me2vec_pipeline.numerics.sparse import Sparse, sample_rows
+from me2vec_pipeline.numerics.threads import side_by_side
 
 _LEAST_DOCTORS = 3  # in a specialty: with fewer, hardly any is left to learn it from
 

@@ -7,8 +7,8 @@ import pandas as pd
 import scipy.sparse as sp
 from scipy.sparse.csgraph import minimum_spanning_tree
 
-from me2vec_pipeline.embedding.graphs.sparse import Sparse, binary
 from me2vec_pipeline.embedding.journeys import Journeys
+from me2vec_pipeline.numerics.sparse import Sparse, binary
 
 Split = tuple[int, ...]  # the folds that are scored together
 _AMPLE_CASES, _HELD_OUT_SHARE = 1000, 0.4

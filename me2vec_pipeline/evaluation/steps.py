@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from me2vec_pipeline.config import Settings
-from me2vec_pipeline.embedding.graphs.threads import side_by_side
 from me2vec_pipeline.evaluation.held_out import score_patient_vectors, score_service_vectors
 from me2vec_pipeline.evaluation.links import events_for_links, score_links
 from me2vec_pipeline.evaluation.outcomes import Predictions, Task, cross_predict, score_task
@@ -15,6 +14,7 @@ from me2vec_pipeline.evaluation.refitting import MOST_EVENTS
 from me2vec_pipeline.evaluation.samples import bounded_samples, require_both_classes, scorable
 from me2vec_pipeline.evaluation.specialty import score_specialty
 from me2vec_pipeline.evaluation.verdicts import Finding, attempt, summarize
+from me2vec_pipeline.numerics.threads import side_by_side
 from me2vec_pipeline.prediction.sampling import windows_of
 from me2vec_pipeline.storage import saved_model
 from me2vec_pipeline.storage.store import Output, Summary

@@ -11,11 +11,11 @@ from me2vec_pipeline import terminology
 from me2vec_pipeline.config import ModelSettings, ReadingSettings
 from me2vec_pipeline.embedding.doctors.specialty import calibrating_temperature, temperature_for
 from me2vec_pipeline.embedding.doctors.specialty_training import fit_classifier
-from me2vec_pipeline.embedding.graphs.sparse import Sparse, count_pairs
-from me2vec_pipeline.embedding.graphs.threads import side_by_side
 from me2vec_pipeline.embedding.services.counts import ServiceCounts
 from me2vec_pipeline.embedding.services.stage import fit_service_counts
 from me2vec_pipeline.errors import NotEnoughData
+from me2vec_pipeline.numerics.sparse import Sparse, count_pairs
+from me2vec_pipeline.numerics.threads import side_by_side
 from me2vec_pipeline.sources.reading.reader import Field, Reader
 from me2vec_pipeline.sources.reading.tables import InputTable
 from me2vec_pipeline.storage import sql

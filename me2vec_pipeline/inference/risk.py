@@ -9,13 +9,13 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from me2vec_pipeline.config.cohorts import LabelSettings
-from me2vec_pipeline.embedding.graphs.threads import one_thread
 from me2vec_pipeline.embedding.journeys import Journeys, microseconds
 from me2vec_pipeline.embedding.model import Model
 from me2vec_pipeline.errors import NotEnoughData, UserError
 from me2vec_pipeline.inference.api import ME2Vec
 from me2vec_pipeline.inference.frames import FrameReader, as_read, id_column
 from me2vec_pipeline.inference.risk_frames import attributes_of, labels_of
+from me2vec_pipeline.numerics.threads import one_thread
 from me2vec_pipeline.prediction import saved
 from me2vec_pipeline.prediction.listing import score_windows, with_lookback
 from me2vec_pipeline.prediction.predictor import Scorer, TaskModel, require_cases

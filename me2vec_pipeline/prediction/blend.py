@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 import scipy.sparse as sp
 
-from me2vec_pipeline.embedding.graphs.sparse import column_sizes, normalize_rows, with_data
+from me2vec_pipeline.numerics.sparse import column_sizes, normalize_rows, with_data
 from me2vec_pipeline.prediction.boosting import grow_trees
 from me2vec_pipeline.prediction.calibration import mixing_weights, shift, within_class
 from me2vec_pipeline.prediction.features import Inputs

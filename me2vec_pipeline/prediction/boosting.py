@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from me2vec_pipeline.embedding.graphs.sparse import Sparse, binary, column_sizes, with_data
+from me2vec_pipeline.numerics.sparse import Sparse, binary, column_sizes, with_data
 from me2vec_pipeline.prediction.linear import Design, Fold
 from me2vec_pipeline.prediction.trees import Trees
 

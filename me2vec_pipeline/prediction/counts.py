@@ -9,8 +9,8 @@ import pandas as pd
 import scipy.sparse as sp
 
 from me2vec_pipeline import terminology
-from me2vec_pipeline.embedding.graphs.sparse import Sparse, count_pairs
 from me2vec_pipeline.embedding.journeys import MINUTE, Journeys, people_per_column
+from me2vec_pipeline.numerics.sparse import Sparse, count_pairs
 
 _HOUR, _DAY = 60, 24 * 60
 _LOOKBACKS = (_HOUR, 6 * _HOUR, _DAY, 7 * _DAY, 30 * _DAY, 90 * _DAY, 365 * _DAY, 1095 * _DAY)

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
-from me2vec_pipeline.embedding.graphs.sparse import Sparse, with_data
 from me2vec_pipeline.embedding.journeys import Journeys
+from me2vec_pipeline.numerics.sparse import Sparse, with_data
 from me2vec_pipeline.prediction.attributes import Attributes, care_columns, event_ages
 from me2vec_pipeline.prediction.counts import Counts
 from me2vec_pipeline.prediction.measurements import Measurements

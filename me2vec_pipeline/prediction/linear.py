@@ -9,7 +9,7 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit
 
-from me2vec_pipeline.embedding.graphs.sparse import Sparse, with_data
+from me2vec_pipeline.numerics.sparse import Sparse, with_data
 
 Fold = tuple[np.ndarray, np.ndarray]  # the rows to train on, and the rows held out
 

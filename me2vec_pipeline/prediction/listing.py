@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from me2vec_pipeline.embedding.graphs.sparse import column_sizes
-from me2vec_pipeline.embedding.graphs.threads import side_by_side
 from me2vec_pipeline.embedding.journeys import Journeys
+from me2vec_pipeline.numerics.sparse import column_sizes
+from me2vec_pipeline.numerics.threads import side_by_side
 from me2vec_pipeline.prediction.predictor import Scorer
 from me2vec_pipeline.prediction.reasons import find_reasons, treating_doctors, word_reasons
 

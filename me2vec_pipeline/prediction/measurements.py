@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from me2vec_pipeline.embedding.graphs.sparse import Sparse, count_pairs
 from me2vec_pipeline.embedding.journeys import Journeys, people_per_column
+from me2vec_pipeline.numerics.sparse import Sparse, count_pairs
 from me2vec_pipeline.prediction.scaling import Scale, standardized
 
 STATISTICS = ("last", "lowest", "highest", "change")

@@ -9,11 +9,11 @@ import pandas as pd
 from scipy.sparse.linalg import lsqr
 
 from me2vec_pipeline.cohorts.label_table import FURTHER
-from me2vec_pipeline.embedding.graphs.sparse import binary
 from me2vec_pipeline.embedding.journeys import DAY, Journeys
 from me2vec_pipeline.embedding.model import Model
 from me2vec_pipeline.embedding.services.placement import PlacedServices
 from me2vec_pipeline.errors import NotEnoughData
+from me2vec_pipeline.numerics.sparse import binary
 from me2vec_pipeline.prediction.attributes import event_ages, further_columns
 from me2vec_pipeline.prediction.blend import Blend
 from me2vec_pipeline.prediction.features import Features, Inputs

@@ -10,8 +10,8 @@ from pandas.api.extensions import ExtensionArray
 from scipy.special import logit
 
 from me2vec_pipeline import terminology
-from me2vec_pipeline.embedding.graphs.sparse import Sparse, count_pairs, entry_rows, with_data
 from me2vec_pipeline.embedding.journeys import DAY, MINUTE, NO_DOCTOR, Journeys
+from me2vec_pipeline.numerics.sparse import Sparse, count_pairs, entry_rows, with_data
 from me2vec_pipeline.prediction.attributes import contacts
 from me2vec_pipeline.prediction.features import Inputs
 from me2vec_pipeline.prediction.measurements import STATISTICS

@@ -13,8 +13,8 @@ from me2vec_pipeline.cohorts.shards import snapshot_database
 from me2vec_pipeline.cohorts.stored import StoredCohort
 from me2vec_pipeline.cohorts.tasks import Task, tasks_of
 from me2vec_pipeline.config import Settings
-from me2vec_pipeline.embedding.graphs.threads import side_by_side
 from me2vec_pipeline.errors import NotEnoughData
+from me2vec_pipeline.numerics.threads import side_by_side
 from me2vec_pipeline.prediction import sampling, saved
 from me2vec_pipeline.prediction.listing import list_shard
 from me2vec_pipeline.prediction.predictor import Scorer, TaskModel, require_cases

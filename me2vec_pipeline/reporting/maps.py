@@ -8,8 +8,9 @@ import pandas as pd
 from safetensors import safe_open
 
 from me2vec_pipeline.reporting.charts import COLOURS, NEUTRAL, Cell, Label, Map, Point
-from me2vec_pipeline.reporting.tables import MIN_SHOWN_COUNT, printable
+from me2vec_pipeline.reporting.tables import printable
 from me2vec_pipeline.reporting.wording import listing
+from me2vec_pipeline.small_cells import MIN_SHOWN_COUNT
 
 MOST_POINTS = 1500
 _MOST_PATIENTS = 20_000

@@ -4,7 +4,8 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from me2vec_pipeline.reporting.tables import MIN_SHOWN_COUNT, Row
+from me2vec_pipeline.reporting.tables import Row
+from me2vec_pipeline.small_cells import MIN_SHOWN_COUNT
 
 MASK = f"<{MIN_SHOWN_COUNT}"
 # Whole numbers that say nothing of how many people there are.

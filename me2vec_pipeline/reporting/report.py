@@ -24,7 +24,6 @@ from me2vec_pipeline.reporting.page import (
 )
 from me2vec_pipeline.reporting.presentation import notes, quality_rows, tables
 from me2vec_pipeline.reporting.scores import BACKTEST, Score, scores
-from me2vec_pipeline.reporting.tables import MIN_SHOWN_COUNT
 from me2vec_pipeline.reporting.trends import trends
 from me2vec_pipeline.reporting.wording import (
     capital,
@@ -34,6 +33,7 @@ from me2vec_pipeline.reporting.wording import (
     task_title,
     words,
 )
+from me2vec_pipeline.small_cells import MIN_SHOWN_COUNT
 from me2vec_pipeline.storage.results import Result, all_results
 
 _MOST_SETTINGS, _LONGEST_VALUE = 6, 30

@@ -9,7 +9,6 @@ from tabulate import tabulate
 from me2vec_pipeline.config.secrets import redact
 
 Row = Mapping[str, Any]
-MIN_SHOWN_COUNT = 11  # the usual cell-size rule for sharing health statistics
 
 
 def cell(value: Any) -> str:

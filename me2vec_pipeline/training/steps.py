@@ -14,6 +14,7 @@ from me2vec_pipeline.embedding.model import Model
 from me2vec_pipeline.embedding.patients.stage import fit_patients
 from me2vec_pipeline.embedding.services.stage import fit_services
 from me2vec_pipeline.errors import NotApplicable
+from me2vec_pipeline.small_cells import MIN_SHOWN_COUNT
 from me2vec_pipeline.storage import patient_vectors, saved_model
 from me2vec_pipeline.storage.store import Output, Summary
 from me2vec_pipeline.training.outputs import (
@@ -24,7 +25,6 @@ from me2vec_pipeline.training.outputs import (
 )
 
 _SERVICES_NAMED, _MOVED_NAMED = 8, 15
-_LEAST_PEOPLE_NAMED = 11
 _ALIGNED_EVENTS = 2_000_000
 
 
@@ -129,7 +129,7 @@ def align_to_anchor(
         open_cohort(theirs["cohort"]).sample(_ALIGNED_EVENTS, settings.seed),
     )
     saved_model.write_arrays(folder / "rotations.safetensors", rotations)
-    shown = shared[shared.people >= _LEAST_PEOPLE_NAMED]
+    shown = shared[shared.people >= MIN_SHOWN_COUNT]
     return {
         "counts": {"shared_services": len(shared)},
         "anchor": anchor.summary["anchor"],

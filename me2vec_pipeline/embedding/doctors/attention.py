@@ -9,9 +9,9 @@ from torch.nn.functional import elu, embedding_bag, leaky_relu
 
 from me2vec_pipeline.config import DoctorSettings
 from me2vec_pipeline.embedding.doctors.edge_ops import Edges
-from me2vec_pipeline.embedding.graphs.optimize import DEVICE, reproducible, tensor
-from me2vec_pipeline.embedding.graphs.sparse import Sparse, normalize_rows, with_data
 from me2vec_pipeline.embedding.services.placement import PlacedServices
+from me2vec_pipeline.numerics.optimize import DEVICE, reproducible, tensor
+from me2vec_pipeline.numerics.sparse import Sparse, normalize_rows, with_data
 
 SLOPE = 0.2
 _VOTE_SCALE = 3.0  # lets the direct votes learn as fast as the layers do

@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch.nn.functional import embedding_bag
 
-from me2vec_pipeline.embedding.graphs.optimize import DEVICE, tensor
-from me2vec_pipeline.embedding.graphs.sparse import Sparse, entry_rows
+from me2vec_pipeline.numerics.optimize import DEVICE, tensor
+from me2vec_pipeline.numerics.sparse import Sparse, entry_rows
 
 HAS_DGL = importlib.util.find_spec("dgl") is not None and DEVICE.type == "cpu"
 # A training step takes 37 ms against plain torch's 46 with 55,000 edges, and 8 against 7 with 2,000.

@@ -7,7 +7,10 @@ import numpy as np
 import pandas as pd
 
 from me2vec_pipeline.embedding.doctors.specialty import Classifier
-from me2vec_pipeline.embedding.graphs.sparse import (
+from me2vec_pipeline.embedding.journeys import NO_DOCTOR, Journeys, people_per_column
+from me2vec_pipeline.embedding.population import Population
+from me2vec_pipeline.embedding.services.placement import PlacedServices
+from me2vec_pipeline.numerics.sparse import (
     RunningSum,
     Sparse,
     binary,
@@ -16,9 +19,6 @@ from me2vec_pipeline.embedding.graphs.sparse import (
     normalize_rows,
     unit_rows,
 )
-from me2vec_pipeline.embedding.journeys import NO_DOCTOR, Journeys, people_per_column
-from me2vec_pipeline.embedding.population import Population
-from me2vec_pipeline.embedding.services.placement import PlacedServices
 from me2vec_pipeline.progress import progress
 
 

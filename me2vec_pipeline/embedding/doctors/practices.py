@@ -10,9 +10,9 @@ import pandas as pd
 import scipy.sparse as sp
 
 from me2vec_pipeline.embedding.graphs.sampling import PrioritySample
-from me2vec_pipeline.embedding.graphs.sparse import RunningSum, Sparse
 from me2vec_pipeline.embedding.journeys import Journeys, people_per_column
 from me2vec_pipeline.embedding.population import Population
+from me2vec_pipeline.numerics.sparse import RunningSum, Sparse
 from me2vec_pipeline.progress import progress
 
 MOST_EDGES = 10_000_000

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy.special import softmax
 
-from me2vec_pipeline.embedding.graphs.sparse import Sparse
 from me2vec_pipeline.embedding.services.placement import PlacedServices
+from me2vec_pipeline.numerics.sparse import Sparse
 
 if TYPE_CHECKING:
     from me2vec_pipeline.embedding.doctors.attention import Network

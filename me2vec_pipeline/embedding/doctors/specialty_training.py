@@ -15,15 +15,15 @@ from me2vec_pipeline.embedding.doctors.attention import (
     to_arrays,
 )
 from me2vec_pipeline.embedding.doctors.specialty import Classifier, calibrating_temperature
-from me2vec_pipeline.embedding.graphs.optimize import (
+from me2vec_pipeline.embedding.services.placement import PlacedServices
+from me2vec_pipeline.numerics.optimize import (
     Adam,
     Plateau,
     cosine_rate,
     reproducible,
     tensor,
 )
-from me2vec_pipeline.embedding.graphs.sparse import Sparse, sample_rows
-from me2vec_pipeline.embedding.services.placement import PlacedServices
+from me2vec_pipeline.numerics.sparse import Sparse, sample_rows
 from me2vec_pipeline.progress import progress
 
 _VALIDATION_SHARE, _MOST_VALIDATION, _LEAST_VALIDATION = 0.1, 3000, 10

@@ -13,10 +13,10 @@ from me2vec_pipeline.embedding.doctors.placement import (
 from me2vec_pipeline.embedding.doctors.practices import Examples, Practices
 from me2vec_pipeline.embedding.doctors.specialty import Classifier
 from me2vec_pipeline.embedding.graphs.cooccurrence import pmi, strongest_edges
-from me2vec_pipeline.embedding.graphs.factorize import factorize
-from me2vec_pipeline.embedding.graphs.sparse import Sparse, binary, count_pairs, normalize_rows
 from me2vec_pipeline.embedding.population import Population
 from me2vec_pipeline.embedding.services.placement import PlacedServices
+from me2vec_pipeline.numerics.factorize import factorize
+from me2vec_pipeline.numerics.sparse import Sparse, binary, count_pairs, normalize_rows
 
 _MOST_AVERAGED, _LEAST_AVERAGED_EACH = 20_000, 500  # caseloads in the specialties' vectors
 _REFERRAL_NEIGHBOURS = 128

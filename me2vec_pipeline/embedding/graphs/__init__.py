@@ -1,1 +1,1 @@
-"""Sparse graphs, walks, skip-gram and factorization: arrays in, arrays out."""
+"""Co-occurrence graphs, walks and skip-gram: arrays in, arrays out."""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from me2vec_pipeline.embedding.graphs.sparse import (
+from me2vec_pipeline.numerics.sparse import (
     THREADS,
     Sparse,
     binary,

@@ -5,7 +5,7 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from me2vec_pipeline.embedding.graphs.sparse import Sparse, column_sizes
+from me2vec_pipeline.numerics.sparse import Sparse, column_sizes
 
 Rows = TypeVar("Rows")
 _SLACK = 1.5  # how far the sample may outgrow its bound before it is thinned

@@ -18,7 +18,7 @@ def fit_pairs(
     import torch
     from torch.nn.functional import softplus
 
-    from me2vec_pipeline.embedding.graphs.optimize import Adam, cosine_rate, tensor
+    from me2vec_pipeline.numerics.optimize import Adam, cosine_rate, tensor
 
     positive = tensor(pairs / max(pairs.sum(), 1e-30))
     frequency = positive.sum(dim=1)

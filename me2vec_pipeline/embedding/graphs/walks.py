@@ -3,7 +3,7 @@
 import numba
 import numpy as np
 
-from me2vec_pipeline.embedding.graphs.sparse import THREADS, Sparse, map_row_blocks
+from me2vec_pipeline.numerics.sparse import THREADS, Sparse, map_row_blocks
 
 END = -1  # fills a walk that met a dead end
 

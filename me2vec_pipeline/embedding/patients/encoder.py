@@ -10,7 +10,11 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.sparse as sp
 
-from me2vec_pipeline.embedding.graphs.sparse import (
+from me2vec_pipeline.embedding.patients import proximity_closed
+from me2vec_pipeline.embedding.patients.hybrids import HybridEdges
+from me2vec_pipeline.embedding.patients.joining import join
+from me2vec_pipeline.embedding.patients.proximity_closed import Weights
+from me2vec_pipeline.numerics.sparse import (
     Sparse,
     binary,
     column_sizes,
@@ -20,11 +24,7 @@ from me2vec_pipeline.embedding.graphs.sparse import (
     normalize_rows,
     with_data,
 )
-from me2vec_pipeline.embedding.graphs.threads import one_thread
-from me2vec_pipeline.embedding.patients import proximity_closed
-from me2vec_pipeline.embedding.patients.hybrids import HybridEdges
-from me2vec_pipeline.embedding.patients.joining import join
-from me2vec_pipeline.embedding.patients.proximity_closed import Weights
+from me2vec_pipeline.numerics.threads import one_thread
 
 _JOURNEYS_JOINED = 20_000
 

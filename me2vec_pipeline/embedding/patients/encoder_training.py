@@ -19,8 +19,13 @@ from scipy.special import logit
 from torch.nn import functional
 
 from me2vec_pipeline.embedding.doctors.placement import DoctorStage
-from me2vec_pipeline.embedding.graphs.optimize import Adam
-from me2vec_pipeline.embedding.graphs.sparse import (
+from me2vec_pipeline.embedding.journeys import people_per_column
+from me2vec_pipeline.embedding.patients.encoder import Nodes
+from me2vec_pipeline.embedding.patients.hybrids import HybridEdges
+from me2vec_pipeline.embedding.patients.proximity_closed import Weights
+from me2vec_pipeline.embedding.services.tokens import SYSTEM
+from me2vec_pipeline.numerics.optimize import Adam
+from me2vec_pipeline.numerics.sparse import (
     Sparse,
     binary,
     count_pairs,
@@ -28,12 +33,7 @@ from me2vec_pipeline.embedding.graphs.sparse import (
     normalize_rows,
     with_data,
 )
-from me2vec_pipeline.embedding.graphs.threads import one_thread
-from me2vec_pipeline.embedding.journeys import people_per_column
-from me2vec_pipeline.embedding.patients.encoder import Nodes
-from me2vec_pipeline.embedding.patients.hybrids import HybridEdges
-from me2vec_pipeline.embedding.patients.proximity_closed import Weights
-from me2vec_pipeline.embedding.services.tokens import SYSTEM
+from me2vec_pipeline.numerics.threads import one_thread
 from me2vec_pipeline.progress import progress
 
 MOST_FEATURES, MOST_SYSTEMS, MOST_TARGETS = 4096, 8, 384

@@ -12,9 +12,9 @@ import numpy as np
 
 from me2vec_pipeline.config import ModelSettings
 from me2vec_pipeline.embedding.doctors.placement import DoctorStage
-from me2vec_pipeline.embedding.graphs.sparse import Sparse, multiply, normalize_rows, with_data
 from me2vec_pipeline.embedding.journeys import MINUTE, Journeys
 from me2vec_pipeline.embedding.services.placement import PlacedServices
+from me2vec_pipeline.numerics.sparse import Sparse, multiply, normalize_rows, with_data
 
 
 @dataclass(frozen=True)

@@ -3,8 +3,8 @@
 import numpy as np
 import scipy.linalg
 
-from me2vec_pipeline.embedding.graphs.sparse import Sparse, column_sizes
 from me2vec_pipeline.embedding.patients.proximity_closed import Weights, fix_signs
+from me2vec_pipeline.numerics.sparse import Sparse, column_sizes
 
 # The lengths of the parts. The log odds carry outcomes when labels are few; the others keep detail.
 LOG_ODDS_WEIGHT, HIDDEN_WEIGHT, LINEAR_WEIGHT, FEATURE_WEIGHT = 1.2, 1.0, 1.0, 1.0

@@ -12,9 +12,9 @@ loss holds the principal components of m. One more dimension is the amount of ca
 import numpy as np
 import scipy.linalg
 
-from me2vec_pipeline.embedding.graphs.sparse import unit_rows
-from me2vec_pipeline.embedding.graphs.threads import one_thread
 from me2vec_pipeline.embedding.patients.hybrids import HybridEdges
+from me2vec_pipeline.numerics.sparse import unit_rows
+from me2vec_pipeline.numerics.threads import one_thread
 
 Weights = dict[str, np.ndarray]
 _DOCTOR_WEIGHT = 0.15  # the spread of the doctor part, beside a service part of length 1

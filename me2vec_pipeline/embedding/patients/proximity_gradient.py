@@ -7,10 +7,10 @@ import pandas as pd
 import torch
 
 from me2vec_pipeline.embedding.graphs.cooccurrence import CONTEXT_POWER
-from me2vec_pipeline.embedding.graphs.optimize import Adam, Plateau, reproducible, tensor
 from me2vec_pipeline.embedding.journeys import people_per_column
 from me2vec_pipeline.embedding.patients.hybrids import HybridEdges
 from me2vec_pipeline.errors import NotEnoughData
+from me2vec_pipeline.numerics.optimize import Adam, Plateau, reproducible, tensor
 
 Weights = dict[str, np.ndarray]
 _CONTEXT_NODES = 512

@@ -9,11 +9,11 @@ import numpy as np
 
 from me2vec_pipeline.config import ModelSettings
 from me2vec_pipeline.embedding.doctors.placement import DoctorStage
-from me2vec_pipeline.embedding.graphs.sparse import sample_rows, unit_rows
 from me2vec_pipeline.embedding.journeys import Journeys
 from me2vec_pipeline.embedding.patients.hybrids import HybridEdges
 from me2vec_pipeline.embedding.population import Population
 from me2vec_pipeline.embedding.services.placement import PlacedServices
+from me2vec_pipeline.numerics.sparse import sample_rows, unit_rows
 
 _MOST_EXAMPLES, _LEAST_EXAMPLES = 20_000, 20
 _EVENTS_DRAWN_FROM, _MOST_EVENTS = 6_000_000, 3_000_000

@@ -3,8 +3,8 @@
 import numpy as np
 import torch
 
-from me2vec_pipeline.embedding.graphs.optimize import Adam, cosine_rate, reproducible, tensor
-from me2vec_pipeline.embedding.graphs.sparse import Sparse, sample_rows
+from me2vec_pipeline.numerics.optimize import Adam, cosine_rate, reproducible, tensor
+from me2vec_pipeline.numerics.sparse import Sparse, sample_rows
 
 _STEPS, _EPOCHS, _BATCH, _NEGATIVES = 200, 25, 512, 1024
 _LEARNING_RATE, _WEIGHT_DECAY = 0.03, 0.1

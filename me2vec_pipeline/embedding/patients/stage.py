@@ -8,12 +8,12 @@ import numpy as np
 
 from me2vec_pipeline.config import ModelSettings
 from me2vec_pipeline.embedding.doctors.placement import DoctorStage
-from me2vec_pipeline.embedding.graphs.sparse import sample_rows
-from me2vec_pipeline.embedding.graphs.threads import side_by_side
 from me2vec_pipeline.embedding.journeys import Journeys
 from me2vec_pipeline.embedding.patients.hybrids import HybridEdges
 from me2vec_pipeline.embedding.population import Population
 from me2vec_pipeline.embedding.services.placement import PlacedServices
+from me2vec_pipeline.numerics.sparse import sample_rows
+from me2vec_pipeline.numerics.threads import side_by_side
 
 # Imported when used, because only the paper's solver needs torch to embed.
 _SOLVERS = {

@@ -4,8 +4,10 @@ import numpy as np
 import scipy.sparse as sp
 
 from me2vec_pipeline.config import ModelSettings
-from me2vec_pipeline.embedding.graphs.factorize import leading_eigenvectors
-from me2vec_pipeline.embedding.graphs.sparse import (
+from me2vec_pipeline.embedding.services.counts import Windows
+from me2vec_pipeline.embedding.services.tokens import WORD
+from me2vec_pipeline.numerics.factorize import leading_eigenvectors
+from me2vec_pipeline.numerics.sparse import (
     Sparse,
     multiply,
     normalize_rows,
@@ -14,9 +16,7 @@ from me2vec_pipeline.embedding.graphs.sparse import (
     unit_rows,
     with_data,
 )
-from me2vec_pipeline.embedding.graphs.threads import one_thread
-from me2vec_pipeline.embedding.services.counts import Windows
-from me2vec_pipeline.embedding.services.tokens import WORD
+from me2vec_pipeline.numerics.threads import one_thread
 
 _MOST_JOURNEYS = 40_000
 # Beside 1 for a code's identity and its words. On real outcomes, other weights do no better.

@@ -9,9 +9,9 @@ import pandas as pd
 
 from me2vec_pipeline.config import ModelSettings
 from me2vec_pipeline.embedding.graphs.sampling import PrioritySample
-from me2vec_pipeline.embedding.graphs.sparse import Sparse, column_sizes
 from me2vec_pipeline.embedding.journeys import Journeys, people_per_column
 from me2vec_pipeline.embedding.population import Population
+from me2vec_pipeline.numerics.sparse import Sparse, column_sizes
 from me2vec_pipeline.progress import progress
 
 MOST_EVENTS = 10_000_000

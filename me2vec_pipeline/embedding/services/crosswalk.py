@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from me2vec_pipeline import terminology
-from me2vec_pipeline.embedding.graphs.sparse import Sparse, count_pairs
+from me2vec_pipeline.numerics.sparse import Sparse, count_pairs
 
 _OTHER_VERSION = {"ICD9CM": "ICD10CM", "ICD10CM": "ICD9CM"}
 _CATEGORY = 3  # characters; a shorter prefix is no longer the same disease

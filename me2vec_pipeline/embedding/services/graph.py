@@ -11,10 +11,10 @@ from me2vec_pipeline.embedding.graphs.cooccurrence import (
     pmi,
     strongest_edges,
 )
-from me2vec_pipeline.embedding.graphs.factorize import factorize
-from me2vec_pipeline.embedding.graphs.sparse import Sparse, unit_rows
 from me2vec_pipeline.embedding.services.counts import Windows
 from me2vec_pipeline.errors import UserError
+from me2vec_pipeline.numerics.factorize import factorize
+from me2vec_pipeline.numerics.sparse import Sparse, unit_rows
 
 MAX_WALK_SERVICES = 10_000  # pair counts are dense in services
 _NEIGHBOURS, _ASSOCIATIONS = 512, 32  # the strongest edges kept for each service, by either score

@@ -14,7 +14,7 @@ import scipy.sparse as sp
 from me2vec_pipeline.config import ModelSettings
 from me2vec_pipeline.embedding.graphs.cooccurrence import top_of_rows
 from me2vec_pipeline.embedding.graphs.neighbour_embedding import embed_neighbours
-from me2vec_pipeline.embedding.graphs.sparse import (
+from me2vec_pipeline.numerics.sparse import (
     Sparse,
     column_sizes,
     entry_rows,

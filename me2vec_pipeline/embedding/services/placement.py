@@ -7,15 +7,6 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
-from me2vec_pipeline.embedding.graphs.sparse import (
-    Sparse,
-    count_pairs,
-    entry_rows,
-    normalize_rows,
-    scale_rows,
-    unit_rows,
-    with_data,
-)
 from me2vec_pipeline.embedding.services.crosswalk import Crosswalk
 from me2vec_pipeline.embedding.services.tokens import (
     CATEGORY,
@@ -23,6 +14,15 @@ from me2vec_pipeline.embedding.services.tokens import (
     kinds_of,
     token_matrix,
     tokens_of,
+)
+from me2vec_pipeline.numerics.sparse import (
+    Sparse,
+    count_pairs,
+    entry_rows,
+    normalize_rows,
+    scale_rows,
+    unit_rows,
+    with_data,
 )
 
 CODE = "code"  # the kind of the feature that is a code itself

@@ -5,7 +5,6 @@ import pandas as pd
 import scipy.sparse as sp
 
 from me2vec_pipeline.config import ModelSettings
-from me2vec_pipeline.embedding.graphs.sparse import Sparse, binary, entry_rows, scale_rows
 from me2vec_pipeline.embedding.journeys import people_per_column
 from me2vec_pipeline.embedding.population import Population
 from me2vec_pipeline.embedding.services.blend import blend
@@ -16,6 +15,7 @@ from me2vec_pipeline.embedding.services.lookup_vectors import fit_lookup_vectors
 from me2vec_pipeline.embedding.services.placement import ServiceStage, weigh_tokens
 from me2vec_pipeline.embedding.services.tokens import SYSTEM, kinds_of, token_matrix, tokens_of
 from me2vec_pipeline.errors import NotEnoughData
+from me2vec_pipeline.numerics.sparse import Sparse, binary, entry_rows, scale_rows
 
 _MAIN_MATCH = 0.5  # the share from which a match is taken to occur wherever its code does
 

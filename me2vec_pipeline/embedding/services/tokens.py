@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from me2vec_pipeline import terminology
-from me2vec_pipeline.embedding.graphs.sparse import Sparse, count_pairs
+from me2vec_pipeline.numerics.sparse import Sparse, count_pairs
 
 # A token is its kind, a space and a name. A category is the parent that names one disease or
 # procedure, as I50 does.

@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.feature_extraction.text import TfidfTransformer
 
-from me2vec_pipeline.embedding.graphs.sparse import Sparse, column_sizes, with_data
+from me2vec_pipeline.numerics.sparse import Sparse, column_sizes, with_data
 
 
 class CodeCounts:

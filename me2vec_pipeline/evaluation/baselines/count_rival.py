@@ -11,14 +11,14 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
-from me2vec_pipeline.embedding.graphs.sparse import (
+from me2vec_pipeline.embedding.journeys import MINUTE, Journeys, microseconds
+from me2vec_pipeline.numerics.sparse import (
     Sparse,
     column_sizes,
     count_pairs,
     normalize_rows,
     with_data,
 )
-from me2vec_pipeline.embedding.journeys import MINUTE, Journeys, microseconds
 from me2vec_pipeline.prediction.linear import Design, folds_by_person, tune_logistic
 
 _RECENT = 90 * 24 * 60 * MINUTE

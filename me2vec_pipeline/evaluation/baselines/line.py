@@ -6,10 +6,10 @@ import numba
 import numpy as np
 
 from me2vec_pipeline.embedding.graphs.cooccurrence import CONTEXT_POWER
-from me2vec_pipeline.embedding.graphs.sparse import Sparse, entry_rows, unit_rows
 from me2vec_pipeline.embedding.journeys import Journeys
 from me2vec_pipeline.evaluation.baselines.method import GraphMethod, LinkVectors, as_one_graph
 from me2vec_pipeline.evaluation.baselines.training import NEGATIVES
+from me2vec_pipeline.numerics.sparse import Sparse, entry_rows, unit_rows
 
 _FIRST_RATE = 0.05
 _DRAWS_A_BLOCK = 100_000

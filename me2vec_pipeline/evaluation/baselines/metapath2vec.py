@@ -5,7 +5,6 @@ from typing import Self
 
 import numpy as np
 
-from me2vec_pipeline.embedding.graphs.sparse import Sparse
 from me2vec_pipeline.embedding.journeys import Journeys
 from me2vec_pipeline.errors import NotApplicable
 from me2vec_pipeline.evaluation.baselines.method import Method, damped
@@ -15,6 +14,7 @@ from me2vec_pipeline.evaluation.baselines.training import (
     embed_walks,
     walk_length,
 )
+from me2vec_pipeline.numerics.sparse import Sparse
 
 
 class Metapath2Vec(Method):

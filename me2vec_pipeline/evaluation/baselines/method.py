@@ -8,9 +8,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from me2vec_pipeline.config import ModelSettings
-from me2vec_pipeline.embedding.graphs.sparse import Sparse, unit_rows, with_data
 from me2vec_pipeline.embedding.journeys import Journeys
 from me2vec_pipeline.errors import NotApplicable
+from me2vec_pipeline.numerics.sparse import Sparse, unit_rows, with_data
 
 Graph = Literal["services", "doctors", "combined"]
 

@@ -6,8 +6,8 @@ import numpy as np
 from sklearn.decomposition import NMF
 from sklearn.exceptions import ConvergenceWarning
 
-from me2vec_pipeline.embedding.graphs.sparse import Sparse, normalize_rows, unit_rows
 from me2vec_pipeline.evaluation.baselines.method import GraphMethod
+from me2vec_pipeline.numerics.sparse import Sparse, normalize_rows, unit_rows
 
 
 class NonNegative(GraphMethod):

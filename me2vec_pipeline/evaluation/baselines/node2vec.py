@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from me2vec_pipeline.embedding.graphs.sparse import Sparse
 from me2vec_pipeline.evaluation.baselines.method import GraphMethod, as_one_graph
 from me2vec_pipeline.evaluation.baselines.training import WALKS, SkipGram, embed_walks, walk_length
+from me2vec_pipeline.numerics.sparse import Sparse
 
 _QUICK = SkipGram(context=3, passes=2, first_rate=0.05)
 

@@ -5,10 +5,10 @@ from typing import ClassVar, Self
 import numpy as np
 from sklearn.utils.extmath import randomized_svd
 
-from me2vec_pipeline.embedding.graphs.sparse import Sparse, column_sizes
 from me2vec_pipeline.embedding.journeys import Journeys, people_per_column
 from me2vec_pipeline.evaluation.baselines.code_counts import CodeCounts
 from me2vec_pipeline.evaluation.baselines.method import LinkVectors, Method
+from me2vec_pipeline.numerics.sparse import Sparse, column_sizes
 
 _AMOUNT_SCALE = 0.2  # beside unit-length rows, as in ME2Vec
 _TREE_CODES, _TREE_LEAST_PATIENTS = 400, 10

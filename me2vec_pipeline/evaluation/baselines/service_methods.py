@@ -4,10 +4,10 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from me2vec_pipeline.embedding.graphs.sparse import unit_rows
 from me2vec_pipeline.embedding.journeys import Journeys
 from me2vec_pipeline.evaluation.baselines.code_counts import CodeCounts
 from me2vec_pipeline.evaluation.baselines.method import Method
+from me2vec_pipeline.numerics.sparse import unit_rows
 
 
 class ServiceMethod(Method):

@@ -4,8 +4,8 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.utils.extmath import randomized_svd
 
-from me2vec_pipeline.embedding.graphs.sparse import Sparse, unit_rows
 from me2vec_pipeline.evaluation.baselines.method import GraphMethod
+from me2vec_pipeline.numerics.sparse import Sparse, unit_rows
 
 
 class Spectral(GraphMethod):

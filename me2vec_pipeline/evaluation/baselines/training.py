@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from me2vec_pipeline.embedding.graphs.skipgram import fit_sequences
-from me2vec_pipeline.embedding.graphs.sparse import unit_rows
 from me2vec_pipeline.evaluation.baselines.method import Method
+from me2vec_pipeline.numerics.sparse import unit_rows
 
 WALKS, NEGATIVES = 10, 10
 _QUICK_NEGATIVES = 5

@@ -5,7 +5,6 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
-from me2vec_pipeline.embedding.graphs.sparse import Sparse, unit_rows
 from me2vec_pipeline.embedding.journeys import NO_DOCTOR, Journeys
 from me2vec_pipeline.embedding.model import Model
 from me2vec_pipeline.embedding.population import Population
@@ -13,6 +12,7 @@ from me2vec_pipeline.errors import UserError
 from me2vec_pipeline.inference.lookup.doctors import find_doctor
 from me2vec_pipeline.inference.lookup.neighbours import NO_KNOWN_EVENT, find_row
 from me2vec_pipeline.inference.lookup.recommendation import match_terms
+from me2vec_pipeline.numerics.sparse import Sparse, unit_rows
 
 _MOST_EVENTS = 5_000_000  # in all the copies of one journey
 

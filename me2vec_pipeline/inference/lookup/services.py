@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 
 from me2vec_pipeline import terminology
-from me2vec_pipeline.embedding.graphs.sparse import unit_rows
 from me2vec_pipeline.embedding.model import Model
 from me2vec_pipeline.errors import UserError
 from me2vec_pipeline.inference.lookup.neighbours import Neighbours
 from me2vec_pipeline.inference.lookup.suggestions import NoOwnVector, has_word, suggest
+from me2vec_pipeline.numerics.sparse import unit_rows
 from me2vec_pipeline.storage.migrations import current_services
 from me2vec_pipeline.terminology.systems import DX, HCPCS, ICD9CM, ICD9PROC, ICD10CM, ICD10PCS, PX
 

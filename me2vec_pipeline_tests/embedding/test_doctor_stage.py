@@ -7,10 +7,10 @@ import torch
 from me2vec_pipeline.config import resolve_model
 from me2vec_pipeline.embedding.doctors import attention
 from me2vec_pipeline.embedding.doctors.edge_ops import HAS_DGL, Edges
-from me2vec_pipeline.embedding.graphs.optimize import Adam, tensor
 from me2vec_pipeline.embedding.model import Model
 from me2vec_pipeline.embedding.services.placement import PlacedServices
 from me2vec_pipeline.inference import billing
+from me2vec_pipeline.numerics.optimize import Adam, tensor
 from me2vec_pipeline_tests.helpers import (
     cli,
     communities,

@@ -8,8 +8,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from me2vec_pipeline.embedding.graphs.sparse import Sparse, multiply
-from me2vec_pipeline.embedding.graphs.threads import one_thread
+from me2vec_pipeline.numerics.sparse import Sparse, multiply
+from me2vec_pipeline.numerics.threads import one_thread
 
 _SPARE_DIRECTIONS = 8
 _ITERATIONS = 3

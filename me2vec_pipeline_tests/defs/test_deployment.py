@@ -20,8 +20,8 @@ import yaml
 from me2vec_pipeline import tracking
 from me2vec_pipeline.storage.home import Home
 from me2vec_pipeline.storage.store import Store
+from me2vec_pipeline_tests.defs.test_snapshots import months
 from me2vec_pipeline_tests.helpers import ROOT, cli, free_port, listening, vectors, wait_for
-from me2vec_pipeline_tests.test_snapshots import months
 
 COMPOSE = (ROOT / "docker-compose.yml").read_text()
 POSTGRES = next(Path("/usr/lib/postgresql").glob("*/bin"), None)

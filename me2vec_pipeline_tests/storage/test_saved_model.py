@@ -25,7 +25,7 @@ from me2vec_pipeline_tests.helpers import (
 )
 
 # Made from synthetic claims. It must open in every later release, so it is never made again.
-FORMAT_1 = Path(__file__).parent / "fixtures" / "format_1"
+FORMAT_1 = Path(__file__).parents[1] / "fixtures" / "format_1"
 # The same release's model of made-up claims whose spellings now merge, split or are no service.
 SPELLINGS = FORMAT_1.with_name("format_1_spellings")
 

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch.optim.adam import adam
 
-from me2vec_pipeline.embedding.graphs.threads import one_thread
+from me2vec_pipeline.numerics.threads import one_thread
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 

@@ -9,8 +9,6 @@ from sklearn.decomposition import PCA
 from sklearn.linear_model import Ridge
 
 from me2vec_pipeline.config import ModelSettings
-from me2vec_pipeline.embedding.graphs.optimize import tensor
-from me2vec_pipeline.embedding.graphs.sparse import unit_rows
 from me2vec_pipeline.embedding.model import Model
 from me2vec_pipeline.embedding.patients import (
     encoder,
@@ -19,6 +17,8 @@ from me2vec_pipeline.embedding.patients import (
     proximity_gradient,
 )
 from me2vec_pipeline.embedding.patients.hybrids import HybridEdges
+from me2vec_pipeline.numerics.optimize import tensor
+from me2vec_pipeline.numerics.sparse import unit_rows
 from me2vec_pipeline_tests.helpers import (
     communities,
     journeys_of,

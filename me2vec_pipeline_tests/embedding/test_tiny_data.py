@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 import scipy.sparse as sp
 
-from me2vec_pipeline.embedding.graphs.factorize import factorize
 from me2vec_pipeline.embedding.journeys import MINUTE, Journeys
 from me2vec_pipeline.embedding.model import Model
 from me2vec_pipeline.errors import NotEnoughData
+from me2vec_pipeline.numerics.factorize import factorize
 from me2vec_pipeline_tests.helpers import model_settings
 
 PRESETS = {

@@ -10,7 +10,7 @@ import pytest
 
 from me2vec_pipeline import build_definitions, tracking
 from me2vec_pipeline.defs.instance import open_instance
-from me2vec_pipeline.embedding.graphs.sparse import unit_rows
+from me2vec_pipeline.numerics.sparse import unit_rows
 from me2vec_pipeline.storage.home import Home
 from me2vec_pipeline.storage.results import all_results, find_result
 from me2vec_pipeline_tests.helpers import cli, communities, refusal, vectors

@@ -11,8 +11,8 @@ from me2vec_pipeline.defs.resources import REFRESH_TAG
 from me2vec_pipeline.storage.home import Home
 from me2vec_pipeline.storage.results import LATEST, find_result
 from me2vec_pipeline.training import steps
+from me2vec_pipeline_tests.defs.test_snapshots import months
 from me2vec_pipeline_tests.helpers import cli, vectors
-from me2vec_pipeline_tests.test_snapshots import months
 
 QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 

@@ -5,7 +5,6 @@ import pytest
 import scipy.sparse as sp
 import torch
 
-from me2vec_pipeline.embedding.graphs.sparse import unit_rows
 from me2vec_pipeline.errors import NotApplicable
 from me2vec_pipeline.evaluation import classifiers, lstm
 from me2vec_pipeline.evaluation.baselines.metapath2vec import metapath_walks
@@ -19,6 +18,7 @@ from me2vec_pipeline.evaluation.baselines.registry import (
 )
 from me2vec_pipeline.evaluation.metrics import ranking
 from me2vec_pipeline.evaluation.splits import hide_edges
+from me2vec_pipeline.numerics.sparse import unit_rows
 from me2vec_pipeline_tests.helpers import communities, journeys_of, model_settings
 
 GROUP = np.arange(150) % 3

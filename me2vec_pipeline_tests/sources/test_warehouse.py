@@ -27,7 +27,14 @@ from me2vec_pipeline.sources.reading.postgres import Postgres
 from me2vec_pipeline.storage import sql
 from me2vec_pipeline.synthetic import write_population
 from me2vec_pipeline_tests.helpers import free_port, wait_for
-from me2vec_pipeline_tests.test_reading import CLEAN, HEADER, ROWS, read_tables, text, zipped
+from me2vec_pipeline_tests.sources.test_reading import (
+    CLEAN,
+    HEADER,
+    ROWS,
+    read_tables,
+    text,
+    zipped,
+)
 
 PROGRAMS = next(Path("/usr/lib/postgresql").glob("*/bin"), None)
 PASSWORD = "Zqx-secret"

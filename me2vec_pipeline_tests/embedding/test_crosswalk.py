@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from me2vec_pipeline.embedding.graphs.sparse import unit_rows
 from me2vec_pipeline.embedding.services.crosswalk import Crosswalk
 from me2vec_pipeline.embedding.services.stage import fit_services
+from me2vec_pipeline.numerics.sparse import unit_rows
 from me2vec_pipeline_tests.helpers import communities, journeys_of, model_settings
 
 # Heart, lung and metabolic codes, each with its one main match.

@@ -10,8 +10,8 @@ import pandas as pd
 from me2vec_pipeline.defs.instance import dagster_home, open_instance
 from me2vec_pipeline.storage.home import Home
 from me2vec_pipeline.storage.results import all_results
+from me2vec_pipeline_tests.defs.test_snapshots import months
 from me2vec_pipeline_tests.helpers import cli, wait_for
-from me2vec_pipeline_tests.test_snapshots import months
 
 WITH_THE_SENSOR_ON = """
 import dagster as dg

@@ -18,11 +18,11 @@ from me2vec_pipeline.embedding.graphs.cooccurrence import (
     pmi,
     strongest_edges,
 )
-from me2vec_pipeline.embedding.graphs.factorize import factorize
 from me2vec_pipeline.embedding.graphs.neighbour_embedding import TEMPERATURE, gradient
-from me2vec_pipeline.embedding.graphs.sparse import unit_rows
 from me2vec_pipeline.embedding.services.stage import fit_services
 from me2vec_pipeline.errors import NotEnoughData
+from me2vec_pipeline.numerics.factorize import factorize
+from me2vec_pipeline.numerics.sparse import unit_rows
 from me2vec_pipeline_tests.helpers import communities, journeys_of, model_settings
 
 

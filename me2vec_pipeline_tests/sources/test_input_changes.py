@@ -11,7 +11,7 @@ from me2vec_pipeline.sources.reading import changes
 from me2vec_pipeline.sources.reading.delimited import DelimitedFile
 from me2vec_pipeline.sources.reading.discovery import find_tables
 from me2vec_pipeline.sources.reading.files import File
-from me2vec_pipeline_tests.test_reading import read_tables, write
+from me2vec_pipeline_tests.sources.test_reading import read_tables, write
 
 
 def month(number, patient="p", rows=3):

@@ -12,10 +12,10 @@ import scipy.sparse as sp
 from me2vec_pipeline.embedding.doctors import practices
 from me2vec_pipeline.embedding.doctors.stage import fit_doctors
 from me2vec_pipeline.embedding.graphs.sampling import PrioritySample
-from me2vec_pipeline.embedding.graphs.sparse import unit_rows
 from me2vec_pipeline.embedding.journeys import Journeys
 from me2vec_pipeline.embedding.services import counts
 from me2vec_pipeline.embedding.services.stage import fit_services
+from me2vec_pipeline.numerics.sparse import unit_rows
 from me2vec_pipeline_tests.helpers import communities, journeys_of, model_settings
 
 

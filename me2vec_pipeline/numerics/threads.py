@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController
 
-from me2vec_pipeline.embedding.graphs.sparse import THREADS
+from me2vec_pipeline.numerics.sparse import THREADS
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")

@@ -1,0 +1,1 @@
+"""Sparse arrays, threads and optimizers that know nothing of health records."""
