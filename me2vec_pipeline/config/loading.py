@@ -12,6 +12,7 @@ from pydantic import ValidationError
 from me2vec_pipeline.config.claims import CLAIMS_COLUMNS
 from me2vec_pipeline.config.model import ModelSettings
 from me2vec_pipeline.config.presets import PAPER_MODEL, preset_layers
+from me2vec_pipeline.config.retired import RETIRED
 from me2vec_pipeline.config.secrets import is_url, redact, withhold
 from me2vec_pipeline.config.settings import Settings
 from me2vec_pipeline.errors import UserError
@@ -143,6 +144,8 @@ def _validate(model: type[Model], values: Values) -> Model:
             key = ".".join(parts)
             if isinstance(first["input"], Mapping):
                 key = next(iter(flatten(first["input"], f"{key}.")), key)
+            if key in RETIRED:
+                raise UserError(f"The setting '{key}' no longer exists. {RETIRED[key]}") from None
             raise UserError(f"Unknown setting '{key}'.{_suggestion(key)}") from None
         problem = first["msg"].removeprefix("Value error, ")
         subject = f"Setting '{'.'.join(parts)}'" if parts else "Settings"

@@ -1,13 +1,10 @@
 """The settings of the patient stage."""
 
-from typing import Any, Literal
+from typing import Literal
 
-from pydantic import Field, model_validator
+from pydantic import Field
 
-from me2vec_pipeline.config.retired import without_retired
 from me2vec_pipeline.config.section import Section
-
-_RETIRED = {"ridge": 10.0, "doctor_weight": 0.15}  # with their last defaults
 
 
 class PatientSettings(Section):
@@ -35,14 +32,3 @@ class PatientSettings(Section):
     """`gradient`: patients in a step."""
     epochs: int = Field(default=200, gt=0)
     """`gradient`: passes over the patients."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _from_earlier_versions(cls, values: Any) -> Any:
-        """Their saved models, homes and config files still open."""
-        if not isinstance(values, dict):
-            return values
-        values = without_retired("patients", values, _RETIRED)
-        if "rarity" in values:
-            values["idf"] = values.pop("rarity")
-        return values

@@ -1,28 +1,20 @@
-"""Settings that no longer exist, which older configs, homes and saved models still name."""
+"""Settings that no longer exist, each with what to do in its place.
 
-import logging
-from collections.abc import Mapping
-from functools import cache
-from typing import Any
+Whatever names one today is refused with that step. `storage/migrations.py` takes them out of the
+settings that earlier releases stored.
+"""
 
-log = logging.getLogger(__name__)
+_REMOVE = "Remove it: it made no difference on real data."
+_BLEND = "Remove it. In place of setting all three blend weights to 0, set services.blend = false."
 
-
-def without_retired(
-    section: str, values: Mapping[str, Any], fixed_at: Mapping[str, float]
-) -> dict[str, Any]:
-    """The other `values`. One that asks for more than the value it is now `fixed_at` is logged."""
-    for name in sorted(fixed_at.keys() & values.keys()):
-        if not is_number(values[name], fixed_at[name]):
-            _say_ignored(f"{section}.{name}")
-    return {name: value for name, value in values.items() if name not in fixed_at}
-
-
-def is_number(value: object, number: float) -> bool:
-    """`--set` gives text, and a file a number."""
-    return str(value).removesuffix(".0") == f"{number:g}"
-
-
-@cache
-def _say_ignored(setting: str) -> None:
-    log.warning("The setting %s no longer exists, and is ignored. Remove it.", setting)
+RETIRED = {
+    "services.identity_weight": _BLEND,
+    "services.word_weight": _BLEND,
+    "services.hierarchy_weight": _BLEND,
+    "services.graph_weight": _REMOVE,
+    "services.neighbours": _REMOVE,
+    "services.smoothing": _REMOVE,
+    "patients.ridge": _REMOVE,
+    "patients.doctor_weight": _REMOVE,
+    "patients.rarity": "Rename it to patients.idf.",
+}

@@ -1,15 +1,10 @@
 """The settings of the service stage."""
 
-from typing import Any, Literal
+from typing import Literal
 
-from pydantic import Field, model_validator
+from pydantic import Field
 
-from me2vec_pipeline.config.retired import is_number, without_retired
 from me2vec_pipeline.config.section import Section
-
-# Each with the value that it is now fixed at.
-_BLEND_WEIGHTS = {"identity_weight": 1, "word_weight": 1, "hierarchy_weight": 0.5}
-_RETIRED = _BLEND_WEIGHTS | {"graph_weight": 0.7, "neighbours": 512, "smoothing": 3}
 
 
 class ServiceSettings(Section):
@@ -41,12 +36,3 @@ class ServiceSettings(Section):
     """Walks: negative samples for each pair."""
     passes: int = Field(default=150, gt=0)
     """Walks: passes over all pairs."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _without_retired(cls, values: Any) -> Any:
-        if not isinstance(values, dict):
-            return values
-        if all(is_number(values.get(name), 0) for name in _BLEND_WEIGHTS):
-            values = values | _BLEND_WEIGHTS | {"blend": False}
-        return without_retired("services", values, _RETIRED)

@@ -8,17 +8,24 @@ from pydantic import BaseModel
 
 from me2vec_pipeline.config import Values, flatten, merge, resolve
 from me2vec_pipeline.config.loading import anchor_paths
+from me2vec_pipeline.config.retired import RETIRED
 from me2vec_pipeline.config.secrets import redact
 from me2vec_pipeline.errors import UserError
 
 
-def config_schema(current: BaseModel) -> dict[str, dg.Field]:
+def config_schema(current: BaseModel, section: str = "") -> dict[str, dg.Field]:
     """Every field is optional, since what is left out follows the dataset and its preset."""
-    schema = {}
+    schema = {  # or Dagster would refuse these itself, without saying what to do
+        setting.partition(".")[2]: dg.Field(
+            dg.Any, is_required=False, description=f"Retired. {step}"
+        )
+        for setting, step in RETIRED.items()
+        if setting.startswith(f"{section}.")
+    }
     for name, field in type(current).model_fields.items():
         value = getattr(current, name)
         if isinstance(value, BaseModel):
-            schema[name] = dg.Field(dg.Shape(config_schema(value)), is_required=False)
+            schema[name] = dg.Field(dg.Shape(config_schema(value, name)), is_required=False)
             continue
         kind: Any = field.annotation if field.annotation in (bool, int, float, str) else dg.Any
         if get_origin(field.annotation) is Literal:

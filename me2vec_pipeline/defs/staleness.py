@@ -12,6 +12,7 @@ from me2vec_pipeline.defs.graph import STEPS
 from me2vec_pipeline.defs.snapshot import Snapshot
 from me2vec_pipeline.defs.step import Step
 from me2vec_pipeline.storage.home import read_json
+from me2vec_pipeline.storage.migrations import upgrade_manifest
 from me2vec_pipeline.storage.results import LATEST
 from me2vec_pipeline.storage.store import Summary, digest
 
@@ -27,7 +28,7 @@ def visible_data(snapshot: Snapshot, records: Summary) -> str:
 def last_outcomes(snapshot: Snapshot) -> dict[str, Outcome]:
     """How each partition of the dataset was last made, earliest first."""
     found = {
-        path.stem: outcome
+        path.stem: upgrade_manifest(outcome)
         for kind in ("too_small", "results")
         for path in snapshot.home.root.glob(f"{kind}/{snapshot.dataset}/*.json")
         if (outcome := read_json(path))

@@ -18,7 +18,8 @@ from me2vec_pipeline.sources import records
 from me2vec_pipeline.sources.reading.reader import Reader
 from me2vec_pipeline.sources.reading.tables import InputTable
 from me2vec_pipeline.storage import sql
-from me2vec_pipeline.storage.migrations import FORMAT_1_EVENTS, naming_for
+from me2vec_pipeline.storage.format_1 import naming_for
+from me2vec_pipeline.storage.migrations import FORMAT_1_EVENTS
 from me2vec_pipeline.terminology.systems import canonical_system, is_known_system
 
 _LEAST_COVERAGE = 0.5  # of the model's on its own training events

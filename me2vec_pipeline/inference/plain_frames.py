@@ -25,7 +25,7 @@ from me2vec_pipeline.sources.claims.layouts import Layout
 from me2vec_pipeline.sources.reading.quality import Note
 from me2vec_pipeline.sources.reading.reader import clean_frame
 from me2vec_pipeline.sources.reading.tables import InputTable
-from me2vec_pipeline.storage.migrations import naming_for
+from me2vec_pipeline.storage.format_1 import naming_for
 from me2vec_pipeline.terminology.naming import CURRENT, Naming, Service
 from me2vec_pipeline.terminology.spelling import ERA_STARTS, Era
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from me2vec_pipeline.errors import UserError
+from me2vec_pipeline.storage.migrations import upgrade_settings
 
 FORMAT = 2
 _RESULT_FOLDERS = ("store", "drafts", "results", "comparisons", "too_small", "datasets", "outbox")
@@ -61,7 +62,7 @@ class Home:
     def datasets(self) -> dict[str, dict[str, Any]]:
         """The values that each dataset was last run with."""
         found = {path.stem: read_json(path) for path in sorted(self.root.glob("datasets/*.json"))}
-        return {name: values for name, values in found.items() if values is not None}
+        return {name: upgrade_settings(v) for name, v in found.items() if v is not None}
 
     def record_dataset(self, name: str, values: dict[str, Any]) -> None:
         write_json(self.folder("datasets") / f"{name}.json", values)

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from me2vec_pipeline.errors import UserError
 from me2vec_pipeline.storage.home import Home, read_json, write_json
+from me2vec_pipeline.storage.migrations import upgrade_manifest
 from me2vec_pipeline.storage.store import Output, Store, Summary
 
 LATEST = "latest"  # the partition that holds all the data
@@ -85,7 +86,7 @@ def manifest_path(home: Home, kind: Kind, dataset: str, partition: str) -> Path:
 
 def read_result(home: Home, path: Path) -> Result | None:
     manifest = read_json(path)
-    return Result(home, path, manifest) if manifest else None
+    return Result(home, path, upgrade_manifest(manifest)) if manifest else None
 
 
 def publish(home: Home, kind: Kind, manifest: dict[str, Any]) -> Result:

@@ -41,6 +41,8 @@ def test_codes_stay_text(written):
         ("dimensions=30", "multiple of doctors.heads"),
         ("services.p=nan", "Setting 'services.p'"),
         ("source=eicu", "needs an input"),
+        ("services.smoothing=3", "'services.smoothing' no longer exists. Remove it"),
+        ("patients.rarity=false", "Rename it to patients.idf"),
         ("dimensions", "key=value"),
     ],
 )

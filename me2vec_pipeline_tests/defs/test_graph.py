@@ -109,6 +109,7 @@ def test_checks_run_alone_and_without_a_partition(project):
     ("settings", "message"),
     [
         ({"patients": {"solver": "gradiant"}}, "gradiant"),
+        ({"patients": {"rarity": False}}, "Rename it to patients.idf"),
         ({"dimensions": 0}, "Setting 'dimensions'"),
         ({"input": "postgresql://me:hunter2@127.0.0.1/claims"}, "Leave the password out"),
     ],

@@ -8,7 +8,6 @@ from scipy.special import log_softmax
 from sklearn.decomposition import PCA
 from sklearn.linear_model import Ridge
 
-from me2vec_pipeline.config import ModelSettings
 from me2vec_pipeline.embedding.model import Model
 from me2vec_pipeline.embedding.patients import (
     encoder,
@@ -170,11 +169,6 @@ def test_the_encoder_learns_and_keeps_nothing_of_fewer_than_min_people():
     nodes = encoder.Nodes.of(edges).weights
     used = encoder.known_features(edges, np.arange(nodes.shape[1]), model.patients.weights)
     assert ((nodes @ used).toarray() > 0).sum(axis=0).min() >= 5 and losses[-1] < 0.9 * losses[0]
-
-
-def test_settings_of_earlier_versions_still_open():
-    earlier = {"rarity": False, "ridge": 3.0, "doctor_weight": 0.15}
-    assert ModelSettings(patients=earlier) == ModelSettings(patients={"idf": False})
 
 
 def test_default_edge_weights():

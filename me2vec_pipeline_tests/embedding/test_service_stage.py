@@ -210,11 +210,3 @@ with ThreadPoolExecutor(4) as pool:
 assert all((first == other).all() for other in others)"""
     without_openmp = os.environ | {"NUMBA_THREADING_LAYER": "workqueue", "NUMBA_NUM_THREADS": "2"}
     subprocess.run([sys.executable, "-c", script], env=without_openmp, check=True)
-
-
-def test_retired_settings_keep_their_meaning_or_are_named_as_ignored(caplog):
-    off = {f"services__{part}_weight": 0.0 for part in ("identity", "word", "hierarchy")}
-    assert not model_settings(**off, services__smoothing=3.0).services.blend
-    assert not caplog.text
-    assert model_settings(services__word_weight="0") == model_settings()
-    assert "services.word_weight no longer exists" in caplog.text

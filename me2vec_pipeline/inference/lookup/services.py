@@ -14,7 +14,7 @@ from me2vec_pipeline.errors import UserError
 from me2vec_pipeline.inference.lookup.neighbours import Neighbours
 from me2vec_pipeline.inference.lookup.suggestions import NoOwnVector, has_word, suggest
 from me2vec_pipeline.numerics.sparse import unit_rows
-from me2vec_pipeline.storage.migrations import current_services
+from me2vec_pipeline.storage.format_1 import current_services
 from me2vec_pipeline.terminology.systems import DX, HCPCS, ICD9CM, ICD9PROC, ICD10CM, ICD10PCS, PX
 
 NAMING_COLUMNS = ["service_id", "code_system", "code", "description"]
