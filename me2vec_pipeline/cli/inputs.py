@@ -54,11 +54,11 @@ def generate(out: Path, layout: str, suffix: str, home: Path | None, **sizes: in
 
     from me2vec_pipeline.config import resolve
     from me2vec_pipeline.config.presets import CLL_STUDY
-    from me2vec_pipeline.storage.output_folder import replacing
+    from me2vec_pipeline.storage.user_files import replacing_folder
     from me2vec_pipeline.synthetic import write_population
 
     settings = resolve({"synthetic": sizes}).synthetic
-    with replacing(out, whole=True) as draft:
+    with replacing_folder(out, "me2vec generate", ["me2vec.toml"]) as draft:
         events = write_population(
             settings, draft, layout, "parquet" if layout == "meds" else suffix
         )

@@ -39,21 +39,23 @@ def score(
 ) -> None:
     """Write the ranked list of people at risk, with reasons."""
     from me2vec_pipeline.prediction.ranking import check_destination
+    from me2vec_pipeline.storage.user_files import replacing_file
 
     check_destination(out)
     if folder is None:
         if samples or any(source.values()):
             raise UserError("To score new records or windows, name a saved model with --model.")
-        lines = _score_result(
-            options.chosen_result(home, dataset, as_of, "risk_list"), task, top, out
-        )
+        with replacing_file(out, "me2vec score") as draft:
+            result = options.chosen_result(home, dataset, as_of, "risk_list")
+            lines = _score_result(result, task, top, draft)
     else:
         values, *others = options.chosen_values(dataset=dataset, **source).values()
         if others or "input" not in values:
             raise UserError(
                 "Name the new records with --source and --input, or with --config and --dataset."
             )
-        lines = _score_new(folder, values, as_of, samples, task, top, out)
+        with replacing_file(out, "me2vec score", [folder, values["input"], samples]) as draft:
+            lines = _score_new(folder, values, as_of, samples, task, top, draft)
     click.echo(
         "\n".join([*lines, f"Wrote {out}. It holds patient-level data, for review by clinicians."])
     )
@@ -74,7 +76,7 @@ def _score_result(result: Any, task: str | None, top: int | None, out: Path) -> 
                 + f" These tasks have one: {', '.join(outcomes)}."
             )
         outcomes = {task: outcomes[task]}
-    totals = write_list(listed.folder, list(outcomes), top, out)
+    totals = write_list(listed.folder, dict.fromkeys(outcomes, "not run"), top, out)
     return _account(outcomes, totals, f" on {listed.summary['as_of']}")
 
 
@@ -88,18 +90,17 @@ def _score_new(
     out: Path,
 ) -> list[str]:
     from me2vec_pipeline.inference.scoring import score_files
+    from me2vec_pipeline.prediction.ranking import write_list
     from me2vec_pipeline.prediction.saved import load_risk_models
+    from me2vec_pipeline.storage.drafts import scratch_folder
 
-    if out.exists() and any(
-        Path(p).exists() and out.samefile(p) for p in (values["input"], samples) if p
-    ):
-        raise UserError("--out names an input. Name another file.")
     models = load_risk_models(folder).only(task)
-    listing = score_files(models, values, as_of, samples, top, out)
+    with scratch_folder(out.parent) as scratch:
+        listing = score_files(models, values, as_of, samples, scratch)
+        backtests = {name: models.verdicts.get(name, "not run") for name in listing.tasks}
+        totals = write_list(scratch, backtests, top, out)
     outcomes = {name: model.facts.outcome for name, model in models.tasks.items()}
-    return listing.notes + _account(
-        outcomes, listing.totals, "" if samples else f" on {listing.as_of}"
-    )
+    return listing.notes + _account(outcomes, totals, "" if samples else f" on {listing.as_of}")
 
 
 def _account(outcomes: dict[str, str], totals: dict[str, dict], when: str) -> list[str]:

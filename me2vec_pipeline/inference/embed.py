@@ -24,14 +24,16 @@ from me2vec_pipeline.progress import progress
 from me2vec_pipeline.sources import records
 from me2vec_pipeline.sources.reading.discovery import find_tables
 from me2vec_pipeline.storage import sql
-from me2vec_pipeline.storage.output_folder import replacing
+from me2vec_pipeline.storage.user_files import Inputs, replacing_folder
 from me2vec_pipeline.storage.vector_files import parquet_writer, with_embeddings, write_parquet
 
 _SAMPLE_COLUMNS = ["sample_id", "patient_id", "window_start", "prediction_time", "label"]
 _SAMPLES_A_BLOCK = 50_000
 
 
-def embed_files(model: Model, settings: Settings, samples: str | None, out: Path) -> dict[str, Any]:
+def embed_files(
+    model: Model, settings: Settings, samples: str | None, out: Path, inputs: Inputs = ()
+) -> dict[str, Any]:
     """Write patients.parquet, doctors.parquet and, for `samples`, samples.parquet. Returns a report."""
     assert settings.input
     tables = [
@@ -39,8 +41,9 @@ def embed_files(model: Model, settings: Settings, samples: str | None, out: Path
         for t in records.input_tables(settings, settings.input)
         if not samples or t.path != Path(samples).resolve()
     ]
+    certain = ["patients.parquet", "doctors.parquet", "coverage.json"]
     with (
-        replacing(out, ("patients.parquet", "doctors.parquet"), whole=True) as draft,
+        replacing_folder(out, "me2vec embed", certain, [settings.input, samples, *inputs]) as draft,
         tempfile.TemporaryDirectory(dir=draft) as scratch,
     ):
         with sql.connect(settings.reading.memory_limit_gb, Path(scratch)) as db:

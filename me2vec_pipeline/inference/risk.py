@@ -20,7 +20,7 @@ from me2vec_pipeline.prediction import saved
 from me2vec_pipeline.prediction.listing import score_windows, with_lookback
 from me2vec_pipeline.prediction.predictor import Scorer, TaskModel, require_cases
 from me2vec_pipeline.prediction.sampling import thin
-from me2vec_pipeline.storage.output_folder import replacing
+from me2vec_pipeline.storage.user_files import replacing_folder
 
 _LEAST_CASES = 2
 
@@ -114,7 +114,9 @@ class RiskModel(BaseEstimator):
     def save(self, folder: str | Path) -> None:
         """Write the model with its embedding. The folder holds no pickle and no patient's data."""
         models = self._models
-        with replacing(Path(folder), whole=True) as draft:
+        with replacing_folder(
+            Path(folder), "RiskModel.save", [saved.MANIFEST], model=True
+        ) as draft:
             saved.save_risk_models(models, draft)
 
     @classmethod

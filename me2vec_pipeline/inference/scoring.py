@@ -1,6 +1,5 @@
 """`me2vec score --model`: the ranked list for a new extract, from saved models, in bounded memory."""
 
-import tempfile
 from dataclasses import dataclass, field
 from datetime import date
 from pathlib import Path
@@ -17,7 +16,7 @@ from me2vec_pipeline.inference import new_data
 from me2vec_pipeline.prediction import sampling
 from me2vec_pipeline.prediction.listing import list_shard, score_windows, with_lookback
 from me2vec_pipeline.prediction.predictor import Scorer, TaskModel
-from me2vec_pipeline.prediction.ranking import write_list, write_part
+from me2vec_pipeline.prediction.ranking import write_part
 from me2vec_pipeline.prediction.saved import RiskModels
 from me2vec_pipeline.progress import progress
 from me2vec_pipeline.sources import records
@@ -31,58 +30,45 @@ _REACH_THAT_MATTERS = 14  # days; a model of single stays or visits needs no his
 @dataclass
 class Listing:
     as_of: date
-    totals: dict[str, dict] = field(default_factory=dict)
+    tasks: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
 
 def score_files(
-    models: RiskModels,
-    values: Values,
-    as_of: date | None,
-    samples: str | None,
-    top: int | None,
-    out: Path,
+    models: RiskModels, values: Values, as_of: date | None, samples: str | None, scratch: Path
 ) -> Listing:
-    """`values` name the records, and may change the saved rules of who is eligible."""
+    """Write the list's parts to `scratch`. `values` name the records, and may change the saved
+    rules of who is eligible."""
     # A label table's task needs no labels to be scored, only a sign that it exists.
     rules = merge(models.rules, {"labels": {"file": "of the saved model"}})
     settings = new_data.settings_for(models.embedding, merge(rules, values))
-    out.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=out.parent, prefix=".draft-") as name:
-        scratch = Path(name)
-        listing, asked = _read(models, settings, as_of, samples, scratch)
-        cohort = StoredCohort(scratch / "cohort", settings.source)
-        for task, table in asked.items():
-            _refuse_short_history(models.tasks[task], sampling.first_day(cohort), table)
-            listing.notes += [
-                f"{task}: {note}" for note in models.tasks[task].missing_inputs(table)
-            ]
-        embedding = models.embedding
-        coverage, placed = new_data.Coverage(embedding), embedding.services.place(cohort.services)
-        scorers = {
-            task: Scorer(models.tasks[task], embedding, cohort.services, placed, table.columns)
-            for task, table in asked.items()
-        }
-        for number in progress(range(cohort.shard_count), "Scoring"):
-            shard = cohort.shard(number)
-            coverage.add(shard, placed)
-            coverage.refuse_another_coding(shard)
-            shard = new_data.under_rules(embedding, shard, placed)
-            for task, scorer in scorers.items():
-                rows = asked[task][
-                    asked[task].patient.between(*shard.patients.patient.iloc[[0, -1]])
-                ]
-                if samples is None:
-                    rows = list_shard(scorer, shard, rows, listing.as_of, settings.risk.reasons)[0]
-                elif len(rows := with_lookback(rows, scorer.facts.lookback_days)):
-                    windows = shard.sample_windows(rows)[1]
-                    rows = rows.join(
-                        score_windows(scorer, windows, rows, settings.risk.reasons).rows
-                    )
-                write_part(scratch, task, number, rows)
-        for task, table in asked.items():
-            write_part(scratch, task, "unknown", table[table.patient < 0])
-        listing.totals = write_list(scratch, list(asked), top, out)
+    listing, asked = _read(models, settings, as_of, samples, scratch)
+    cohort = StoredCohort(scratch / "cohort", settings.source)
+    for task, table in asked.items():
+        _refuse_short_history(models.tasks[task], sampling.first_day(cohort), table)
+        listing.notes += [f"{task}: {note}" for note in models.tasks[task].missing_inputs(table)]
+    embedding = models.embedding
+    coverage, placed = new_data.Coverage(embedding), embedding.services.place(cohort.services)
+    scorers = {
+        task: Scorer(models.tasks[task], embedding, cohort.services, placed, table.columns)
+        for task, table in asked.items()
+    }
+    for number in progress(range(cohort.shard_count), "Scoring"):
+        shard = cohort.shard(number)
+        coverage.add(shard, placed)
+        coverage.refuse_another_coding(shard)
+        shard = new_data.under_rules(embedding, shard, placed)
+        for task, scorer in scorers.items():
+            rows = asked[task][asked[task].patient.between(*shard.patients.patient.iloc[[0, -1]])]
+            if samples is None:
+                rows = list_shard(scorer, shard, rows, listing.as_of, settings.risk.reasons)[0]
+            elif len(rows := with_lookback(rows, scorer.facts.lookback_days)):
+                windows = shard.sample_windows(rows)[1]
+                rows = rows.join(score_windows(scorer, windows, rows, settings.risk.reasons).rows)
+            write_part(scratch, task, number, rows)
+    for task, table in asked.items():
+        write_part(scratch, task, "unknown", table[table.patient < 0])
+    listing.tasks = list(asked)
     return listing
 
 

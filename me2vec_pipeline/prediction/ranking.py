@@ -1,6 +1,7 @@
 """The list's unranked parts on disk, and the one ranked file that is made of them."""
 
-import tempfile
+import glob
+from collections.abc import Mapping
 from pathlib import Path
 
 import pandas as pd
@@ -11,6 +12,7 @@ from me2vec_pipeline.errors import UserError
 from me2vec_pipeline.storage import sql
 
 _SORT_GB = 1.0  # beyond it the sort spills to disk
+_OPTIONAL = ("sample_id", "remaining_risk")  # in the list only where some row has one
 _PART = pa.schema(
     {
         "task": pa.string(),
@@ -18,6 +20,7 @@ _PART = pa.schema(
         "patient_id": pa.string(),
         "prediction_time": pa.timestamp("us"),
         "risk": pa.float64(),
+        "remaining_risk": pa.float64(),
         "reasons": pa.string(),
         "doctor_id": pa.string(),
         "specialty": pa.string(),
@@ -41,23 +44,28 @@ def check_destination(out: Path) -> None:
         raise UserError("--out must name a file that ends in .parquet or .csv.")
 
 
-def write_list(folder: Path, tasks: list[str], top: int | None, out: Path) -> dict[str, dict]:
-    """Rank each task's parts. Returns how many each task has in `out`, and their expected cases."""
-    parts = [str(path) for task in tasks for path in sorted(folder.glob(f"list-{task}-*.parquet"))]
-    out.parent.mkdir(parents=True, exist_ok=True)
-    with (
-        tempfile.TemporaryDirectory(dir=out.parent, prefix=".draft-") as scratch,
-        sql.connect(_SORT_GB, Path(scratch)) as db,
-    ):
-        draft = Path(scratch, "list")
-        db.read_parquet(parts, hive_partitioning=False).create_view("parts")
+def write_list(
+    folder: Path, backtests: Mapping[str, str], top: int | None, out: Path
+) -> dict[str, dict]:
+    """Rank the parts of each task in `backtests`, which says how the task's backtest ended.
+
+    Returns how many each task has in `out`, and their expected cases.
+    """
+    parts = sorted(folder.glob("list-*.parquet"))
+    with sql.connect(_SORT_GB, out.parent) as db:
+        db.read_parquet(
+            [glob.escape(str(path)) for path in parts], hive_partitioning=False, union_by_name=True
+        ).create_view("stored_parts")
+        db.register("no_parts", _PART.empty_table())
+        db.register(
+            "backtests", pa.table({"task": list(backtests), "backtest": list(backtests.values())})
+        )
         sql.run_script(db, "prediction/ranked", top=top or 2**62)
-        named = sql.scalar(db, "SELECT count(sample_id) FROM parts")
-        columns = "*" if named else "* EXCLUDE (sample_id)"
+        unused = [c for c in _OPTIONAL if not sql.scalar(db, f"SELECT count({c}) FROM parts")]
+        columns = f"* EXCLUDE ({', '.join(unused)})" if unused else "*"
         if out.suffix.lower() == ".csv":
-            db.sql(f"SELECT {columns} FROM ranked_as_text").write_csv(str(draft), header=True)
+            db.sql(f"SELECT {columns} FROM ranked_as_text").write_csv(str(out), header=True)
         else:
-            db.sql(f"SELECT {columns} FROM ranked").write_parquet(str(draft))
-        draft.chmod(0o600)  # the list is patient-level data
-        draft.replace(out)
+            db.sql(f"SELECT {columns} FROM ranked").write_parquet(str(out))
+        out.chmod(0o600)  # the list is patient-level data
         return {row.pop("task"): row for row in sql.rows(db, "FROM ranked_totals")}

@@ -4,7 +4,7 @@ It holds no pickle, and no feature or split that fewer than `min_people` people 
 """
 
 import json
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,7 @@ from me2vec_pipeline.prediction.measurements import Measurements
 from me2vec_pipeline.prediction.predictor import Facts, Predictor, TaskModel
 from me2vec_pipeline.prediction.scaling import Scale
 from me2vec_pipeline.prediction.trees import Trees
-from me2vec_pipeline.storage.saved_model import load_model, read_arrays, save_model, write_arrays
+from me2vec_pipeline.storage.saved_model import load_model, read_arrays, write_arrays, write_model
 from me2vec_pipeline.storage.store import sha256
 
 FORMAT = 1
@@ -32,6 +32,8 @@ class RiskModels:
     tasks: dict[str, TaskModel]
     rules: dict[str, Any]
     """The settings that say who is eligible, so that a new extract is listed by the same rules."""
+    verdicts: dict[str, str] = field(default_factory=dict)
+    """How each task's backtest ended: "passed" or "warned". Without an entry it was not run."""
 
     def only(self, task: str | None) -> "RiskModels":
         if task is None:
@@ -46,7 +48,7 @@ class RiskModels:
 
 def save_risk_models(models: RiskModels, folder: Path) -> None:
     """Fill a new or empty folder."""
-    save_model(models.embedding, folder / "embedding")
+    write_model(models.embedding, folder / "embedding")
     for name, model in models.tasks.items():
         for number, predictor in enumerate(model.predictors):
             _save_predictor(predictor, folder / f"{name}-{number}.safetensors")

@@ -18,9 +18,9 @@ from me2vec_pipeline.embedding.model import Model
 from me2vec_pipeline.embedding.services.placement import PlacedServices
 from me2vec_pipeline.progress import progress
 from me2vec_pipeline.storage import patient_vectors
-from me2vec_pipeline.storage.output_folder import replacing
 from me2vec_pipeline.storage.results import Result
 from me2vec_pipeline.storage.saved_model import load_model
+from me2vec_pipeline.storage.user_files import replacing_folder
 from me2vec_pipeline.storage.vector_files import LevelWriter
 
 SAMPLE_COLUMNS = [
@@ -34,7 +34,8 @@ _EARLIER = "It saw nothing of any sampled person after their first prediction ti
 
 
 def export(result: Result, out: Path, formats: Collection[str] = ()) -> None:
-    with replacing(out, ("patients.parquet", "events.parquet", "model")) as draft:
+    certain = ["patients.parquet", "events.parquet", "metrics.json", "model/model.json"]
+    with replacing_folder(out, "me2vec export", certain) as draft:
         made = result.step("model").folder
         shutil.copytree(made / "model", draft / "model")
         if result.has("sample_model"):

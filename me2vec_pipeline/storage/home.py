@@ -2,12 +2,12 @@
 
 import json
 import os
-import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
 from me2vec_pipeline.errors import UserError
+from me2vec_pipeline.storage.drafts import UNFINISHED, atomic_file
 from me2vec_pipeline.storage.migrations import upgrade_settings
 
 FORMAT = 2
@@ -38,7 +38,7 @@ class Home:
         if read_json(self.root / "home.json") == {"format": FORMAT}:
             return self
         self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
-        names = {path.name for path in self.root.iterdir() if path.suffix != ".tmp"}
+        names = {path.name for path in self.root.iterdir() if UNFINISHED not in path.name}
         if "home.json" not in names and (taken := names.intersection(_RESULT_FOLDERS)):
             raise UserError(
                 f"{self.root} already holds '{min(taken)}'. Give the home a folder of its own."
@@ -76,15 +76,7 @@ def read_json(path: Path) -> Any:
         return None
 
 
-def write_json(path: Path, value: Any, durable: bool = True) -> None:
-    """Readers see the old file or the new one, whenever the writer is killed."""
-    handle, name = tempfile.mkstemp(dir=path.parent, prefix=".", suffix=".tmp")
-    try:
-        with os.fdopen(handle, "w", encoding="utf-8") as file:
-            json.dump(value, file, indent=1, default=str, allow_nan=False)
-            if durable:
-                file.flush()
-                os.fsync(file.fileno())
-        Path(name).replace(path)
-    finally:
-        Path(name).unlink(missing_ok=True)
+def write_json(path: Path, value: Any, durable: bool = True, private: bool = True) -> None:
+    with atomic_file(path, durable) as draft:
+        draft.touch(0o600 if private else 0o666)
+        draft.write_text(json.dumps(value, indent=1, default=str, allow_nan=False), "utf-8")

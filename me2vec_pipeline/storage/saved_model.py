@@ -1,7 +1,6 @@
 """The saved model: safetensors, Parquet and JSON. No pickle, and nothing about any patient."""
 
 import json
-import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -20,10 +19,10 @@ from me2vec_pipeline.embedding.services.placement import ServiceStage
 from me2vec_pipeline.errors import UserError
 from me2vec_pipeline.storage.migrations import upgrade_manifest
 from me2vec_pipeline.storage.store import sha256
+from me2vec_pipeline.storage.user_files import replacing_folder
 
 FORMAT = 2
 MANIFEST = "model.json"
-_NOT_IN_EVERY_MODEL = ("features.parquet",)  # and so never carried over from a replaced one
 Arrays = dict[str, np.ndarray]
 
 
@@ -106,38 +105,28 @@ def load_patients(folder: Path) -> PatientStage:
 
 
 def save_model(model: Model, folder: Path) -> None:
-    """Write a new folder, or replace a saved model. It appears whole or not at all."""
-    if (
-        folder.exists()
-        and not (folder / MANIFEST).exists()
-        and (folder.is_file() or any(folder.iterdir()))
-    ):
-        raise UserError(f"{folder} holds other files. Save the model to a new or empty folder.")
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".model-") as scratch:
-        draft = Path(scratch, "new")
-        draft.mkdir()
-        save_services(model.services, draft)
-        save_doctors(model.doctors, draft)
-        save_patients(model.patients, draft)
-        write_arrays(
-            draft / "recommender.safetensors",
-            model.recommender.weights if model.recommender else {},
-        )
-        write_arrays(draft / "rotations.safetensors", model.rotations)
-        manifest = {
-            "format": FORMAT,
-            "settings": model.settings.model_dump(mode="json"),
-            "event_rules": model.event_rules,
-            "sha256": {path.name: sha256(path) for path in sorted(draft.iterdir())},
-        }
-        (draft / MANIFEST).write_text(json.dumps(manifest, indent=1), encoding="utf-8")
-        if folder.exists():
-            for other in list(folder.iterdir()):
-                if other.name not in _NOT_IN_EVERY_MODEL and not (draft / other.name).exists():
-                    other.rename(draft / other.name)  # the user's own notes, say
-            folder.rename(Path(scratch, "old"))
-        draft.rename(folder)
+    """Write a new folder, or replace a model that was saved there in this way."""
+    with replacing_folder(folder, "ME2Vec.save", [MANIFEST], model=True) as draft:
+        write_model(model, draft)
+
+
+def write_model(model: Model, folder: Path) -> None:
+    """Fill a new or empty folder within a draft."""
+    folder.mkdir(parents=True, exist_ok=True)
+    save_services(model.services, folder)
+    save_doctors(model.doctors, folder)
+    save_patients(model.patients, folder)
+    write_arrays(
+        folder / "recommender.safetensors", model.recommender.weights if model.recommender else {}
+    )
+    write_arrays(folder / "rotations.safetensors", model.rotations)
+    manifest = {
+        "format": FORMAT,
+        "settings": model.settings.model_dump(mode="json"),
+        "event_rules": model.event_rules,
+        "sha256": {path.name: sha256(path) for path in sorted(folder.iterdir())},
+    }
+    (folder / MANIFEST).write_text(json.dumps(manifest, indent=1), encoding="utf-8")
 
 
 def load_model(folder: Path) -> Model:

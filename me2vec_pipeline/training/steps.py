@@ -156,7 +156,7 @@ def save_model(
         rotations, _ = saved_model.read_arrays(aligned_embeddings.folder / "rotations.safetensors")
         model = replace(model, rotations=rotations)
     model = replace(model.with_recommender(population), event_rules=_event_rules(settings))
-    saved_model.save_model(model, folder / "model")
+    saved_model.write_model(model, folder / "model")
     services, service_vectors = model.embed_services(population.services)
     doctors, doctor_vectors = model.embed_doctors(
         population, placed_services(cohort, stages["service_embeddings"])
@@ -180,7 +180,7 @@ def fit_sample_model(folder: Path, settings: Settings, cohort: Output, samples: 
         table = table[table.task != settings.labels.task]
     earlier = open_cohort(cohort).until_first_prediction(table)
     model = Model.fit(earlier, model_settings(settings, cohort))
-    saved_model.save_model(replace(model, event_rules=_event_rules(settings)), folder / "model")
+    saved_model.write_model(replace(model, event_rules=_event_rules(settings)), folder / "model")
     return {
         "counts": {
             "events": int(np.sum(earlier.sizes)),

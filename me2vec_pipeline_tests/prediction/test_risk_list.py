@@ -26,6 +26,7 @@ COLUMNS = [
     "reasons",
     "doctor_id",
     "specialty",
+    "backtest",
 ]
 
 
@@ -51,7 +52,7 @@ def build(home, folder, *names, as_of=AS_OF, **changes):
 
 
 def ranked(made, path):
-    write_list(made["risk_list"].folder, ["cll"], None, path)
+    write_list(made["risk_list"].folder, {"cll": "passed"}, None, path)
     return pd.read_parquet(path)
 
 
@@ -228,6 +229,6 @@ def test_cells_stay_text_in_a_spreadsheet(tmp_path):
         "specialty": " +x",
     }
     write_part(tmp_path, "t", 0, pd.DataFrame([cells | {"prediction_time": AS_OF, "risk": 0.5}]))
-    write_list(tmp_path, ["t"], None, tmp_path / "out.csv")
+    write_list(tmp_path, {"t": "passed"}, None, tmp_path / "out.csv")
     row = pd.read_csv(tmp_path / "out.csv").iloc[0]
     assert row[list(cells)].tolist() == [f"'{cell}" for cell in cells.values()]

@@ -8,8 +8,8 @@ import sys
 import pytest
 
 from me2vec_pipeline.storage.home import Home
-from me2vec_pipeline.storage.output_folder import replacing
 from me2vec_pipeline.storage.results import find_for_report, find_result, publish
+from me2vec_pipeline.storage.user_files import replacing_folder
 from me2vec_pipeline.training import steps
 from me2vec_pipeline_tests.helpers import cli, communities, refusal, vectors
 
@@ -133,8 +133,8 @@ def test_an_export_leaves_nothing_of_the_one_before_or_of_a_killed_one(original,
     out = tmp_path / "out"
     cli("export", "--home", original[0], "--out", out, "--format", "csv")
     killed = f"""import os, pathlib
-from {replacing.__module__} import replacing
-with replacing(pathlib.Path({str(out)!r})) as draft:
+from {replacing_folder.__module__} import replacing_folder
+with replacing_folder(pathlib.Path({str(out)!r}), "me2vec export") as draft:
     (draft / "patients.csv").touch()
     os._exit(9)"""
     assert subprocess.run([sys.executable, "-c", killed], check=False).returncode == 9

@@ -1,3 +1,7 @@
+-- Parts from an earlier version lack the newer columns.
+CREATE VIEW parts AS
+SELECT * FROM (FROM no_parts UNION ALL BY NAME FROM stored_parts) INNER JOIN backtests USING (task);
+
 -- Each task's list, from the highest risk down. A window without a risk comes last, with no rank.
 CREATE TABLE ranked_parts AS
 SELECT
@@ -5,10 +9,12 @@ SELECT
     patient_id,
     prediction_time,
     risk,
+    remaining_risk,
     CASE WHEN risk IS NOT NULL THEN row_number() OVER by_risk END AS rank,
     reasons,
     doctor_id,
     specialty,
+    backtest,
     sample_id
 FROM parts
 WINDOW by_risk AS (
@@ -32,6 +38,10 @@ SELECT * REPLACE (
 FROM ranked;
 
 CREATE VIEW ranked_totals AS
-SELECT task, count(risk) AS listed, count(*) - count(risk) AS unscored, sum(risk) AS expected_cases
+SELECT
+    task,
+    count(risk) AS listed,
+    count(*) - count(risk) AS unscored,
+    sum(coalesce(remaining_risk, risk)) AS expected_cases
 FROM ranked_parts
 GROUP BY task;
