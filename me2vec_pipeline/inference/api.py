@@ -79,8 +79,8 @@ class ME2Vec(BaseEstimator):
         if samples is None:
             index, rows = self._patient_rows(events, journeys.patients.patient_id)
         else:
-            journeys, _ = reader.windows(journeys, samples)
-            index, rows = samples.index, np.arange(len(samples))
+            rows, journeys = journeys.sample_windows(reader.samples(journeys, samples))
+            index = samples.index
         embedded, known = model.embed_and_count(journeys, services)
         vectors = np.full((len(index), model.settings.dimensions), np.nan, np.float32)
         vectors[rows[known > 0]] = embedded[known > 0]

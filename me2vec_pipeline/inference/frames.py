@@ -1,6 +1,7 @@
 """From pandas frames to journeys and windows, as the `claims` source would read their files."""
 
 import warnings
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import lru_cache
@@ -11,17 +12,23 @@ import pandas as pd
 import pyarrow as pa
 
 from me2vec_pipeline.cohorts.cohort import journeys_in
+from me2vec_pipeline.cohorts.user_samples import (
+    id_field,
+    personal_fields,
+    sample_fields,
+    show_windows,
+)
 from me2vec_pipeline.config import ReadingSettings, Values, resolve
-from me2vec_pipeline.embedding.journeys import DAY, Journeys, microseconds
+from me2vec_pipeline.embedding.journeys import Journeys
 from me2vec_pipeline.embedding.model import Model
 from me2vec_pipeline.embedding.services.placement import PlacedServices
 from me2vec_pipeline.errors import UserError
-from me2vec_pipeline.inference import new_data, plain_frames
+from me2vec_pipeline.inference import new_data, plain_frames, row_rules
 from me2vec_pipeline.sources.claims.layouts import Layout, Mapping, layout_of
 from me2vec_pipeline.sources.reading import cells
 from me2vec_pipeline.sources.reading.cleaning import Fields
 from me2vec_pipeline.sources.reading.quality import Note
-from me2vec_pipeline.sources.reading.reader import Field, clean_frame
+from me2vec_pipeline.sources.reading.reader import clean_frame
 from me2vec_pipeline.sources.reading.tables import Frame, frame_batches, plain_name
 from me2vec_pipeline.sources.records import left_out
 from me2vec_pipeline.storage import sql
@@ -49,10 +56,9 @@ class FrameReader:
 
         Only windows need to know when each event became available.
         """
-        if not isinstance(events, pd.DataFrame):
-            raise UserError("events must be a pandas DataFrame with one row an event.")
+        header = tuple(_header("events", events))
         frame, model = Frame("events", events), self.model
-        columns, layout = _layout(tuple(events.columns), tuple((self.columns or {}).items()))
+        columns, layout = _layout(header, tuple((self.columns or {}).items()))
         min_people = model.settings.min_people if model else self.min_people
         found = None
         if layout and not (model and model.event_rules.get("drop_repeats")):
@@ -74,53 +80,54 @@ class FrameReader:
         journeys = new_data.under_rules(self.model, journeys, services)
         return Placed(journeys, services, coverage.shares())
 
-    def windows(self, journeys: Journeys, samples: pd.DataFrame) -> tuple[Journeys, pd.DataFrame]:
-        """A journey for each sample, in their order, and empty where the patient has no events.
+    def samples(
+        self,
+        journeys: Journeys,
+        samples: pd.DataFrame,
+        patients: pd.DataFrame | None = None,
+        labelled: bool = False,
+        columns: Iterable[str] = (),
+    ) -> pd.DataFrame:
+        """A row for each of `samples`, for `Journeys.sample_windows`: patient (-1: unknown),
+        patient_id, person_id, prediction_time, window_start, window_end, age_years, sex, the further
+        `columns`, and if `labelled` label and weight.
 
-        Also the samples as read: patient_id, prediction_time, window_start, window_end, and
-        `patient`, the row of `journeys` or -1.
+        Age and sex are those of `patients`, or else of the samples, or else of the events.
         """
-        if not isinstance(samples, pd.DataFrame):
-            raise UserError("samples must be a pandas DataFrame with one row a prediction.")
-        named = {plain_name(name) for name in samples.columns}
-        given = plain_name(self.column("patient_id"))
-        patient_column = next((n for n in (given, "patient_id", "subject_id") if n in named), given)
-        fields = {
-            "patient_id": Field("id", "value", patient_column),
-            "prediction_time": Field("date", "value", clock=True),
-            "window_start": Field("date"),
-            "window_end": Field("date"),
-        }
-        read = self.read_table("samples", samples, fields)
-        moment = read["prediction_time"].to_numpy()
-        # A prediction that is only a date includes that day, as in sql/labels/user_rows.sql.
-        day_end = moment.astype("M8[D]") + np.timedelta64(DAY - 1, "us")
-        is_day = ~read["prediction_time_has_time"].fill_null(True).to_numpy()
-        is_day |= (read["window_end"].to_numpy() == day_end) & (microseconds(moment) % DAY == 0)
-        end = np.where(is_day, day_end, moment)
-        start, ids = read["window_start"].to_numpy(), read["patient_id"].to_pandas()
-        row = pd.Index(journeys.patients.patient_id).get_indexer(ids)
-        windows = journeys.windows(
-            row.clip(0), start, np.where(row < 0, np.iinfo(np.int64).min, microseconds(end))
-        )
-        if (row < 0).any():
-            patients = windows.patients.assign(patient=row, patient_id=ids)
-            person_id = patients.person_id.where(row >= 0, ids)
-            person = pd.factorize(person_id, sort=True, use_na_sentinel=False)[0]
-            windows = replace(windows, patients=patients.assign(person_id=person_id, person=person))
-        times = {"prediction_time": moment, "window_start": start, "window_end": end}
-        return windows, pd.DataFrame({"patient_id": ids, "patient": row} | times)
+        personal, own_id = personal_fields(self.columns or {}), self.column("patient_id")
+        fields = sample_fields(_header("samples", samples), labelled, columns, own_id) | personal
+        if not labelled:
+            del fields["label"]
+        rows = self.read_table("samples", samples, fields, strict=labelled)
+        seen = pa.table({name: journeys.patients[name] for name in journeys.patients})
+        stated = [_ranked(seen, 3)]
+        if patients is not None:
+            personal["patient_id"] = id_field(_header("patients", patients), own_id)
+            stated.append(_ranked(self.read_table("patients", patients, personal), 1))
+        last_seen = np.append(journeys.time, 0)[journeys.offsets[1:] - 1].view("M8[us]")
+        seen = seen.select(["patient", "patient_id", "person_id"])
+        with row_rules.showing(
+            user_rows=rows,
+            seen_patients=seen.append_column(
+                "last_seen", pa.array(last_seen, mask=journeys.sizes == 0)
+            ),
+            stated_people=pa.concat_tables(stated, promote_options="permissive"),
+        ) as db:
+            show_windows(db, labelled)
+            return sql.run_script(db, "labels/user_windows").df()
 
-    def read_table(self, name: str, frame: pd.DataFrame, fields: Fields) -> pa.Table:
+    def read_table(
+        self, name: str, frame: pd.DataFrame, fields: Fields, strict: bool = False
+    ) -> pa.Table:
         """The cleaned `fields`, with a row for each of the frame's: all null where it is unusable."""
-        if not isinstance(frame, pd.DataFrame):
-            raise UserError(f"{name} must be a pandas DataFrame.")
-        rows, quality = clean_frame(Frame(name, frame), fields, self._reading)
+        rows, quality = clean_frame(Frame(name, frame), fields, self._reading, strict)
         _warn(quality)
         if len(rows) == len(frame):
             return rows
-        at = pd.Index(rows["input_row"].to_numpy()).get_indexer(np.arange(len(frame)))
-        return rows.take(pa.array(at, mask=at < 0))
+        every = np.arange(len(frame))
+        at = pd.Index(rows["input_row"].to_numpy()).get_indexer(every)
+        rows = rows.drop_columns("input_row").take(pa.array(at, mask=at < 0))
+        return rows.append_column("input_row", [every])
 
     def column(self, name: str) -> str:
         return (self.columns or {}).get(name, name)
@@ -137,7 +144,10 @@ class FrameReader:
         settings = new_data.settings_for(self.model, values) if self.model else resolve(values)
         with sql.connect() as db:
             quality = new_data.load_cohort(db, [frame], settings, self.model, date.max)
-            return journeys_in(db, "claims"), quality
+            journeys = journeys_in(db, "claims")
+            stated = db.sql("SELECT birth_date, sex FROM cohort_patients ORDER BY patient")
+            patients = journeys.patients.join(stated.to_arrow_table().to_pandas())
+            return replace(journeys, patients=patients), quality
 
 
 def id_column(frame: pd.DataFrame, name: str) -> pd.Series:
@@ -154,16 +164,26 @@ def as_read(ids: pd.Series | pd.Index) -> pd.Index:
     return pd.Index(pa.chunked_array(read, pa.string()).to_pandas())
 
 
+def _header(name: str, frame: pd.DataFrame) -> list[str]:
+    if not isinstance(frame, pd.DataFrame):
+        raise UserError(f"{name} must be a pandas DataFrame.")
+    return [plain_name(column) for column in frame.columns]
+
+
+def _ranked(people: pa.Table, rank: int) -> pa.Table:
+    return people.append_column("rank", pa.repeat(rank, len(people)))
+
+
 def _decoded(cells: pa.Array) -> pa.Array:
     return cells.dictionary_decode() if pa.types.is_dictionary(cells.type) else cells
 
 
 @lru_cache(maxsize=64)
 def _layout(
-    names: tuple[object, ...], mapped: tuple[tuple[str, str], ...]
+    names: tuple[str, ...], mapped: tuple[tuple[str, str], ...]
 ) -> tuple[dict[str, str], Layout | None]:
     """The mapping of the columns, and their layout if it is plain."""
-    header = [plain_name(name) for name in names]
+    header = list(names)
     columns = ({"date": "time"} if "time" in header and "date" not in header else {}) | dict(mapped)
     layout = layout_of(header, Mapping(columns))
     if (lacking := layout.lacks()) and lacking[0] not in columns:

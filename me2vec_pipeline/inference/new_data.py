@@ -1,14 +1,14 @@
 """Bringing events that a model has not seen into journeys, under the rules it was fitted with."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import date
 
 import numpy as np
 import pandas as pd
 
-from me2vec_pipeline.cohorts import cohort
-from me2vec_pipeline.cohorts.label_table import stage_windows
+from me2vec_pipeline.cohorts import cohort, user_samples
 from me2vec_pipeline.config import Settings, merge, resolve
 from me2vec_pipeline.embedding.journeys import Journeys
 from me2vec_pipeline.embedding.model import Model
@@ -53,11 +53,21 @@ def load_cohort(
 
 
 def load_windows(
-    db: sql.Database, tables: list[InputTable], settings: Settings
+    db: sql.Database, tables: list[InputTable], settings: Settings, columns: Iterable[str] = ()
 ) -> tuple[pd.DataFrame, list[dict]]:
-    """A user's samples in their own order, with each one's `patient` number, or -1."""
-    reader = Reader(db, settings.reading)
-    stage_windows(reader, tables, labelled=False)
+    """A user's samples as in `FrameReader.samples`, but without the rows that cannot be read, and
+    the account of the rows. Age and sex are the records', or else the samples' own."""
+    reader, header = Reader(db, settings.reading), tables[0].header(user_samples.KNOWN_NAMES)
+    fields = user_samples.sample_fields(header, False, columns) | user_samples.PERSONAL
+    reader.read("user_rows", tables, fields)
+    user_samples.show_windows(db, labelled=False)
+    db.execute(
+        """CREATE OR REPLACE VIEW stated_people AS
+           SELECT patient_id, birth_date, sex, 1 AS rank FROM cohort_patients;
+           CREATE OR REPLACE VIEW seen_patients AS
+           SELECT patient, patient_id, person_id, max(time) AS last_seen
+           FROM cohort_patients INNER JOIN cohort_events USING (patient) GROUP BY ALL"""
+    )
     return sql.run_script(db, "labels/user_windows").df(), reader.quality
 
 

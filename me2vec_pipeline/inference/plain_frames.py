@@ -33,7 +33,8 @@ _PLAIN_COLUMNS = {
     *("patient_id", "person_id", "date", "known_at", "code", "code_system", "code_version"),
     *("description", "value", "doctor_id", "specialty", "encounter_id"),
 }
-_NO_BEARING = {"birth_date", "birth_year", "sex", "site", "quantity"}
+_OF_A_PERSON = ("birth_date", "birth_year", "sex")
+_NO_BEARING = {*_OF_A_PERSON, "site"}
 _ERA_STARTS = np.array(ERA_STARTS, "M8[us]")
 
 
@@ -153,6 +154,12 @@ def _number_patients(rows: pa.Table) -> tuple[np.ndarray, pd.DataFrame | None]:
         "person_id": pd.array(person_id[order], "str"),
         "person": person[order],
     }
+    if stated := [name for name in _OF_A_PERSON if name in rows.column_names]:
+        least = rows.group_by("patient_id", use_threads=False).aggregate(
+            [(n, "min") for n in stated]
+        )
+        least = least.sort_by("patient_id").take(order)
+        patients |= {n: least[f"{n}_min"].to_pandas(types_mapper=pd.ArrowDtype) for n in stated}
     return np.argsort(order).astype(np.int32)[patient], pd.DataFrame(patients, copy=False)
 
 

@@ -9,14 +9,14 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from me2vec_pipeline.config.cohorts import LabelSettings
-from me2vec_pipeline.embedding.journeys import Journeys, microseconds
+from me2vec_pipeline.embedding.journeys import Journeys
 from me2vec_pipeline.embedding.model import Model
 from me2vec_pipeline.errors import NotEnoughData, UserError
 from me2vec_pipeline.inference.api import ME2Vec
-from me2vec_pipeline.inference.frames import FrameReader, as_read, id_column
-from me2vec_pipeline.inference.risk_frames import attributes_of, labels_of
+from me2vec_pipeline.inference.frames import FrameReader
 from me2vec_pipeline.numerics.threads import one_thread
 from me2vec_pipeline.prediction import saved
+from me2vec_pipeline.prediction.attributes import further_columns
 from me2vec_pipeline.prediction.listing import score_windows, with_lookback
 from me2vec_pipeline.prediction.predictor import Scorer, TaskModel, require_cases
 from me2vec_pipeline.prediction.sampling import thin
@@ -59,9 +59,10 @@ class RiskModel(BaseEstimator):
         model, settings = getattr(given, "model_", None), given.model_settings()
         reader = FrameReader(model, given.columns, given.date_order, settings.min_people)
         journeys = reader.place(events).journeys if model else reader.journeys(events)
-        windows, table = _read(reader, journeys, samples, patients, self.lookback_days)
-        table = table.assign(**labels_of(reader, samples), person_id=windows.patients.person_id)
-        table = table[table.label.notna() & (table.patient >= 0)]
+        table = reader.samples(journeys, samples, patients, labelled=True)
+        windows, table = _cut(journeys, table.fillna({"weight": 1.0}), self.lookback_days)
+        table = table.reset_index(drop=True)
+        table = table[table.label.notna()]
         if not windows.sizes[table.index].any():
             raise NotEnoughData(
                 "No labelled sample has an event in its window. Check that the samples and the "
@@ -99,17 +100,14 @@ class RiskModel(BaseEstimator):
         model, embedding = self._task, self.embedding_
         reader = FrameReader(embedding.model_, embedding.columns, embedding.date_order)
         journeys, placed, _ = reader.place(events)
-        windows, table = _read(reader, journeys, samples, patients, model.facts.lookback_days)
+        further = further_columns(model.predictors[0].features.attributes.names)
+        table = reader.samples(journeys, samples, patients, columns=further)
+        windows, table = _cut(journeys, table, model.facts.lookback_days)
         for note in model.missing_inputs(table):
             warnings.warn(note, stacklevel=2)
         scorer = Scorer(model, embedding.model_, journeys.services, placed, table.columns)
         rows = score_windows(scorer, windows, table, int(reasons) or None).rows
-        if (table.patient < 0).any():
-            present = as_read(id_column(events, reader.column("patient_id")).drop_duplicates())
-            rows = rows.where(
-                table.patient_id.isin(present.dropna()) & table.prediction_time.notna()
-            )
-        return rows.set_axis(samples.index)
+        return rows.reindex(range(len(samples))).set_axis(samples.index)
 
     def save(self, folder: str | Path) -> None:
         """Write the model with its embedding. The folder holds no pickle and no patient's data."""
@@ -152,20 +150,10 @@ class RiskModel(BaseEstimator):
         return next(iter(self._models.tasks.values()))
 
 
-def _read(
-    reader: FrameReader,
-    journeys: Journeys,
-    samples: pd.DataFrame,
-    patients: pd.DataFrame | None,
-    lookback_days: int | None,
+def _cut(
+    journeys: Journeys, samples: pd.DataFrame, lookback_days: int | None
 ) -> tuple[Journeys, pd.DataFrame]:
-    """Each sample's window, and its row as the models read it."""
-    windows, table = reader.windows(journeys, samples)
-    if lookback_days:
-        table = with_lookback(table, lookback_days)
-        windows = windows.keep_events(
-            windows.time >= microseconds(table.window_start)[windows.journey]
-        )
-    return windows, pd.DataFrame(
-        dict(table.items()) | attributes_of(reader, samples, table, patients)
-    )
+    """The windows and the rows of the samples whose patient is known."""
+    samples = with_lookback(samples, lookback_days)
+    found, windows = journeys.sample_windows(samples)
+    return windows, samples.iloc[found]

@@ -5,10 +5,10 @@ from typing import Any
 
 import pandas as pd
 
+from me2vec_pipeline.cohorts.user_samples import PERSONAL
 from me2vec_pipeline.errors import UserError
 from me2vec_pipeline.inference.frames import FrameReader
 from me2vec_pipeline.inference.risk import RiskModel
-from me2vec_pipeline.inference.risk_frames import PERSONAL
 from me2vec_pipeline.prediction.attributes import further_columns
 from me2vec_pipeline.sources.reading.reader import Field
 

@@ -6,7 +6,8 @@ query costs only its planning, 1 to 4 ms, so each asks for as little as it can.
 
 import os
 import threading
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import numpy as np
@@ -53,11 +54,21 @@ def shared_descriptions(mentions: dict[str, Any], people: int) -> dict[int, str 
     return dict(zip(found["service"].tolist(), found["description"].tolist(), strict=True))
 
 
-def _query(query: str, cells: dict[str, Any]) -> dict[str, np.ndarray]:
+@contextmanager
+def showing(**tables: pa.Table) -> Iterator[sql.Database]:
+    """This thread's connection, with these tables for the time being."""
     if getattr(_warm, "process", None) != os.getpid():
         _warm.keeper = ExitStack()
         _warm.db, _warm.process = _warm.keeper.enter_context(sql.connect()), os.getpid()
         # Threads do not survive a server's fork, and the optimizer is a third of the planning.
         _warm.db.execute("SET threads = 1; PRAGMA disable_optimizer")
-    given = pa.table(cells)  # noqa: F841 (DuckDB finds it by its name)
-    return _warm.db.execute(query).fetchnumpy()
+    with ExitStack() as shown:
+        for name, table in tables.items():
+            _warm.db.register(name, table)
+            shown.callback(_warm.db.unregister, name)
+        yield _warm.db
+
+
+def _query(query: str, cells: dict[str, Any]) -> dict[str, np.ndarray]:
+    with showing(given=pa.table(cells)) as db:
+        return db.execute(query).fetchnumpy()

@@ -14,6 +14,7 @@ from me2vec_pipeline.config import Settings, Values, merge
 from me2vec_pipeline.errors import UserError
 from me2vec_pipeline.inference import new_data
 from me2vec_pipeline.prediction import sampling
+from me2vec_pipeline.prediction.attributes import further_columns
 from me2vec_pipeline.prediction.listing import list_shard, score_windows, with_lookback
 from me2vec_pipeline.prediction.predictor import Scorer, TaskModel
 from me2vec_pipeline.prediction.ranking import write_part
@@ -87,7 +88,9 @@ def _read(
         write_cohort(db, scratch / "cohort")
         listing = Listing(sql.scalar(db, "SELECT as_of()::DATE"))
         if samples:
-            windows, more = new_data.load_windows(db, find_tables(samples), settings)
+            learned = (m.predictors[0].features.attributes.names for m in models.tasks.values())
+            further = further_columns(set().union(*learned))
+            windows, more = new_data.load_windows(db, find_tables(samples), settings, further)
             if not (windows.patient >= 0).any():
                 raise UserError(f"No patient id of {samples} occurs in the records.")
             asked, quality = dict.fromkeys(models.tasks, windows), quality + more

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from me2vec_pipeline.cohorts.label_table import FURTHER
+from me2vec_pipeline.cohorts.user_samples import FURTHER
 from me2vec_pipeline.embedding.journeys import DAY, MINUTE, Journeys, microseconds, offsets_of
 from me2vec_pipeline.prediction.scaling import Scale, standardized
 
@@ -17,6 +17,10 @@ _NUMERIC_SHARE = (
     0.95  # of a text column's cells, so that a few like "<0.1" do not make it a category
 )
 _MISSING = ""
+# A 1 is read as beside a 2, whoever else is in the data, so that a person alone has the same risk.
+_SEXES = dict.fromkeys(("f", "w", "woman", "2"), "female") | dict.fromkeys(
+    ("m", "man", "1"), "male"
+)
 Columns = dict[str, np.ndarray]
 
 
@@ -72,7 +76,8 @@ class Attributes:
                 scales[name] = scale
         for name in ("age_years", "sex", *further_columns(samples)):
             numbers, text = _numbers(samples, name), _text(samples, name)
-            if np.isfinite(numbers).sum() >= _NUMERIC_SHARE * max((text != _MISSING).sum(), 1):
+            given = max((text != _MISSING).sum(), 1)
+            if name != "sex" and np.isfinite(numbers).sum() >= _NUMERIC_SHARE * given:
                 if not (scale := Scale.of(numbers, person, min_people)):
                     continue
                 scales[name], text = scale, np.where(np.isfinite(numbers), "given", _MISSING)
@@ -94,12 +99,18 @@ class Attributes:
     def transform(self, care: Columns, samples: pd.DataFrame) -> np.ndarray:
         """A column for each scale, then one for each level."""
         numbers = {n: care[n] if n in care else _numbers(samples, n) for n in self.scales}
+        if "sex" in numbers and self.scales["sex"].centre > 1:  # older models took 1 and 2 as such
+            text = _text(samples, "sex")
+            numbers["sex"] = np.select([text == "male", text == "female"], [1, 2], numbers["sex"])
         columns = [standardized(numbers[name], *scale) for name, scale in self.scales.items()]
         for name, levels in self.levels.items():
             if name in numbers:
                 columns.append(~np.isfinite(numbers[name]))
             else:
                 text = _text(samples, name)
+                if name == "sex":  # 0 is a sex only where the model learned it; else it is unknown
+                    levels = [_SEXES.get(level, level) for level in levels]
+                    text = text if "0" in levels else np.where(text == "0", _MISSING, text)
                 columns += [text == level for level in levels]
         return np.array(columns, np.float32).reshape(len(columns), len(samples)).T
 
@@ -116,5 +127,5 @@ def _text(samples: pd.DataFrame, name: str) -> np.ndarray:
     number, distinct = pd.factorize(samples[name])
     spelled = [str(value).strip().lower() for value in distinct]
     if name == "sex":  # so that a model fitted on "F" reads "female"
-        spelled = [{"f": "female", "m": "male"}.get(value, value) for value in spelled]
+        spelled = [_SEXES.get(value, value) for value in spelled]
     return np.array([*spelled, _MISSING], object)[number]

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.sparse.linalg import lsqr
 
-from me2vec_pipeline.cohorts.label_table import FURTHER
+from me2vec_pipeline.cohorts.user_samples import FURTHER
 from me2vec_pipeline.embedding.journeys import DAY, Journeys
 from me2vec_pipeline.embedding.model import Model
 from me2vec_pipeline.embedding.services.placement import PlacedServices

@@ -48,7 +48,7 @@ def listed(journeys):
         stated=np.append(names, None)[stated],
     )
     services = journeys.services.drop(columns="parents", errors="ignore")
-    tables = (events, journeys.patients, services, journeys.doctors)
+    tables = (events, journeys.patients.iloc[:, :4], services, journeys.doctors)
     return [table.astype(object).where(table.notna(), None).to_dict("list") for table in tables]
 
 
@@ -86,8 +86,8 @@ def test_windows_follow_the_samples_and_a_date_includes_its_day():
         }
     )
     reader = FrameReader()
+    journeys = reader.journeys(events)
     with pytest.warns(UserWarning, match="'prediction_time' is blank"):
-        windows, read = reader.windows(reader.journeys(events), samples)
-    assert list(windows.sizes) == [1, 3, 1, 0, 0, 2]
+        read = reader.samples(journeys, samples)
     assert list(read.patient) == [1, 0, 0, -1, -1, 0]
-    assert list(windows.person[[0, 1, 2, 3]]) == [1, 0, 0, 2]
+    assert list(journeys.sample_windows(read)[1].sizes) == [1, 3, 1, 2]

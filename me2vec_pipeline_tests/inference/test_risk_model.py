@@ -193,7 +193,7 @@ def test_bad_samples_are_refused(model, taught):
         fit(label=0)
     with pytest.raises(NotEnoughData, match="same patient ids"):
         fit(patient_id="other")
-    with pytest.raises(UserError, match="Labels must be"), pytest.warns(UserWarning):
+    with pytest.raises(UserError, match="labels must be"):
         fit(label=np.where(taught.samples.index == 7, 2, taught.samples.label))
     with pytest.raises(UserError, match="weight"):
         fit(weight=-1)

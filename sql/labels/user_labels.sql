@@ -16,7 +16,7 @@ FROM user_windows
 WINDOW same_moment AS (PARTITION BY patient_id, prediction_time);
 
 INSERT INTO candidates BY NAME
-SELECT getvariable('task') AS task, * EXCLUDE (input_row, sample_id) FROM judged_labels;
+SELECT getvariable('task') AS task, * EXCLUDE (input_row, sample_id, task) FROM judged_labels;
 
 CREATE VIEW first_conflict AS
 SELECT min(input_row) FILTER (label = 0), min(input_row) FILTER (label = 1)

@@ -12,6 +12,21 @@ CREATE MACRO read_sex(label) AS CASE
     WHEN lower(label) IN ('o', 'x', 'other', 'intersex', 'nonbinary', 'non-binary') THEN 'other'
 END;
 
+-- 1 is male where 2 is female, as in CMS's files. Otherwise it could be either, and stays a number.
+CREATE MACRO coded_sex(label, has_twos) AS CASE
+    WHEN label IN ('1', '2') AND has_twos THEN if(label = '1', 'male', 'female')
+    WHEN label IN ('0', '1') THEN label
+    ELSE read_sex(label)
+END;
+
+-- A two-digit year such as 45 reads as 2045, which is after the patient's last event.
+CREATE MACRO born_on(birth_date, birth_year, last_seen) AS CASE
+    WHEN year(birth_date) < 2069 AND birth_date > last_seen + INTERVAL 1 YEAR
+        THEN birth_date - INTERVAL 100 YEAR
+    WHEN birth_date IS NOT NULL THEN birth_date
+    WHEN birth_year BETWEEN 1800 AND 2999 THEN make_timestamp(birth_year, 7, 1, 0, 0, 0)
+END;
+
 -- Midnight stands for a date without a time of day, which may be as late as that day's end.
 CREATE MACRO latest_moment(moment) AS CASE
     WHEN epoch_us(moment) % 86400000000 = 0 THEN make_timestamp(epoch_us(moment) + 86399999999)

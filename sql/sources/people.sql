@@ -14,30 +14,22 @@ WITH stays AS (
 SELECT
     patient_id,
     coalesce(person_id, patient_id) AS person_id,
-    CASE
-        -- A two-digit year such as 45 reads as 2045, which is after every record.
-        WHEN year(birth_date) < 2069 AND birth_date > (
-            SELECT max(last_known_at) + INTERVAL 1 YEAR FROM spellings WHERE year(last_known_at) < 2069
-        ) THEN birth_date - INTERVAL 100 YEAR
-        WHEN birth_date IS NOT NULL THEN birth_date
-        WHEN birth_year BETWEEN 1800 AND 2999 THEN make_timestamp(birth_year, 7, 1, 0, 0, 0)
-    END AS birth_date,
+    born_on(birth_date, birth_year, coalesce(
+        last_seen, (SELECT max(last_known_at) FROM spellings WHERE year(last_known_at) < 2069)
+    )) AS birth_date,
     CASE
         -- A death long before the first record, in someone who has records, is a placeholder.
-        WHEN has_events AND death_date < (SELECT min(first_known_at) - INTERVAL 5 YEAR FROM spellings)
+        WHEN last_seen IS NOT NULL
+            AND death_date < (SELECT min(first_known_at) - INTERVAL 5 YEAR FROM spellings)
             THEN fatal_discharge
         ELSE coalesce(death_date, fatal_discharge)
     END AS death_date,
-    CASE
-        -- 1 is male where 2 is female, as in CMS's files. Beside 0 it could be either.
-        WHEN sex IN ('1', '2') AND bool_or(sex = '2') OVER () THEN if(sex = '1', 'male', 'female')
-        ELSE read_sex(sex)
-    END AS sex,
+    coded_sex(sex, bool_or(sex = '2') OVER ()) AS sex,
     site,
     known_at
 FROM source_patients
 FULL JOIN (
-    SELECT DISTINCT patient_id, true AS has_events FROM source_events WHERE exclusion IS NULL
+    SELECT patient_id, max(time) AS last_seen FROM source_events WHERE exclusion IS NULL GROUP BY ALL
 ) USING (patient_id)
 FULL JOIN stays USING (patient_id);
 

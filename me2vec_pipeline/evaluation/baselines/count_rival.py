@@ -77,7 +77,7 @@ class CountRival:
         if age_years is not None:
             columns.append(pd.Series(age_years).to_numpy(float, na_value=np.nan))
         if sex is not None:
-            columns.append(sex.astype("str").str.lower().isin(["m", "male"]).to_numpy(float))
+            columns.append(sex.astype("str").str.lower().isin(["m", "male", "1"]).to_numpy(float))
         dense = pd.DataFrame(np.column_stack(columns)).dropna(axis=1, how="all")
         dense = dense.fillna(dense.mean()).to_numpy(np.float32)
 

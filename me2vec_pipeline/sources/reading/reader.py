@@ -111,11 +111,12 @@ class Reader:
 
 
 def clean_frame(
-    table: InputTable, fields: Fields, settings: ReadingSettings, keep_time: bool = True
+    table: InputTable, fields: Fields, settings: ReadingSettings, strict: bool = False
 ) -> tuple[pa.Table, list[Note]]:
     """The rows and notes that `Reader.read` would give for a frame, with no database."""
-    (part,) = Staging(fields, settings, keep_time, None).stage([table])
-    return part.rows, judge([(table.label, part.accounts[0])], settings.max_unreadable_share)
+    (part,) = Staging(fields, settings, True, None).stage([table])
+    limit = None if strict else settings.max_unreadable_share
+    return part.rows, judge([(table.label, part.accounts[0])], limit)
 
 
 def _renumbered(rows: pa.Table, number: int) -> pa.Table:
