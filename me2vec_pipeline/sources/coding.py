@@ -2,13 +2,11 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 import pyarrow as pa
 
 from me2vec_pipeline.storage.sql import Database, run_script
-from me2vec_pipeline.terminology import match_codes
 from me2vec_pipeline.terminology.naming import NOT_A_SERVICE, Naming, name_service
 from me2vec_pipeline.terminology.spelling import ERA_STARTS, Era
 from me2vec_pipeline.terminology.systems import DX, ICD9CM, ICD10CM, PX, canonical_system, split_id
@@ -102,40 +100,6 @@ def name_spellings(db: Database, naming: Naming, has_dates: bool) -> None:
 def settle_services(db: Database, min_people: int, naming: Naming) -> None:
     """Create `record_services` and `coded_events` from `spellings`."""
     run_script(db, "sources/services", people_to_describe=naming.people_to_describe(min_people))
-
-
-@dataclass(frozen=True)
-class ListedCodes:
-    """What a code list means. An event is listed if its `service` is one of `services`, or its
-    `source_service_id` one of `source_service_ids`."""
-
-    services: list[int]
-    source_service_ids: list[str]
-    unmatched: list[str]  # the entries that match nothing
-
-
-def resolve_code_list(db: Database, entries: Iterable[str]) -> ListedCodes:
-    """Match a list against the `record_*` tables: their services, the parent codes of those, and
-    OMOP's source codes. Raises UserError for an entry that could mean two things."""
-    if not (entries := list(entries)):
-        return ListedCodes([], [], [])
-    services = defaultdict(list)
-    for service, service_id, parents in db.sql(
-        "SELECT service, service_id, parents FROM record_services"
-    ).fetchall():
-        for name in (service_id, *(parents or ())):
-            services[name].append(service)
-    recorded = (
-        "SELECT DISTINCT source_service_id FROM record_events WHERE source_service_id NOTNULL"
-    )
-    sources = {row[0] for row in db.sql(recorded).fetchall()}
-    matches = match_codes(entries, services.keys() | sources)
-    found = {name for names in matches.values() for name in names}
-    return ListedCodes(
-        sorted({service for name in found for service in services.get(name, ())}),
-        sorted(found & sources),
-        [entry for entry, names in matches.items() if not names],
-    )
 
 
 def _plain(code: str) -> str:

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
 from me2vec_pipeline.errors import UserError
 from me2vec_pipeline.terminology import icd
@@ -28,18 +29,55 @@ _RANGE = re.compile(r"([0-9A-Z][0-9A-Z.]{1,7}) ?[-\N{EN DASH}] ?([0-9A-Z][0-9A-Z
 _NDC_PRODUCT = 9
 
 
-def match_codes(entries: Iterable[str], service_ids: Iterable[str]) -> dict[str, list[str]]:
-    """The ids that each entry means. An entry is CODE, CODE* or FIRST-LAST, with SYSTEM: before it
-    or without. An ICD code includes everything below it.
+class Span(NamedTuple):
+    """A test for the codes from `first` to `last`, and those below `last`."""
 
-    Raises UserError for an entry that could mean two things in these services.
-    """
-    codes: Codes = defaultdict(list)
-    for service_id in service_ids:
-        system, code = settle(*split_id(service_id))  # an older model's ids are not settled yet
-        key = code.replace("-", "") if system == NDC else code.upper()
-        codes[system].append((key, service_id))
-    return {entry: sorted(_match(entry, codes)) for entry in entries}
+    system: str
+    first: str
+    last: str
+
+    def __call__(self, code: str) -> bool:
+        return self.first <= code and code[: len(self.last)] <= self.last
+
+
+class CodeIndex:
+    """Some services, for entries to be matched against."""
+
+    def __init__(self, service_ids: Iterable[str]) -> None:
+        self._codes: Codes = defaultdict(list)
+        for service_id in service_ids:
+            system, code = settle(*split_id(service_id))  # an older model's ids are not settled yet
+            key = code.replace("-", "") if system == NDC else code.upper()
+            self._codes[system].append((key, service_id))
+
+    def match(self, entry: str) -> tuple[set[str], Span | None]:
+        """The ids that an entry means, and its span if it has one. An entry is CODE, CODE* or
+        FIRST-LAST, with SYSTEM: before it or without. An ICD code includes everything below it.
+
+        Raises UserError for an entry that could mean two things in these services.
+        """
+        tests = _tests(entry, self._codes)
+        span = next(iter(tests.values()), None)
+        return _found(tests, self._codes), span if isinstance(span, Span) else None
+
+    def of_version(self, system: str) -> list[tuple[str, str]]:
+        """The codes of an ICD system with their ids."""
+        return [
+            pair for name in _editions(system, self._codes) for pair in self._codes.get(name, ())
+        ]
+
+
+def match_codes(entries: Iterable[str], service_ids: Iterable[str]) -> dict[str, list[str]]:
+    index = CodeIndex(service_ids)
+    return {entry: sorted(index.match(entry)[0]) for entry in entries}
+
+
+def two_readings(entry: str) -> dict[str, str]:
+    """The entry with each version's name before it, if it could be of both, as V22 could."""
+    text = entry.strip().upper().removeprefix(f"{DX}:")
+    readings = diagnosis_readings(_ends(text)[0])
+    in_both = sum(icd.code_set(system).has(code) for system, code in readings.items()) > 1
+    return {system: join_id(system, text) for system in readings if in_both}
 
 
 def list_entry(service_id: str) -> str:
@@ -48,25 +86,31 @@ def list_entry(service_id: str) -> str:
     return join_id(system, with_dot(system, code)) if system or ":" not in code else f":{code}"
 
 
-def _match(entry: str, codes: Codes) -> set[str]:
+def explained(entry: str) -> str:
+    description = describe(entry.replace(".", ""))
+    return f"{entry} ({description})" if description else entry
+
+
+def _tests(entry: str, codes: Codes) -> dict[str | None, Test]:
     label, colon, text = (part.strip() for part in entry.partition(":"))
     if not colon:
         label, text = "", label
     system, text = canonical_system(label), text.upper()
     if not text:
-        return set()
+        return {}
     if system in (None, DX) and (tests := _diagnoses(entry, text, codes)):
-        return _found(tests, codes)
+        return tests
     if system is not None or colon:
-        return _found(_in_system(system, text), codes)
+        return _in_system(system, text)
     # No diagnosis is written so. Its shape may name another system, or only one may have it.
-    shaped = settle(None, _ends(text)[0])[0]
-    if shaped and (found := _found(_in_system(shaped, text), codes)):
-        return found
-    having = {name: ids for name in list(codes) if (ids := _found({name: _exact(text)}, codes))}
+    shape = settle(None, _ends(text)[0])[0]
+    shaped = _in_system(shape, text) if shape else {}
+    if _found(shaped, codes):
+        return shaped
+    having = [name for name in codes if _found({name: _exact(text)}, codes)]
     if None not in having and len(having) > 1:
         raise _ambiguous(entry, [f"{name}:{text}" for name in sorted(map(str, having))])
-    return having.get(None) or next(iter(having.values()), set())
+    return {None if None in having else having[0]: _exact(text)} if having else shaped
 
 
 def _diagnoses(entry: str, text: str, codes: Codes) -> dict[str | None, Test]:
@@ -93,11 +137,15 @@ def _diagnoses(entry: str, text: str, codes: Codes) -> dict[str | None, Test]:
         readings = readings or {ICD10CM: first}
     tests: dict[str | None, Test] = {}
     for system in readings:
-        # National editions, such as ICD10GM, share the version's categories.
-        editions = [s for s in codes if s and s.startswith(system[:-2]) and s not in icd.SYSTEMS]
-        test = _between(_spelled(system, first), _spelled(system, last))
-        tests |= dict.fromkeys([system, DX, *editions], test)
+        span = Span(system, _spelled(system, first), _spelled(system, last))
+        tests |= dict.fromkeys([*_editions(system, codes), DX], span)
     return tests
+
+
+def _editions(system: str, codes: Codes) -> list[str]:
+    """National editions, such as ICD10GM, share the version's categories."""
+    stem = system.removesuffix("CM")
+    return [system, *(s for s in codes if s and s.startswith(stem) and s not in icd.SYSTEMS)]
 
 
 def _in_system(system: str | None, text: str) -> dict[str | None, Test]:
@@ -110,13 +158,13 @@ def _in_system(system: str | None, text: str) -> dict[str | None, Test]:
     first, last = _ends(text)
     if text.endswith("*") and "." not in first:
         systems = (PX, HCPCS, ICD9PROC, ICD10PCS) if system == PX else (system,)
-        return dict.fromkeys(systems, _between(first, first))
+        return dict.fromkeys(systems, Span(system, first, first))
     settled, code = settle(system, first)
     if settled == HCPCS and first == last:
         return {HCPCS: _exact(code)}
     if settled == PX and icd.code_set(ICD10PCS).has(code):
         settled = ICD10PCS
-    return {settled: _between(code, settle(system, last)[1])}
+    return {settled: Span(settled or system, code, settle(system, last)[1])}
 
 
 def _ends(text: str) -> tuple[str, str]:
@@ -130,10 +178,6 @@ def _ends(text: str) -> tuple[str, str]:
 
 def _spelled(system: str, text: str) -> str:
     return diagnosis_readings(text).get(system, text.replace(".", ""))
-
-
-def _between(first: str, last: str) -> Test:
-    return lambda code: first <= code and code[: len(last)] <= last
 
 
 def _exact(text: str) -> Test:
@@ -152,10 +196,6 @@ def _found(tests: dict[str | None, Test], codes: Codes) -> set[str]:
 
 
 def _ambiguous(entry: str, readings: list[str]) -> UserError:
-    def explained(reading: str) -> str:
-        description = describe(reading.replace(".", ""))
-        return f"{reading} ({description})" if description else reading
-
     return UserError(
         f"The code list entry '{entry}' could mean {' or '.join(map(explained, readings))}. "
         "Write the one that you mean."

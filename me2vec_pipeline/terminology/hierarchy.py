@@ -117,6 +117,10 @@ def with_dot(system: str | None, code: str) -> str:
     return f"{code[:at]}.{code[at:]}" if len(code) > at else code
 
 
+def category(system: str, code: str) -> str:
+    return code[: _category_length(system, code)]
+
+
 def _category_length(system: str, code: str) -> int:
     return 2 if system == ICD9PROC else 4 if system == ICD9CM and code.startswith("E") else 3
 

@@ -20,8 +20,9 @@ _FILES = {
     ICD10CM: "ICD_10_CM_2024_release/icd10cm-codes-2024.txt",
     ICD10PCS: "ICD_10_CM_2024_release/icd10pcs-codes-2024.txt",
 }
-_GEM_FILES = ("icd9toicd10cmgem.csv", "icd10cmtoicd9gem.csv")
+_GEM_FILES = {ICD9CM: "icd9toicd10cmgem.csv", ICD10CM: "icd10cmtoicd9gem.csv"}
 SYSTEMS = tuple(_FILES)
+OTHER_VERSION = {ICD9CM: ICD10CM, ICD10CM: ICD9CM, ICD9PROC: ICD10PCS, ICD10PCS: ICD9PROC}
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,10 @@ class CodeSet:
 
     def below(self, code: str) -> list[str]:
         """The billable codes that begin with `code`, itself included."""
-        return self.ordered[bisect_left(self.ordered, code) : bisect_left(self.ordered, code + "~")]
+        return self.between(code, code)
+
+    def between(self, first: str, end: str) -> list[str]:
+        return self.ordered[bisect_left(self.ordered, first) : bisect_left(self.ordered, end + "~")]
 
     def has(self, code: str) -> bool:
         """Whether `code` is billable, or begins a code that is."""
@@ -52,13 +56,22 @@ def code_set(system: str) -> CodeSet:
 def equivalents(system: str) -> tuple[dict[str, list[str]], dict[str, list[str]]]:
     """By CMS's General Equivalence Mappings: the codes of the other version that each diagnosis
     is mapped to, and those that are mapped to it."""
-    own, other = _GEM_FILES if system == ICD9CM else _GEM_FILES[::-1]
     mapped_to, mapped_from = defaultdict(list), defaultdict(list)
-    for code, match in _gem(own):
+    for code, match, _ in _gem(system):
         mapped_to[code].append(match)
-    for match, code in _gem(other):
+    for match, code, _ in _gem(OTHER_VERSION[system]):
         mapped_from[code].append(match)
     return dict(mapped_to), dict(mapped_from)
+
+
+@cache
+def choice_lists(system: str) -> dict[str, dict[tuple[int, int], list[str]]]:
+    """Each diagnosis's matches, by scenario and place. A scenario takes one code from each of its
+    places together. The matches that stand alone are under (0, 0)."""
+    found: dict[str, dict[tuple[int, int], list[str]]] = {}
+    for code, match, place in _gem(system):
+        found.setdefault(code, {}).setdefault(place, []).append(match)
+    return found
 
 
 @cache
@@ -88,9 +101,13 @@ def ranges(level: str) -> dict[str, str]:
 
 
 @cache
-def _gem(name: str) -> list[tuple[str, str]]:
-    rows = csv.reader(_read(name).splitlines()[1:])
-    return [(code, other) for code, other, _, _, no_map, *_ in rows if no_map == "0"]
+def _gem(system: str) -> list[tuple[str, str, tuple[int, int]]]:
+    rows = csv.reader(_read(_GEM_FILES[system]).splitlines()[1:])
+    return [
+        (code, match, (int(scenario), int(place)))
+        for code, match, _, _, no_map, _, scenario, place in rows
+        if no_map == "0"
+    ]
 
 
 def _read(name: str, encoding: str = "latin-1") -> str:

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from me2vec_pipeline import UserError, terminology
-from me2vec_pipeline.sources.coding import resolve_code_list
+from me2vec_pipeline.cohorts.code_lists import store_listed_events
 from me2vec_pipeline.terminology import icd, list_entry, match_codes, name_service
 from me2vec_pipeline.terminology.hierarchy import with_dot
 from me2vec_pipeline.terminology.spelling import Era
@@ -219,9 +219,81 @@ def test_the_day_of_care_tells_the_version_and_lists_follow():
     )
     with loaded("claims", events) as (db, _, _):
         found = db.sql("SELECT service_id, code_system, code FROM record_services").fetchall()
-        listed = resolve_code_list(db, ["E88.01", "C91"])
+        people, notes = listed(db, "E88.01", "C91", crosswalk=False)
     assert found == [("ICD10CM:E8801", "ICD10CM", "E8801"), ("ICD9CM:E8801", "ICD9CM", "E8801")]
-    assert (listed.services, listed.unmatched) == ([0], ["C91"])
+    assert people == {"b"} and notes[-1].endswith("matches these entries of study.case_codes: C91.")
+
+
+def listed(db, *entries, **options):
+    notes = store_listed_events(db, "study", {"case_codes": entries}, **options)
+    people = db.sql("SELECT patient_id FROM listed_events").fetchall()
+    return {patient.removeprefix("has ") for (patient,) in people}, notes
+
+
+NINE = (
+    """250 250.00 250.01 362.01 362.03 272.4 401.9 428 428.0 493.20 493.90 496 585.3 204 204.10"""
+)
+TEN = """E08 E10 E11 E13 E11.9 E11.311 E11.A E13.42 E78.5 I10 I50.814 J44 J44.1 J44.9 J45.909 N18.31
+         C91 C91.10 U07.1"""
+
+
+@pytest.fixture(scope="module")
+def both_versions():
+    """Each person has one code, which their id names."""
+    rows = [(c, "ICD9CM") for c in NINE.split()] + [(c, "ICD10CM") for c in TEN.split()]
+    events = pd.DataFrame([*rows, ("0SRC0J9", "ICD10PCS")], columns=["code", "code_system"])
+    with loaded("claims", events.assign(patient_id="has " + events.code, date="2020-01-01")) as (
+        db,
+        _,
+        _,
+    ):
+        yield db
+
+
+@pytest.mark.parametrize(
+    ("entries", "expected"),
+    [
+        ("250", "250 250.00 250.01 E10 E11 E13 E11.9 E11.311 E11.A E13.42"),
+        ("ICD10CM:E11", "E11 E11.9 E11.311 E11.A 250 250.00"),
+        ("E10", "E10 250.01"),
+        ("I50", "I50.814 428 428.0"),
+        ("428", "I50.814 428 428.0"),
+        ("493", "493.20 493.90 J45.909"),
+        ("496", "496 J44 J44.9"),
+        ("204.1", "204.10 C91.10"),
+        ("N18.30 N18.31 N18.32", "N18.31 585.3"),
+        ("250.00 E11.9", "250.00 E11.9"),
+        ("250.00 E11.9 I10", "250.00 E11.9 I10 401.9"),
+        ("585 E11", "585.3 N18.31 E11 E11.9 E11.311 E11.A 250 250.00"),
+    ],
+)
+def test_a_list_means_its_disease_in_either_version(both_versions, entries, expected):
+    assert listed(both_versions, *entries.split())[0] == set(expected.split())
+
+
+def test_a_list_says_what_was_added_and_what_was_not_found(both_versions):
+    assert listed(both_versions, "250", "340")[1] == [
+        "By the crosswalk, study.case_codes also means these ICD10CM codes: E10, E11, E13, G35.",
+        "No code in the records matches these entries of study.case_codes: 340.",
+    ]
+    assert "mean no ICD9CM code: U07.1." in listed(both_versions, "I50", "U07.1")[1][1]
+    assert listed(both_versions, "250.00", "E11.9")[1] == []
+
+
+@pytest.mark.parametrize("entry", ["U07.1", "ICD9PROC:81.54", "81.54"])
+def test_a_list_that_cannot_reach_a_version_is_refused(both_versions, entry):
+    with pytest.raises(UserError, match=rf"study.case_codes: {entry}\. .* study.crosswalk = false"):
+        listed(both_versions, entry)
+    assert listed(both_versions, entry, "I50", crosswalk=False)[0] <= {"U07.1", "I50.814"}
+
+
+def test_stray_rows_of_the_other_version_stop_nothing():
+    codes = ["V22.1"] + ["799.9"] * 150 + ["I10"]
+    events = pd.DataFrame({"patient_id": range(len(codes)), "date": "2010-01-01", "code": codes})
+    with loaded("claims", events) as (db, _, _):
+        people, notes = listed(db, "V22")
+        assert people == {"0"} and "read as ICD9CM:V22" in notes[0]
+        assert "mean no ICD10CM code: E850.0." in listed(db, "E850.0", "ICD9PROC:81.54")[1][0]
 
 
 def test_a_dictionary_outranks_rows_which_outrank_the_code_set(tmp_path):
@@ -285,9 +357,8 @@ def test_a_list_matches_omop_source_codes_row_by_row(tmp_path):
                                 2,7,2020-01-01,E10.9""",
     )
     with loaded("omop", tmp_path) as (db, _, _):
-        by_source, by_concept = (resolve_code_list(db, [entry]) for entry in ("E11", "73211009"))
-    assert (by_source.services, by_source.source_service_ids) == ([], ["ICD10CM:E119"])
-    assert (by_concept.services, by_concept.source_service_ids) == ([0], [])
+        found = [listed(db, entry)[0] for entry in ("E11", "250.01", "73211009")]
+    assert found == [{"1"}, {"2"}, {"1", "2"}]
 
 
 def test_a_list_matches_the_parent_codes_of_meds(tmp_path):
@@ -296,7 +367,7 @@ def test_a_list_matches_the_parent_codes_of_meds(tmp_path):
     codes.assign(parent_codes=[["ICD10CM/I50.9"], None]).to_parquet(
         tmp_path / "metadata/codes.parquet"
     )
-    events = codes[["code"]].assign(subject_id=1, time=pd.Timestamp(2020, 1, 1))
+    events = codes[["code"]].assign(subject_id=[1, 2], time=pd.Timestamp(2020, 1, 1))
     events.to_parquet(tmp_path / "data.parquet")
     with loaded("meds", tmp_path) as (db, _, _):
-        assert resolve_code_list(db, ["I50"]).services == [0]
+        assert listed(db, "I50")[0] == listed(db, "428")[0] == {"1"}
