@@ -1,10 +1,12 @@
 """Cores are shared out by whole fits, and BLAS and OpenMP are kept to one thread inside each."""
 
 import sys
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cache
+from importlib import import_module
 from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController
@@ -14,6 +16,10 @@ from me2vec_pipeline.numerics.sparse import THREADS
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 _EVENTS_AT_ONCE = 30_000_000
+_WORKER = "side-by-side"
+# The limits are the whole process's, so callers on other threads take turns to save and restore
+# them. The workers of `side_by_side` share their caller's turn.
+_turn = threading.RLock()
 
 
 @cache
@@ -27,25 +33,29 @@ def _pools(loaded: tuple[bool, ...]) -> ThreadpoolController:
 def one_thread() -> Iterator[None]:
     """On small operations their threads mostly wait by spinning. That gains little on an idle
     machine, and is many times slower on a busy one. Results also stop depending on the cores."""
-    torch = sys.modules.get("torch")
-    threads = torch.get_num_threads() if torch else 1
-    with _pools(tuple(name in sys.modules for name in ("scipy.linalg", "sklearn", "torch"))).limit(
-        limits=1
-    ):
-        try:
-            if torch:
-                torch.set_num_threads(1)
-            yield
-        finally:
-            if torch:
-                torch.set_num_threads(threads)
+    # Importing waits for a thread that is halfway through it.
+    torch = import_module("torch") if "torch" in sys.modules else None
+    pools = _pools(tuple(name in sys.modules for name in ("scipy.linalg", "sklearn", "torch")))
+    with nullcontext() if threading.current_thread().name.startswith(_WORKER) else _turn:
+        threads = torch.get_num_threads() if torch else 1
+        with pools.limit(limits=1):
+            try:
+                if torch:
+                    torch.set_num_threads(1)
+                yield
+            finally:
+                if torch:
+                    torch.set_num_threads(threads)
 
 
 def side_by_side(
     work: Callable[[Item], Outcome], items: Iterable[Item], events: int = 1
 ) -> list[Outcome]:
     """`work` on each item, on as many cores as there is memory for when each fit reads `events`."""
-    pool = ThreadPoolExecutor(max(1, min(THREADS, _EVENTS_AT_ONCE // max(events, 1))))
+    if len(items := list(items)) > 1:
+        # Any of them may need torch, and SciPy crashes on one that another thread is importing.
+        import_module("torch")
+    pool = ThreadPoolExecutor(max(1, min(THREADS, _EVENTS_AT_ONCE // max(events, 1))), _WORKER)
     with one_thread():
         try:
             return list(pool.map(work, items))
