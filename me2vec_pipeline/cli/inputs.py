@@ -7,7 +7,6 @@ import click
 
 from me2vec_pipeline.cli import options
 from me2vec_pipeline.config.secrets import is_url, withhold
-from me2vec_pipeline.errors import UserError
 
 
 @click.command()
@@ -19,13 +18,13 @@ from me2vec_pipeline.errors import UserError
 def init(path: str, out: Path, home: Path | None) -> None:
     """Write a commented config for the records at PATH, which may be a URL."""
     from me2vec_pipeline.sources.proposal import propose_config
+    from me2vec_pipeline.storage.user_files import replacing_file
 
-    if out.exists():
-        raise UserError(f"{out} exists. Name another file with --out.")
     path = withhold(path)
     is_fixed = is_url(path) or Path(path).is_absolute()
     written_as = path if is_fixed else os.path.relpath(path, out.parent)
-    out.write_text(propose_config(path, written_as), encoding="utf-8")
+    with replacing_file(out, "me2vec init") as draft:  # a config may lie among its records
+        draft.write_text(propose_config(path, written_as), encoding="utf-8")
     click.echo(f"Wrote {out}. Check it, then: me2vec run --config {out}")
 
 

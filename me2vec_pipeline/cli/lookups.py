@@ -81,7 +81,7 @@ def _names(table: "pd.DataFrame", columns: list[str]) -> str:
 @click.option(
     "--out",
     type=options.PATH,
-    help="With --service: write the codes to a new TOML file that sets study.case_codes.",
+    help="With --service: write the codes to a TOML file that sets study.case_codes.",
 )
 @listing
 def similar(
@@ -99,8 +99,6 @@ def similar(
         raise UserError("Give one of --service, --doctor and --patient.")
     if not services and (system or out):
         raise UserError("--system and --out go with --service.")
-    if out and out.exists():
-        raise UserError(f"{out} exists, and may hold a list that you have edited. Name a new file.")
     result = options.chosen_result(**which)
     if patient is not None:
         from me2vec_pipeline.inference.lookup.patients import similar_patients
@@ -115,13 +113,14 @@ def similar(
         _show(similar_doctors(model, doctor, top), as_json, title)
     else:
         from me2vec_pipeline.inference.lookup.services import code_list, search_services
+        from me2vec_pipeline.storage.user_files import replacing_file
 
         search = search_services(_model(result), services, top, system)
         title = f"Nearest to {_names(search.seeds, ['code', 'description'])}:"
         _show(search.neighbours, as_json, title)
         if out:
-            out.parent.mkdir(parents=True, exist_ok=True)
-            out.write_text(code_list(search), encoding="utf-8")
+            with replacing_file(out, "me2vec similar", [result.home.root / "store"]) as draft:
+                draft.write_text(code_list(search), encoding="utf-8")
             codes = len(search.seeds) + len(search.neighbours)
             click.echo(f"Wrote {codes:,} codes to {out}. Review them before use.", err=as_json)
 
@@ -199,17 +198,15 @@ def specialty(
     from me2vec_pipeline.inference import billing
     from me2vec_pipeline.sources.reading.discovery import find_tables
     from me2vec_pipeline.sources.records import left_out
+    from me2vec_pipeline.storage.user_files import replacing_file
     from me2vec_pipeline.storage.vector_files import write_csv
 
     settings = resolve(merge(billing.SETTINGS, parse_assignments(assignments)))
-    tables = find_tables(location)
-    if out.exists() and any(table.path and out.samefile(table.path) for table in tables):
-        raise UserError("--out names the input. Name another file.")
-    doctors, services, counts, quality = billing.read_billing(tables, settings.reading)
     answer = billing.audit_specialties if audit else billing.infer_specialties
-    table = answer(doctors, services, counts, settings)
-    out.parent.mkdir(parents=True, exist_ok=True)
-    write_csv(out, table)
+    with replacing_file(out, "me2vec specialty", [location]) as draft:
+        tables = find_tables(location)
+        doctors, services, counts, quality = billing.read_billing(tables, settings.reading)
+        write_csv(draft, table := answer(doctors, services, counts, settings))
     lines, answered = left_out(quality), table.specialty.count()
     if audit:
         lines.append(f"Wrote {answered:,} doctors to {out}, with the worst fit first.")

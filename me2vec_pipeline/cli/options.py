@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from me2vec_pipeline.errors import UserError
 from me2vec_pipeline.source_types import SOURCES
 
 if TYPE_CHECKING:
@@ -85,6 +86,16 @@ def chosen_result(
     return complete(result, needing)
 
 
+def new_records(**chosen: Any) -> dict[str, Any]:
+    """The values of the one dataset that a saved model is to be used on."""
+    values, *others = chosen_values(**chosen).values()
+    if others or "input" not in values:
+        raise UserError(
+            "Name the new records with --source and --input, or with --config and --dataset."
+        )
+    return values
+
+
 def chosen_values(
     source: str | None,
     location: str | None,
@@ -96,7 +107,6 @@ def chosen_values(
 ) -> dict[str, dict[str, Any]]:
     """Each chosen dataset's values: the config file's or the home's, under the command line's."""
     from me2vec_pipeline.config import loading
-    from me2vec_pipeline.errors import UserError
 
     named = {"source": source, "input": location, "preset": preset}
     given = loading.merge(

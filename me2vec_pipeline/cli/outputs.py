@@ -6,7 +6,6 @@ from typing import Any
 import click
 
 from me2vec_pipeline.cli import options
-from me2vec_pipeline.errors import UserError
 
 
 @click.command()
@@ -21,11 +20,16 @@ from me2vec_pipeline.errors import UserError
 @options.result
 def export(out: Path, formats: tuple[str, ...], **which: Any) -> None:
     """Write a result's vectors, events, samples, metrics and model."""
-    result = options.chosen_result(**which, needing="risk_models")
+    from me2vec_pipeline.reporting.export import export_into
+    from me2vec_pipeline.storage.user_files import replacing_folder
 
-    from me2vec_pipeline.reporting.export import export
-
-    export(result, out, formats)
+    # A run passes over an export below its input folder, but would read one written straight into it.
+    store, *read = options.chosen_result(**which).inputs
+    inputs = [store, *(Path(p, "*.parquet") if p and Path(p).is_dir() else p for p in read)]
+    certain = ["patients.parquet", "events.parquet", "metrics.json", "model/model.json"]
+    with replacing_folder(out, "me2vec export", certain, inputs) as draft:
+        result = options.chosen_result(**which, needing="risk_models")
+        export_into(draft, result, formats)
     click.echo(f"Wrote {result.manifest['dataset']} as of {result.manifest['as_of']} to {out}.")
 
 
@@ -37,11 +41,11 @@ def report(out: Path, **which: Any) -> None:
     from me2vec_pipeline.reporting.report import report_page
     from me2vec_pipeline.storage.home import Home
     from me2vec_pipeline.storage.results import find_for_report
+    from me2vec_pipeline.storage.user_files import replacing_file
 
     result = find_for_report(Home.locate(which["home"]), which["dataset"], which["as_of"])
-    page = report_page(result)
-    out.parent.mkdir(parents=True, exist_ok=True)
-    out.write_text(page, encoding="utf-8")
+    with replacing_file(out, "me2vec report", [result.home.root / "store"]) as draft:
+        draft.write_text(report_page(result), encoding="utf-8")
     click.echo(f"Wrote {out}.")
 
 
@@ -64,16 +68,12 @@ def embed(folder: Path, samples: str | None, out: Path, home: Path | None, **cho
     from me2vec_pipeline.sources.records import left_out
     from me2vec_pipeline.storage.saved_model import load_model
 
-    values, *others = options.chosen_values(**chosen).values()
-    if others or "input" not in values:
-        raise UserError(
-            "Name the new records with --source and --input, or with --config and --dataset."
-        )
+    values = options.new_records(**chosen)
     model = load_model(folder)
     settings = settings_for(
         model, merge(values, {"reading": {"keep_time": True}} if samples else {})
     )
-    found = embed_files(model, settings, samples, out)
+    found = embed_files(model, settings, samples, out, [folder, chosen["config"]])
     lines = [
         *left_out(found["quality"]),
         f"Embedded {found['patients']:,} patients and {found['doctors']:,} doctors into {out}.",

@@ -1,6 +1,8 @@
 """The command that writes the ranked list."""
 
+from collections.abc import Callable
 from datetime import date
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,13 +11,25 @@ import click
 from me2vec_pipeline.cli import options
 from me2vec_pipeline.errors import UserError
 
+_ENDINGS = {"passed": "passed", "warning": "warned"}  # of a backtest; anything else was not run
+# From the folder of a list's parts and each task's backtest, to each task's totals.
+Writer = Callable[[Path, dict[str, str]], dict[str, dict]]
+
 
 @click.command()
 @click.option("--out", type=options.PATH, required=True, help="The .parquet or .csv file to write.")
-@click.option("--task", help="One task's list. Default: that of every task with a risk model.")
 @click.option(
-    "--top", type=click.IntRange(1), metavar="N", help="Only each task's N highest risks."
+    "--task", help="One task's list. Default: that of every task whose backtest did not warn."
 )
+@click.option("--top", type=click.IntRange(1), metavar="N", help="Only each task's first N rows.")
+@click.option(
+    "--by",
+    type=click.Choice(["patient", "doctor"]),
+    default="patient",
+    show_default=True,
+    help="Rank patients by risk, or doctors by the cases to expect among their patients.",
+)
+@click.option("--previous", metavar="FILE", help="An earlier list, to add each row's rank in it.")
 @click.option(
     "--model", "folder", type=options.PATH, help="A saved model, to score new records with."
 )
@@ -30,6 +44,8 @@ def score(
     out: Path,
     task: str | None,
     top: int | None,
+    by: str,
+    previous: str | None,
     folder: Path | None,
     samples: str | None,
     dataset: str | None,
@@ -38,46 +54,46 @@ def score(
     **source: Any,
 ) -> None:
     """Write the ranked list of people at risk, with reasons."""
-    from me2vec_pipeline.prediction.ranking import check_destination
+    from me2vec_pipeline.prediction.ranking import read_previous, write_list
     from me2vec_pipeline.storage.user_files import replacing_file
 
-    check_destination(out)
-    if folder is None:
-        if samples or any(source.values()):
-            raise UserError("To score new records or windows, name a saved model with --model.")
-        with replacing_file(out, "me2vec score") as draft:
-            result = options.chosen_result(home, dataset, as_of, "risk_list")
-            lines = _score_result(result, task, top, draft)
+    if out.suffix.lower() not in (".parquet", ".csv"):
+        raise UserError("--out must name a file that ends in .parquet or .csv.")
+    if folder is not None:
+        values = options.new_records(dataset=dataset, **source)
+        inputs = [folder, values["input"], source["config"], samples]
+    elif samples or any(source.values()):
+        raise UserError("To score new records or windows, name a saved model with --model.")
     else:
-        values, *others = options.chosen_values(dataset=dataset, **source).values()
-        if others or "input" not in values:
-            raise UserError(
-                "Name the new records with --source and --input, or with --config and --dataset."
-            )
-        with replacing_file(out, "me2vec score", [folder, values["input"], samples]) as draft:
-            lines = _score_new(folder, values, as_of, samples, task, top, draft)
+        inputs = options.chosen_result(home, dataset, as_of).inputs
+    with replacing_file(out, "me2vec score", [*inputs, previous]) as draft:
+        ranks = None if previous is None else read_previous(previous, by, draft.parent)
+        write = partial(write_list, top=top, out=draft, by=by, previous=ranks)
+        if folder is None:
+            result = options.chosen_result(home, dataset, as_of, "risk_list")
+            lines = _score_result(result, task, write)
+        else:
+            lines = _score_new(folder, values, as_of, samples, task, write, draft.parent)
     click.echo(
         "\n".join([*lines, f"Wrote {out}. It holds patient-level data, for review by clinicians."])
     )
 
 
-def _score_result(result: Any, task: str | None, top: int | None, out: Path) -> list[str]:
-    from me2vec_pipeline.prediction.ranking import write_list
-
+def _score_result(result: Any, task: str | None, write: Writer) -> list[str]:
     listed = result.step("risk_list")
     outcomes = {row["task"]: row["risk_of"] for row in listed.summary["outcomes"]}
-    if task is not None:
-        if task not in outcomes:
-            why = [
-                note for note in result.step("risk_models").summary["notes"] if f"'{task}'" in note
-            ]
-            raise UserError(
-                (why[0] if why else f"There is no risk model for the task '{task}'.")
-                + f" These tasks have one: {', '.join(outcomes)}."
-            )
-        outcomes = {task: outcomes[task]}
-    totals = write_list(listed.folder, dict.fromkeys(outcomes, "not run"), top, out)
-    return _account(outcomes, totals, f" on {listed.summary['as_of']}")
+    if task is not None and task not in outcomes:
+        why = [note for note in result.step("risk_models").summary["notes"] if f"'{task}'" in note]
+        raise UserError(
+            (why[0] if why else f"There is no risk model for the task '{task}'.")
+            + f" These tasks have one: {', '.join(outcomes)}."
+        )
+    findings = result.step("backtest").summary["findings"] if result.has("backtest") else []
+    verdicts = {f["task"]: _ENDINGS[f["status"]] for f in findings if f["status"] in _ENDINGS}
+    backtests, notes = _trusted(list(outcomes), verdicts, task)
+    totals = write(listed.folder, backtests)
+    outcomes = {name: outcomes[name] for name in backtests}
+    return _account(outcomes, totals, f" on {listed.summary['as_of']}") + notes
 
 
 def _score_new(
@@ -86,21 +102,42 @@ def _score_new(
     as_of: date | None,
     samples: str | None,
     task: str | None,
-    top: int | None,
-    out: Path,
+    write: Writer,
+    scratch: Path,
 ) -> list[str]:
+    from dataclasses import replace
+
     from me2vec_pipeline.inference.scoring import score_files
-    from me2vec_pipeline.prediction.ranking import write_list
     from me2vec_pipeline.prediction.saved import load_risk_models
-    from me2vec_pipeline.storage.drafts import scratch_folder
 
     models = load_risk_models(folder).only(task)
-    with scratch_folder(out.parent) as scratch:
-        listing = score_files(models, values, as_of, samples, scratch)
-        backtests = {name: models.verdicts.get(name, "not run") for name in listing.tasks}
-        totals = write_list(scratch, backtests, top, out)
-    outcomes = {name: model.facts.outcome for name, model in models.tasks.items()}
-    return listing.notes + _account(outcomes, totals, "" if samples else f" on {listing.as_of}")
+    backtests, notes = _trusted(list(models.tasks), models.verdicts, task)
+    models = replace(models, tasks={name: models.tasks[name] for name in backtests})
+    (parts := scratch / "parts").mkdir()
+    listing = score_files(models, values, as_of, samples, parts)
+    totals = write(parts, backtests)
+    outcomes = {name: models.tasks[name].facts.outcome for name in listing.tasks}
+    when = "" if samples else f" on {listing.as_of}"
+    return listing.notes + _account(outcomes, totals, when) + notes
+
+
+def _trusted(
+    tasks: list[str], verdicts: dict[str, str], asked: str | None
+) -> tuple[dict[str, str], list[str]]:
+    """The tasks to list with how their backtests ended, and what to say of those that warned."""
+    if asked is not None:
+        ending = verdicts.get(asked, "not run")
+        return {asked: ending}, [f"The backtest of '{asked}' warned."] * (ending == "warned")
+    endings = {task: verdicts.get(task, "not run") for task in tasks}
+    trusted = {task: ending for task, ending in endings.items() if ending != "warned"}
+    notes = [
+        f"The task '{task}' is left out, because its backtest warned. To list it, add --task {task}."
+        for task in tasks
+        if task not in trusted
+    ]
+    if not trusted:
+        raise UserError(" ".join(["No list was written.", *notes]))
+    return trusted, notes
 
 
 def _account(outcomes: dict[str, str], totals: dict[str, dict], when: str) -> list[str]:
@@ -112,14 +149,23 @@ def _account(outcomes: dict[str, str], totals: dict[str, dict], when: str) -> li
             )
             continue
         found = totals[task]
+        who = "doctors listed" if "no_doctor" in found else "listed"
+        whose = "their patients'" if "no_doctor" in found else "their"
         lines.append(
-            f"{task}: {found['listed']:,} listed{when} by their risk of {outcome}, with "
+            f"{task}: {found['listed']:,} {who}{when} by {whose} risk of {outcome}, with "
             f"{found['expected_cases'] or 0:,.1f} cases expected among them."
         )
+        if found.get("no_doctor"):
+            lines.append(
+                f"  {found['no_doctor']:,} more patients have no treating doctor, with "
+                f"{found['no_doctor_cases']:,.1f} cases expected."
+            )
         if found["unscored"]:
             lines.append(
                 f"  {found['unscored']:,} more have no risk: the records lack their patient."
             )
+        if "new" in found:
+            lines.append(f"  {found['new']:,} of the listed are not on the previous list.")
     return lines
 
 

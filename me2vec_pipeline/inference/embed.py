@@ -24,6 +24,7 @@ from me2vec_pipeline.progress import progress
 from me2vec_pipeline.sources import records
 from me2vec_pipeline.sources.reading.discovery import find_tables
 from me2vec_pipeline.storage import sql
+from me2vec_pipeline.storage.drafts import scratch_folder
 from me2vec_pipeline.storage.user_files import Inputs, replacing_folder
 from me2vec_pipeline.storage.vector_files import parquet_writer, with_embeddings, write_parquet
 
@@ -44,15 +45,15 @@ def embed_files(
     certain = ["patients.parquet", "doctors.parquet", "coverage.json"]
     with (
         replacing_folder(out, "me2vec embed", certain, [settings.input, samples, *inputs]) as draft,
-        tempfile.TemporaryDirectory(dir=draft) as scratch,
+        scratch_folder(draft) as scratch,
     ):
-        with sql.connect(settings.reading.memory_limit_gb, Path(scratch)) as db:
+        with sql.connect(settings.reading.memory_limit_gb, scratch) as db:
             quality, windows = new_data.load_cohort(db, tables, settings, model, date.max), None
-            write_cohort(db, Path(scratch))
+            write_cohort(db, scratch)
             if samples:
                 windows, window_quality = new_data.load_windows(db, find_tables(samples), settings)
                 quality += window_quality
-        cohort = StoredCohort(Path(scratch), settings.source)
+        cohort = StoredCohort(scratch, settings.source)
         placed = model.services.place(cohort.services)
         report = _embed_patients(model, cohort, placed, draft / "patients.parquet")
         cohort = _UnderRules(cohort.folder, cohort.source, model=model, placed=placed)

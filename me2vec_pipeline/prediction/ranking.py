@@ -8,7 +8,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from me2vec_pipeline.config import ReadingSettings
 from me2vec_pipeline.errors import UserError
+from me2vec_pipeline.sources.reading.discovery import find_tables
+from me2vec_pipeline.sources.reading.formats import ParquetFile
+from me2vec_pipeline.sources.reading.reader import Field, Reader
 from me2vec_pipeline.storage import sql
 
 _SORT_GB = 1.0  # beyond it the sort spills to disk
@@ -39,33 +43,70 @@ def write_part(folder: Path, task: str, name: object, rows: pd.DataFrame) -> Non
     pq.write_table(pa.table(columns, schema=_PART), folder / f"list-{task}-{name}.parquet")
 
 
-def check_destination(out: Path) -> None:
-    if out.suffix.lower() not in (".parquet", ".csv") or out.is_dir():
-        raise UserError("--out must name a file that ends in .parquet or .csv.")
+def read_previous(location: str, by: str, scratch: Path) -> pa.Table:
+    """The `task`, `id` and `rank` of an earlier list's rows, however a spreadsheet saved them."""
+    tables, mark = find_tables(location), "patient_id" if by == "patient" else "expected_cases"
+    if not any(mark in table.header({"task", "rank", mark}) for table in tables):
+        raise UserError(
+            f"--previous takes a list that `me2vec score --by {by}` wrote, but {tables[0].label} "
+            f"has no column '{mark}'."
+        )
+    fields = {
+        "task": Field("text", "column"),
+        "id": Field("id", "column", f"{by}_id"),
+        "rank": Field("integer", "column"),
+    }
+    with sql.connect(_SORT_GB, scratch) as db:
+        Reader(db, ReadingSettings()).read("previous", tables, fields, strict=True)
+        typed = all(isinstance(table, ParquetFile) for table in tables)
+        return db.sql(f"SELECT task, id, rank, {typed} AS is_exact FROM previous").to_arrow_table()
 
 
 def write_list(
-    folder: Path, backtests: Mapping[str, str], top: int | None, out: Path
+    folder: Path,
+    backtests: Mapping[str, str],
+    top: int | None,
+    out: Path,
+    by: str = "patient",
+    previous: pa.Table | None = None,
 ) -> dict[str, dict]:
-    """Rank the parts of each task in `backtests`, which says how the task's backtest ended.
+    """Rank the patients or doctors of each task in `backtests`, which says how its backtest ended.
 
     Returns how many each task has in `out`, and their expected cases.
     """
-    parts = sorted(folder.glob("list-*.parquet"))
+    parts = [glob.escape(str(path)) for path in sorted(folder.glob("list-*.parquet"))]
+    endings = {"task": list(backtests), "backtest": list(backtests.values())}
     with sql.connect(_SORT_GB, out.parent) as db:
-        db.read_parquet(
-            [glob.escape(str(path)) for path in parts], hive_partitioning=False, union_by_name=True
-        ).create_view("stored_parts")
+        stored = db.read_parquet(parts, hive_partitioning=False, union_by_name=True)
+        stored.create_view("stored_parts")
         db.register("no_parts", _PART.empty_table())
-        db.register(
-            "backtests", pa.table({"task": list(backtests), "backtest": list(backtests.values())})
-        )
-        sql.run_script(db, "prediction/ranked", top=top or 2**62)
-        unused = [c for c in _OPTIONAL if not sql.scalar(db, f"SELECT count({c}) FROM parts")]
-        columns = f"* EXCLUDE ({', '.join(unused)})" if unused else "*"
-        if out.suffix.lower() == ".csv":
-            db.sql(f"SELECT {columns} FROM ranked_as_text").write_csv(str(out), header=True)
+        db.register("backtests", pa.table(endings))
+        sql.run_script(db, "prediction/ranked", ranked_by=by, top=top or 2**62)
+        totals, unused = ["ranked_totals"], ["place"]
+        if by == "doctor":
+            totals.append("without_doctor")
         else:
-            db.sql(f"SELECT {columns} FROM ranked").write_parquet(str(out))
+            unused.append("expected_cases")
+            unused += [c for c in _OPTIONAL if not sql.scalar(db, f"SELECT count({c}) FROM ranked")]
+        if previous is not None:
+            db.register("previous", previous)
+            if sql.run_script(db, "prediction/previous_ranks", id_column=f"{by}_id").fetchall()[0][
+                0
+            ]:
+                raise UserError(
+                    "Some ids differ only in their leading zeros, and the previous list has none, "
+                    "as after a spreadsheet saved it. Use a list that was written as Parquet."
+                )
+            totals.append("newcomers")
+        rows = db.sql(f"SELECT * EXCLUDE ({', '.join(unused)}) FROM ranked ORDER BY task, place")
+        if out.suffix.lower() == ".csv":
+            texts = [
+                c for c in rows.columns if c in _PART.names and _PART.field(c).type == "string"
+            ]
+            inert = ", ".join(f"as_text({column}) AS {column}" for column in texts)
+            rows.select(f"* REPLACE ({inert})").write_csv(str(out), header=True)
+        else:
+            rows.write_parquet(str(out))
         out.chmod(0o600)  # the list is patient-level data
-        return {row.pop("task"): row for row in sql.rows(db, "FROM ranked_totals")}
+        found = sql.rows(db, "FROM " + " NATURAL JOIN ".join(totals))
+        return {row.pop("task"): row for row in found}

@@ -20,7 +20,6 @@ from me2vec_pipeline.progress import progress
 from me2vec_pipeline.storage import patient_vectors
 from me2vec_pipeline.storage.results import Result
 from me2vec_pipeline.storage.saved_model import load_model
-from me2vec_pipeline.storage.user_files import replacing_folder
 from me2vec_pipeline.storage.vector_files import LevelWriter
 
 SAMPLE_COLUMNS = [
@@ -33,26 +32,24 @@ _ALL_DATA = (
 _EARLIER = "It saw nothing of any sampled person after their first prediction time."
 
 
-def export(result: Result, out: Path, formats: Collection[str] = ()) -> None:
-    certain = ["patients.parquet", "events.parquet", "metrics.json", "model/model.json"]
-    with replacing_folder(out, "me2vec export", certain) as draft:
-        made = result.step("model").folder
-        shutil.copytree(made / "model", draft / "model")
-        if result.has("sample_model"):
-            shutil.copytree(result.step("sample_model").folder / "model", draft / "sample_model")
-        if result.has("risk_models"):
-            shutil.copytree(result.step("risk_models").folder / "risk", draft / "model" / "risk")
-        (draft / "metrics.json").write_text(json.dumps(result.metrics, indent=1))
-        cohort = StoredCohort(result.step("cohort").folder, result.manifest["source"])
-        for level, vectors in load_file(made / "vectors.safetensors").items():
-            table = pd.read_parquet(made / f"{level}.parquet")
-            _write_level(LevelWriter(draft, level, len(table), formats), [(table, vectors)])
-        shards = progress(patient_vectors.rotated_shards(result), "patients", cohort.shard_count)
-        _write_level(LevelWriter(draft, "patients", len(cohort.patients), formats), shards)
-        model = load_model(made / "model")
-        _write_events(cohort, model, draft / "events.parquet")
-        embedded_by = _write_samples(result, cohort, model, draft)
-        (draft / "contents.json").write_text(json.dumps(_contents(result, embedded_by), indent=1))
+def export_into(draft: Path, result: Result, formats: Collection[str] = ()) -> None:
+    made = result.step("model").folder
+    shutil.copytree(made / "model", draft / "model")
+    if result.has("sample_model"):
+        shutil.copytree(result.step("sample_model").folder / "model", draft / "sample_model")
+    if result.has("risk_models"):
+        shutil.copytree(result.step("risk_models").folder / "risk", draft / "model" / "risk")
+    (draft / "metrics.json").write_text(json.dumps(result.metrics, indent=1))
+    cohort = StoredCohort(result.step("cohort").folder, result.manifest["source"])
+    for level, vectors in load_file(made / "vectors.safetensors").items():
+        table = pd.read_parquet(made / f"{level}.parquet")
+        _write_level(LevelWriter(draft, level, len(table), formats), [(table, vectors)])
+    shards = progress(patient_vectors.rotated_shards(result), "patients", cohort.shard_count)
+    _write_level(LevelWriter(draft, "patients", len(cohort.patients), formats), shards)
+    model = load_model(made / "model")
+    _write_events(cohort, model, draft / "events.parquet")
+    embedded_by = _write_samples(result, cohort, model, draft)
+    (draft / "contents.json").write_text(json.dumps(_contents(result, embedded_by), indent=1))
 
 
 def _contents(result: Result, samples_model: str | None) -> dict[str, object]:

@@ -2,15 +2,18 @@
 
 import io
 import logging
+import os
 import re
 from pathlib import Path
 
 import pooch
 
-from me2vec_pipeline.config.secrets import redact
+from me2vec_pipeline.config.secrets import redact, withhold
 from me2vec_pipeline.errors import UserError
 from me2vec_pipeline.progress import progress
 from me2vec_pipeline.sources.eicu import TABLES
+from me2vec_pipeline.storage.store import sha256
+from me2vec_pipeline.storage.user_files import refuse_foreign_folder
 
 EICU_DEMO_URL = "https://physionet.org/files/eicu-crd-demo/2.0.1"
 _CHECKSUMS, _LICENCE = "SHA256SUMS.txt", "LICENSE.txt"
@@ -21,15 +24,19 @@ def fetch_eicu_demo(out: Path, url: str = EICU_DEMO_URL) -> None:
     """Files that are already there and right are kept, so a broken download can be resumed."""
     pooch.get_logger().setLevel(logging.WARNING)
     download = pooch.HTTPDownloader(timeout=_TIMEOUT_SECONDS)
-    url = url.rstrip("/")
+    url, shown = url.rstrip("/"), withhold(url)
+    refuse_foreign_folder(out, "me2vec fetch")
     try:
         download(f"{url}/{_CHECKSUMS}", listing := io.BytesIO(), None)
-        for name, checksum in progress(_wanted(listing.getvalue(), url), "Downloading"):
+        wanted = _wanted(listing.getvalue(), shown)
+        for name, checksum in wanted:
             # pooch would replace such a file, which may be the user's full database.
-            if (out / name).exists() and pooch.file_hash(str(out / name)) != checksum:
+            path = out / name
+            if os.path.lexists(path) and not (path.is_file() and sha256(path) == checksum):
                 raise UserError(
-                    f"{out / name} is not the published file. Move it away, or name another folder."
+                    f"{path} is not the published file. Move it away, or name another folder."
                 )
+        for name, checksum in progress(wanted, "Downloading"):
             try:
                 pooch.retrieve(f"{url}/{name}", checksum, name, out, downloader=download)
             except ValueError:
@@ -38,7 +45,7 @@ def fetch_eicu_demo(out: Path, url: str = EICU_DEMO_URL) -> None:
                 ) from None
     except OSError as error:
         raise UserError(
-            redact(f"The download from {url} failed: {error}. Run it again to resume.")
+            f"The download from {shown} failed: {redact(str(error))}. Run it again to resume."
         ) from None
 
 
@@ -48,5 +55,5 @@ def _wanted(listing: bytes, url: str) -> list[tuple[str, str]]:
     listed = {name.lower(): (name, checksum.lower()) for checksum, name in lines}
     tables = [f"{table}.csv.gz".lower() for table in TABLES]
     if missing := [name for name in tables if name not in listed]:
-        raise UserError(f"{redact(url)} does not list {missing[0]} in its {_CHECKSUMS}.")
+        raise UserError(f"{url} does not list {missing[0]} in its {_CHECKSUMS}.")
     return [listed[name] for name in (*tables, _LICENCE.lower()) if name in listed]

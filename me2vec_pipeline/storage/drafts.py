@@ -3,6 +3,7 @@
 import os
 import secrets
 import shutil
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -15,12 +16,13 @@ UNFINISHED = "UNFINISHED-me2vec-"
 
 
 @contextmanager
-def scratch_folder(parent: Path, name: str | None = None) -> Iterator[Path]:
+def scratch_folder(parent: Path | None = None, name: str | None = None) -> Iterator[Path]:
     """A private folder in `parent`. Only one process at a time gets a given `name`.
 
     It may hold patient-level data. So it is in plain sight, and one that a killed process left is
     removed by the next use of `parent`.
     """
+    parent = parent or _temporary_files()
     for leftover in parent.glob(f"{UNFINISHED}*"):
         with suppress(OSError), _owning(leftover):  # unless it is in use, or another user's
             pass
@@ -33,6 +35,12 @@ def scratch_folder(parent: Path, name: str | None = None) -> Iterator[Path]:
         if Path(error.lock_file) != _lock_of(folder):
             raise
         raise UserError(f"Another me2vec command is writing to {parent}.") from None
+
+
+def _temporary_files() -> Path:
+    """Many systems keep /tmp in memory, and /var/tmp on a disk."""
+    on_disk = "TMPDIR" not in os.environ and os.access("/var/tmp", os.W_OK)
+    return Path("/var/tmp" if on_disk else tempfile.gettempdir())
 
 
 @contextmanager
@@ -55,6 +63,6 @@ def atomic_file(path: Path, durable: bool = True) -> Iterator[Path]:
     with scratch_folder(path.parent) as scratch:
         yield (draft := scratch / path.name)
         if durable:
-            with draft.open("rb+") as file:
+            with draft.open("rb") as file:
                 os.fsync(file.fileno())
         draft.replace(path)

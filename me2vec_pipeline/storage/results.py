@@ -42,6 +42,12 @@ class Result:
         return "recipes" in self.manifest and name not in settled and self._has_samples
 
     @property
+    def inputs(self) -> list[str | Path | None]:
+        """The store, and the records and labels that the next run will read."""
+        settings = self.manifest["settings"]
+        return [self.home.root / "store", settings["input"], settings["labels"]["file"]]
+
+    @property
     def checks(self) -> dict[str, Summary]:
         checks: dict[str, Summary] = {}
         for name in self.manifest["checks"]:

@@ -1,7 +1,6 @@
 """Finding and running the project's SQL on in-memory DuckDB."""
 
 import glob
-import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,6 +10,7 @@ import duckdb
 
 from me2vec_pipeline.errors import UserError
 from me2vec_pipeline.schema import Table
+from me2vec_pipeline.storage.drafts import scratch_folder
 
 Database = duckdb.DuckDBPyConnection
 
@@ -23,11 +23,11 @@ SQL_FOLDER = _PACKAGE / "sql" if (_PACKAGE / "sql").is_dir() else _PACKAGE.paren
 @contextmanager
 def connect(memory_limit_gb: float = 2.0, scratch: Path | None = None) -> Iterator[Database]:
     """A connection that downloads nothing, spills privately and whose errors quote no rows."""
-    with tempfile.TemporaryDirectory(prefix="spill-", dir=scratch) as spill:
+    with scratch_folder(scratch) as spill:
         config: dict[str, Any] = {
             "autoinstall_known_extensions": False,
             "memory_limit": f"{memory_limit_gb}GB",
-            "temp_directory": spill,
+            "temp_directory": str(spill),
         }
         with duckdb.connect(config=config) as db:
             try:

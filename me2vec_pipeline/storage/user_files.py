@@ -29,7 +29,7 @@ def replacing_file(out: Path, command: str, inputs: Inputs = ()) -> Iterator[Pat
     """Yield a draft of the file `out`, in a private folder that may hold scratch files too."""
     if out.is_dir():
         raise UserError(f"{out} is a folder. Name a file.")
-    refuse_inputs(out, [out], inputs)
+    _refuse_inputs(out, [out], inputs)
     out = out.resolve()
     listing = _Listing(out.with_name(f".{out.name}.me2vec.json"), command)
     listing.replaceable([out.name])
@@ -54,7 +54,7 @@ def replacing_folder(
     """
     refuse_foreign_folder(out, command)
     listing, certain = _Listing(out.resolve() / LISTING, command), list(certain)
-    refuse_inputs(out, [out, *(out / name for name in (*certain, *listing.read()[1]))], inputs)
+    _refuse_inputs(out, [out, *(out / name for name in (*certain, *listing.read()[1]))], inputs)
     listing.replaceable(certain)
     out = out.resolve()
     if model and not listing.path.exists() and any(UNFINISHED not in p.name for p in out.glob("*")):
@@ -99,13 +99,11 @@ def refuse_foreign_folder(out: Path, command: str) -> None:
             )
 
 
-def refuse_inputs(out: Path, written: Iterable[Path], inputs: Inputs) -> None:
+def _refuse_inputs(out: Path, written: Iterable[Path], inputs: Inputs) -> None:
     targets = [path.resolve() for path in written]
     for given in filter(None, inputs):
         if any(_is_part_of(target, Path(given).resolve()) for target in targets):
-            raise UserError(
-                f"Writing {out} would write over or into the input {given}. Name another place."
-            )
+            raise UserError(f"{out} names the input {given}, or a part of it. Name another place.")
 
 
 def _is_part_of(target: Path, given: Path) -> bool:
@@ -148,8 +146,10 @@ class _Listing:
                     path = above
             if not os.path.lexists(path):
                 continue
-            if author != self.command or name not in listed:
-                why = f"there is no record that `{self.command}` wrote it"
+            if name not in listed:
+                why = f"`{self.command}` did not write it, or did so before it kept checksums"
+            elif author != self.command:
+                why = f"`{author}` wrote it"
             elif path.resolve() != folder / name or not path.is_file():
                 why = f"it is no longer the file that `{self.command}` wrote"
             elif (checksum := sha256(path)) not in listed[name]:
@@ -157,7 +157,7 @@ class _Listing:
             else:
                 found[name] = [checksum]
                 continue
-            raise UserError(f"{path} is in the way: {why}. Move it away, or name another place.")
+            raise UserError(f"{path} exists, and {why}. Move it away, or name another place.")
         return found
 
 

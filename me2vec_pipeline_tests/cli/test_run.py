@@ -218,14 +218,6 @@ def test_a_mistake_gives_one_message_and_leaves_earlier_results(small, tmp_path)
     cli("export", *home, "--out", tmp_path / "out")
 
 
-def test_an_export_replaces_its_own_files_and_no_others(finished, tmp_path):
-    for _ in range(2):
-        cli("export", "--home", finished["home"], "--out", tmp_path / "out")
-    (tmp_path / "patients.parquet").write_text("mine")
-    assert "did not write" in refusal("export", "--home", finished["home"], "--out", tmp_path)
-    assert (tmp_path / "patients.parquet").read_text() == "mine"
-
-
 def test_the_paper_preset_runs_on_an_icu(tmp_path):
     eicu = write_eicu(tmp_path / "eicu", *icu_tables(600))
     output = cli(

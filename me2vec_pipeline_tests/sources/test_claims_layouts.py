@@ -5,7 +5,7 @@ from me2vec_pipeline.config.claims import CLAIMS_COLUMNS
 from me2vec_pipeline.errors import UserError
 from me2vec_pipeline.sources.claims import fields_of
 from me2vec_pipeline.sources.claims.layouts import Mapping, layout_of
-from me2vec_pipeline_tests.helpers import cli, events_of, loaded, refusal, write_tables
+from me2vec_pipeline_tests.helpers import cli, events_of, loaded, write_tables
 
 
 def coded(*arguments, **values):
@@ -140,7 +140,6 @@ def test_init_proposes_a_mapping_that_reads_the_extract(tmp_path):
         ("ICD10CM:I10", "a"),
         ("NDC:00093", None),
     ]
-    assert "exists" in refusal("init", extract, "--out", tmp_path / "me2vec.toml")
 
 
 @pytest.mark.parametrize(

@@ -34,7 +34,9 @@ _READERS: dict[str, Callable[[str, str, File], InputTable | list[InputTable]]] =
 }
 # Our own homes, exports and models may lie inside an input folder, and are no input.
 _OUTPUT_MARKERS = {"home.json", "metrics.json", "model.json", "coverage.json"}
-_NEVER_DATA = re.compile(r"(\.|~\$|__).*|_(success|\w*metadata|(started|committed)_.*)|thumbs\.db")
+_NEVER_DATA = re.compile(
+    r"(\.|~\$|__|unfinished-me2vec-).*|_(success|\w*metadata|(started|committed)_.*)|thumbs\.db"
+)
 _PERSONAL_FOLDER = re.compile(
     r"(\w*(?:patient|patid|pat_|person|subject|member|bene|mrn|enrol|desynpuf)\w*)=[^/]+(?=/)",
     re.IGNORECASE,

@@ -2,7 +2,6 @@
 
 import shutil
 import struct
-import tempfile
 import warnings
 import zipfile
 from collections.abc import Collection, Iterator
@@ -26,6 +25,7 @@ from me2vec_pipeline.sources.reading.tables import (
     frame_batches,
     plain_name,
 )
+from me2vec_pipeline.storage.drafts import scratch_folder
 
 _WIDE_BATCH_ROWS = BATCH_ROWS // 8  # where a library reads every column, wanted or not
 _DAMAGE = (OSError, ValueError, LookupError, struct.error, zipfile.BadZipFile, pa.ArrowException)
@@ -121,7 +121,7 @@ def _database(file: File, label: str) -> Iterator[duckdb.DuckDBPyConnection]:
     with ExitStack() as stack:
         path = file.address
         if not isinstance(file, LocalFile):  # DuckDB opens only files on this machine
-            path = f"{stack.enter_context(tempfile.TemporaryDirectory())}/copy.duckdb"
+            path = f"{stack.enter_context(scratch_folder())}/copy.duckdb"
             with file.open() as stream, Path(path).open("wb") as copy:
                 shutil.copyfileobj(stream, copy)
         file.marks_seen()
