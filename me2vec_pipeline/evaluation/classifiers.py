@@ -63,19 +63,17 @@ def predict(train: Features, labels: np.ndarray, test: Features, c: float = 1.0)
 
 
 def most_accurate_c(features: Features, labels: np.ndarray, held_out: np.ndarray) -> float:
-    """For `predict`: the last C of a rising grid that made it more accurate on `held_out` rows."""
+    """For `predict`: the smallest C of the grid that makes it most accurate on `held_out` rows."""
     train, test = np.flatnonzero(~held_out), np.flatnonzero(held_out)
     train = train[sample_rows(len(train), _ROWS_TUNED_ON, 0)]
-    best, most_right = _MANY_CLASSES_GRID[0], -1
     if not len(test) or len(np.unique(labels[train])) < 2:
-        return best
-    for c in _MANY_CLASSES_GRID:
+        return _MANY_CLASSES_GRID[0]
+
+    def right(c: float) -> int:
         named = predict(features[train], labels[train], features[test], c).argmax(axis=1)
-        if (right := int((named == labels[test]).sum())) <= most_right:
-            break
-        train = train[sample_rows(len(train), _ROWS_TUNED_ON, 0)]
-    best, most_right = c, right
-    return best
+        return int((named == labels[test]).sum())
+
+    return max(_MANY_CLASSES_GRID, key=right)
 
 
 def flag(risk: np.ndarray, weights: np.ndarray, prevalence: float) -> np.ndarray:

@@ -1,8 +1,10 @@
 import numpy as np
 import pytest
+import scipy.sparse as sp
 from sklearn import metrics as reference
 
 from me2vec_pipeline.evaluation import metrics
+from me2vec_pipeline.evaluation.classifiers import most_accurate_c
 from me2vec_pipeline.evaluation.verdicts import judge
 
 
@@ -76,3 +78,11 @@ def test_a_verdict_follows_from_the_intervals_that_are_shown(low, gap, chance, v
     found = {"m": 0.7, "m_low": low, "m_difference_low": gap[0], "m_difference_high": gap[1]}
     finding = judge("task", found, "m", chance, "TF-IDF")
     assert (finding.status, finding.message, finding.baseline) == (*verdict, "TF-IDF")
+
+
+@pytest.mark.parametrize(("strength", "best"), [(1.0, 3.0), (0.2, 10.0), (0.11, 30.0)])
+def test_the_baselines_penalty_is_the_strongest_that_finds_the_rare_class(strength, best):
+    """The fainter the sign of the rare class, the weaker a penalty must be to let it through."""
+    labels = (np.arange(100) % 5 == 0).astype(int)
+    features = sp.csr_array(strength * np.eye(2)[labels])
+    assert most_accurate_c(features, labels, np.arange(100) < 50) == best
