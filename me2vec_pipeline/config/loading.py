@@ -13,7 +13,7 @@ from me2vec_pipeline.config.claims import CLAIMS_COLUMNS
 from me2vec_pipeline.config.model import ModelSettings
 from me2vec_pipeline.config.presets import PAPER_MODEL, preset_layers
 from me2vec_pipeline.config.retired import RETIRED
-from me2vec_pipeline.config.secrets import is_url, redact, withhold
+from me2vec_pipeline.config.secrets import is_url, withhold
 from me2vec_pipeline.config.settings import Settings
 from me2vec_pipeline.errors import UserError
 
@@ -70,8 +70,8 @@ def parse_assignments(assignments: Iterable[str]) -> Values:
     values = {}
     for assignment in assignments:
         key, equals, text = (part.strip() for part in assignment.partition("="))
-        if not equals or not key:
-            raise UserError(f"--set takes key=value, not '{redact(assignment)}'.")
+        if not equals or not key or is_url(key):  # and a URL must not be quoted
+            raise UserError("--set takes key=value, as in --set seed=1.")
         value: Any = text
         if text.startswith(("[{", "{")):
             value = _parse_toml(f"value = {text}", f"--set {key}")["value"]
@@ -110,11 +110,9 @@ def anchor_paths(values: Values, folder: Path) -> Values:
     anchored = merge(values)
     for section, key in ((anchored, "input"), (anchored.get("labels"), "file")):
         if isinstance(section, dict) and isinstance(section.get(key), str):
-            given = section[key]
+            given = withhold(section[key], folder)
             section[key] = (
-                withhold(given)
-                if is_url(given)
-                else str((folder / Path(given).expanduser()).resolve())
+                given if is_url(given) else str((folder / Path(given).expanduser()).resolve())
             )
     return anchored
 

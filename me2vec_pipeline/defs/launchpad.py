@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from me2vec_pipeline.config import Values, flatten, merge, resolve
 from me2vec_pipeline.config.loading import anchor_paths
 from me2vec_pipeline.config.retired import RETIRED
-from me2vec_pipeline.config.secrets import redact
+from me2vec_pipeline.config.secrets import has_secrets, redact
 from me2vec_pipeline.errors import UserError
 
 
@@ -38,7 +38,7 @@ def config_schema(current: BaseModel, section: str = "") -> dict[str, dg.Field]:
 
 def validated(values: Values, given: Values) -> Values:
     """What was typed into the Launchpad, if it makes sound settings over the dataset's `values`."""
-    if any(isinstance(text, str) and redact(text) != text for text in flatten(given).values()):
+    if any(isinstance(text, str) and has_secrets(text) for text in flatten(given).values()):
         raise UserError(
             "Dagster stores what is typed into the Launchpad. Leave the password out of the URL, "
             "and give it in the environment."

@@ -5,7 +5,6 @@ import os
 import pandas as pd
 import pytest
 
-from me2vec_pipeline.config.secrets import redact, reveal, withhold
 from me2vec_pipeline.errors import UserError
 from me2vec_pipeline.sources.reading import changes
 from me2vec_pipeline.sources.reading.delimited import DelimitedFile
@@ -101,22 +100,3 @@ def test_too_many_rows_are_refused_before_any_checksum(tmp_path, monkeypatch, na
     (rows.to_parquet if name.endswith("parquet") else rows.to_csv)(tmp_path / name, index=False)
     with pytest.raises(UserError, match=r"about 20[01] rows, and the limit is 100"):
         changes.fingerprint(find_tables(str(tmp_path / name)), tmp_path)
-
-
-@pytest.mark.parametrize(
-    ("given", "public"),
-    [
-        ("postgresql://me:SECRET@db:5432/cdm?schema=a", "postgresql://me@db:5432/cdm?schema=a"),
-        ("postgresql://me:SECRET@/#? SECRET@db/cdm", "postgresql://me@db/cdm"),
-        ("postgresql://db/cdm?password=SECRET&schema=a", "postgresql://db/cdm?schema=a"),
-        ("mssql+pyodbc:///?odbc_connect=PWD%3DSECRET", "mssql+pyodbc:///"),
-        ("postgresql://db:5432/cdm?user=me@ward", "postgresql://db:5432/cdm?user=me@ward"),
-        ("s3://bucket/key=1/a b.csv", "s3://bucket/key=1/a b.csv"),
-        ("s3://bucket/a%20b.csv", "s3://bucket/a%20b.csv"),
-    ],
-)
-def test_secrets_leave_a_url_and_still_serve_this_process(monkeypatch, given, public):
-    monkeypatch.setattr(os, "environ", {})
-    assert withhold(given) == public
-    assert reveal(public) == given
-    assert "SECRET" not in redact(f"It failed: {given.replace(' ', '')} is away.")

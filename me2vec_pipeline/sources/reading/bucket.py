@@ -20,10 +20,6 @@ _REQUEST_BYTES = 1 << 20
 def list_bucket(location: str) -> tuple[str, dict[str, File]]:
     """The folder of an s3:// file, folder or glob, and its files by their paths in it."""
     path = location.partition("://")[2].strip("/")
-    if "@" in path.partition("/")[0]:
-        raise UserError(
-            "An s3:// address takes no keys. Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
-        )
     fixed = re.split(r"[*?\[]", path)[0]
     folder = path if fixed == path else fixed.rpartition("/")[0]
     with _reaching(location):

@@ -10,7 +10,7 @@ from itertools import takewhile
 from pathlib import Path
 from urllib.parse import unquote
 
-from me2vec_pipeline.config.secrets import is_url, redact
+from me2vec_pipeline.config.secrets import is_bucket, is_url, withhold
 from me2vec_pipeline.errors import UserError
 from me2vec_pipeline.sources.reading import formats
 from me2vec_pipeline.sources.reading.delimited import COMPRESSIONS, DelimitedFile
@@ -46,7 +46,8 @@ _SHARD_NUMBER = r"([_. -]*(part|shard|chunk|batch)?[_. -]*\d+)+([_. -]of[_. -]\d
 
 def find_tables(location: str, queries: Mapping[str, str] | None = None) -> list[InputTable]:
     """`queries` stand in for a database's tables of the same names."""
-    if is_url(location) and not location.lower().startswith("s3://"):
+    location = withhold(location)
+    if is_url(location) and not is_bucket(location):
         from me2vec_pipeline.sources.reading.warehouse import warehouse_tables
 
         tables, skipped = warehouse_tables(location, queries or {})
@@ -129,7 +130,7 @@ def _file_tables(location: str) -> tuple[list[InputTable], dict[str, str]]:
     else:
         root, files = _local_files(location)
     if not files and not Path(location).is_dir():
-        raise UserError(f"The input {redact(location)} does not exist.")
+        raise UserError(f"The input {location} does not exist.")
     if any(re.search(r"(^|/)_delta_log/|^metadata/.*\.metadata\.json$", name) for name in files):
         raise UserError(
             f"{location} holds a Delta or Iceberg table, whose files include deleted rows. Export "

@@ -13,7 +13,7 @@ from typing import Any, ClassVar
 import pyarrow as pa
 import sqlalchemy as sa
 
-from me2vec_pipeline.config.secrets import redact, reveal
+from me2vec_pipeline.config.secrets import redact, reveal, without_secrets
 from me2vec_pipeline.errors import UserError
 from me2vec_pipeline.sources.reading.files import LocalFile, Origin
 from me2vec_pipeline.sources.reading.tables import BATCH_ROWS, Batches, InputTable, plain_name
@@ -27,12 +27,7 @@ def warehouse_tables(
     location: str, queries: Mapping[str, str]
 ) -> tuple[list[InputTable], dict[str, str]]:
     """The schema's tables and views with `queries` in their places, and those closed to us."""
-    try:
-        url = sa.make_url(reveal(location))
-    except (sa.exc.ArgumentError, ValueError):
-        raise UserError(
-            "The input is not a database URL such as postgresql://user@host/database?schema=cdm."
-        ) from None
+    url = reveal(location)
     if url.get_backend_name() in ("postgres", "postgresql"):
         from me2vec_pipeline.sources.reading.postgres import Postgres
 
@@ -59,7 +54,7 @@ class Warehouse:
     engine_options: ClassVar[dict[str, Any]] = {}
 
     def __init__(self, url: sa.URL) -> None:
-        self.address = redact(url.render_as_string(hide_password=False))
+        self.address = without_secrets(url)
         self.schema = url.normalized_query.get("schema", (None,))[0]
         self.url = url.difference_update_query(["schema"])
         if url.password is None and (password := os.environ.get(PASSWORD_VARIABLE)):
