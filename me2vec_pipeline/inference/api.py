@@ -75,7 +75,7 @@ class ME2Vec(BaseEstimator):
         the events. `.attrs` holds the shares of unknown codes and doctors.
         """
         model, reader = self._model, self._reader
-        journeys, services, shares = reader.place(events, for_windows=samples is not None)
+        journeys, services, shares = reader.place(events)
         if samples is None:
             index, rows = self._patient_rows(events, journeys.patients.patient_id)
         else:

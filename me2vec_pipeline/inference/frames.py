@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import lru_cache
@@ -51,28 +52,21 @@ class FrameReader:
     date_order: str | None = None
     min_people: int = 5  # of a new fit
 
-    def journeys(self, events: pd.DataFrame, for_windows: bool = True) -> Journeys:
-        """A journey for each patient with a usable event. Rows that are left out raise a warning.
-
-        Only windows need to know when each event became available.
-        """
-        header = tuple(_header("events", events))
-        frame, model = Frame("events", events), self.model
+    def journeys(self, events: pd.DataFrame) -> Journeys:
+        """A journey for each patient with a usable event. Rows that are left out raise a warning."""
+        header, frame, found = tuple(_header("events", events)), Frame("events", events), None
         columns, layout = _layout(header, tuple((self.columns or {}).items()))
-        min_people = model.settings.min_people if model else self.min_people
-        found = None
-        if layout and not (model and model.event_rules.get("drop_repeats")):
-            found = plain_frames.read_plain(
-                frame, layout, self._reading, model, min_people, for_windows
-            )
-        journeys, quality = found or self._read_whole(frame, columns, min_people)
+        if layout and self.model:
+            with suppress(plain_frames.NotPlain):
+                found = plain_frames.read_plain(frame, layout, self._reading, self.model)
+        journeys, quality = found or self._read_whole(frame, columns)
         _warn(quality)
         return journeys
 
-    def place(self, events: pd.DataFrame, for_windows: bool = True) -> Placed:
+    def place(self, events: pd.DataFrame) -> Placed:
         """The journeys as the model embeds them. Events in another coding are refused."""
         assert self.model
-        journeys, coverage = self.journeys(events, for_windows), new_data.Coverage(self.model)
+        journeys, coverage = self.journeys(events), new_data.Coverage(self.model)
         services = self.model.place(journeys)
         coverage.add(journeys, services)
         if len(journeys.time) >= _EVENTS_TO_JUDGE_CODING:
@@ -136,11 +130,9 @@ class FrameReader:
     def _reading(self) -> ReadingSettings:
         return ReadingSettings.model_validate({"keep_time": True, "date_order": self.date_order})
 
-    def _read_whole(
-        self, frame: Frame, columns: dict[str, str], min_people: int
-    ) -> tuple[Journeys, list[Note]]:
+    def _read_whole(self, frame: Frame, columns: dict[str, str]) -> tuple[Journeys, list[Note]]:
         values: Values = {"source": "claims", "input": "The events frame", "columns": columns}
-        values |= {"reading": self._reading.model_dump(), "min_people": min_people}
+        values |= {"reading": self._reading.model_dump(), "min_people": self.min_people}
         settings = new_data.settings_for(self.model, values) if self.model else resolve(values)
         with sql.connect() as db:
             quality = new_data.load_cohort(db, [frame], settings, self.model, date.max)

@@ -46,7 +46,8 @@ def load_cohort(
 ) -> list[dict]:
     """Create the `cohort_*` tables, by default as of the records' last day. Returns the account of
     the rows."""
-    quality = records.load_records(db, tables, settings, naming_for(model))
+    zeros = [name for name in model.doctors.ids if not name.strip("0")] if model else []
+    quality = records.load_records(db, tables, settings, naming_for(model), zeros)
     cohort.open_snapshot(db, as_of)
     cohort.build_cohort(db, settings)
     return quality

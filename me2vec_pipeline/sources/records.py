@@ -1,6 +1,7 @@
 """Normalising any source into the `record_*` tables of the contract."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from importlib import import_module
 from types import ModuleType
 from typing import Any
@@ -46,9 +47,16 @@ def keeps_time(settings: Settings) -> bool:
 
 
 def load_records(
-    db: Database, tables: list[InputTable], settings: Settings, naming: Naming = CURRENT
+    db: Database,
+    tables: list[InputTable],
+    settings: Settings,
+    naming: Naming = CURRENT,
+    real_doctors: Sequence[str] = (),
 ) -> list[dict[str, Any]]:
-    """Create the `record_*` tables, and return the account of every input row."""
+    """Create the `record_*` tables, and return the account of every input row.
+
+    `real_doctors` are ids that may look like placeholders and are known to be none.
+    """
     refuse_too_many_rows(tables)
     create_empty(db, SOURCE_TABLES | {f"source_{name}": RECORDS[name] for name in _PASSED_THROUGH})
     # A source's UNION with one of these gives it the columns that it has nothing for.
@@ -66,7 +74,7 @@ def load_records(
     _refuse_size(db)
     settle_services(db, settings.min_people, naming)
     _count_diagnoses(db, once=naming is CURRENT)  # older models were fitted with every repeat
-    run_script(db, "sources/people")
+    run_script(db, "sources/people", real_doctors=list(real_doctors))
     run_script(db, "sources/records", has_dates=SOURCES[settings.source].has_dates)
     _account_for_rules(reader)
     return reader.quality

@@ -43,6 +43,7 @@ FROM (
     GROUP BY doctor_id
 )
 QUALIFY CASE
+    WHEN list_contains(getvariable('real_doctors')::VARCHAR[], doctor_id) THEN false
     WHEN regexp_full_match(doctor_id, '0+') THEN NOT bool_or(
         regexp_full_match(doctor_id, '0*[1-9]\d{0,3}') AND length(doctor_id) < 9
     ) OVER () OR length(doctor_id) >= 9
