@@ -19,6 +19,7 @@ from me2vec_pipeline.numerics.threads import side_by_side
 from me2vec_pipeline.sources.reading.reader import Field, Reader
 from me2vec_pipeline.sources.reading.tables import InputTable
 from me2vec_pipeline.storage import sql
+from me2vec_pipeline.terminology.descriptions import listed_description
 
 FIELDS = {
     "doctor_id": Field("id", "value"),
@@ -72,7 +73,7 @@ def _name_services(spellings: pd.DataFrame) -> tuple[pd.DataFrame, np.ndarray]:
     named["description"] = spellings.description.astype("str")
     services = named.drop(columns="exclusion").groupby("service_id", as_index=False).first()
     services["description"] = services.description.fillna(
-        services.service_id.map(terminology.describe)
+        services.service_id.map(listed_description)
     )
     return services, pd.Index(services.service_id).get_indexer(named.service_id)
 

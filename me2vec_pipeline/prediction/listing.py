@@ -41,7 +41,7 @@ def score_windows(
             found = find_reasons(scorer, part, asked, inputs, log_odds, reasons)
             columns["reasons"] = word_reasons(part, asked, found)
         if reasons is not None:
-            columns = {"risk": None, "reasons": ""} | columns | treating_doctors(part)
+            columns = {"risk": None, "reasons": ""} | columns | treating_doctors(scorer, part)
         return Scored(pd.DataFrame(columns, asked.index), column_sizes(inputs.counts))
 
     block = (windows.offsets[:-1] + _ROW_COST * np.arange(len(windows))) // _EVENTS_A_BLOCK

@@ -146,10 +146,10 @@ class Scorer:
     ) -> None:
         self.facts, self.predictor = model.facts, model.predictor_for(columns)
         self.placed, self.placement = placed, self.predictor.features.place(services)
-        self._embedding = embedding
+        self.embedding = embedding
 
     def inputs(self, windows: Journeys, samples: pd.DataFrame) -> Inputs:
-        vectors = self._embedding.embed_and_count(windows, self.placed)[0]
+        vectors = self.embedding.embed_and_count(windows, self.placed)[0]
         return self.predictor.features.transform(windows, samples, vectors, self.placement)
 
     def log_odds(self, windows: Journeys, samples: pd.DataFrame) -> np.ndarray:

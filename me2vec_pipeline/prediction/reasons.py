@@ -2,7 +2,11 @@
 
 A reason is a service without whose events the whole model gives a lower risk. A few services of
 each window are shortlisted, and each is then really taken out, and the window scored again.
+What most people have says little about one of them, so an effect counts by the share who lack it.
 """
+
+import re
+from math import ceil
 
 import numpy as np
 import pandas as pd
@@ -21,7 +25,11 @@ SEPARATOR = "; "
 NO_REASON = "No single service raises this risk"
 _LEAST_EFFECT = 0.005  # in log odds
 _SPARE_TRIALS = 2
+_ROUTINE = 0.5  # care that most people have is a reason only where its effect is the largest
 _HOUR = 60 * MINUTE
+_VISIT_SYSTEM = re.compile(r"(VISIT|ENCOUNTER)S?([ _-]?(TYPE|CLASS))?")
+_NEEDS_CONTEXT = re.compile(r"(?i)\S*|(due|secondary|related|with|without|from|for) .*")
+_PERIODS = {1: "day", 7: "week", 31: "month", 92: "3 months", 183: "6 months", 366: "year"}
 
 
 def find_reasons(
@@ -32,12 +40,13 @@ def find_reasons(
     log_odds: np.ndarray,
     most: int,
 ) -> pd.DataFrame:
-    """`row` and `service`, each row's strongest reason first. A risk below the population's rate
+    """`row` and `service`, each row's most telling reason first. A risk below the population's rate
     gets at most one: nobody reviews those, and they are most of the work."""
     promise = _promise(scorer, windows, inputs)
     row, service = entry_rows(promise), promise.indices
-    order = np.lexsort((service, -promise.data, row))
-    trials = np.where(log_odds >= logit(scorer.facts.rate), most + _SPARE_TRIALS, 1)
+    specific, is_high = _specificity(scorer), log_odds >= logit(scorer.facts.rate)
+    order = np.lexsort((service, -promise.data * np.where(is_high[row], specific[service], 1), row))
+    trials = np.where(is_high, most + _SPARE_TRIALS, 1)
     order = order[np.arange(len(order)) - promise.indptr[row] < trials[row]]
     row, service = row[order], service[order]
 
@@ -45,8 +54,10 @@ def find_reasons(
     without = copies.keep_events(copies.service != np.repeat(service, copies.sizes))
     effect = log_odds[row] - scorer.log_odds(without, samples.iloc[row])
     found = pd.DataFrame({"row": row, "service": service, "effect": effect.round(4)})
-    found = found[found.effect >= _LEAST_EFFECT]
-    found = found.sort_values(["row", "effect"], ascending=[True, False], kind="stable")
+    found["merit"] = found.effect * specific[service]
+    is_strongest = found.effect == found.groupby("row").effect.transform("max")
+    found = found[(found.effect >= _LEAST_EFFECT) & (is_strongest | (specific[service] > _ROUTINE))]
+    found = found.sort_values(["row", "merit"], ascending=[True, False], kind="stable")
     return found.groupby("row").head(most)
 
 
@@ -58,23 +69,33 @@ def word_reasons(windows: Journeys, samples: pd.DataFrame, found: pd.DataFrame) 
     latest = own.offsets[1:] - 1
     values = np.full(len(row), np.nan) if own.value is None else own.value[latest]
     predicted = samples.prediction_time.to_numpy("M8[us]").view(np.int64)[row]
-    named = windows.services.iloc[distinct := np.unique(service)]
-    names = dict(
-        zip(distinct.tolist(), map(plain_words, named.service_id, named.description), strict=True)
-    )
+    named = terminology.with_titles(windows.services.iloc[distinct := np.unique(service)])
+    names = dict(zip(distinct, map(plain_words, named.service_id, named.description), strict=True))
+    visits = dict(zip(distinct, map(_visit, named.service_id, named.description), strict=True))
     said: list[list[str]] = [[] for _ in range(len(windows))]
-    columns = (row, service, contacts(own), own.time[latest], predicted, values)
-    for k, number, times, last, now, value in zip(*(c.tolist() for c in columns), strict=True):
+    first = own.time[own.offsets[:-1]]
+    columns = (row, service, own.sizes, contacts(own), first, own.time[latest], predicted, values)
+    for k, number, events, times, since, last, now, value in zip(
+        *(c.tolist() for c in columns), strict=True
+    ):
         when = _ago(last, now)
-        text = f"once, {when}" if times == 1 else f"{times} times, last {when}"
-        said[k].append(
-            f"{names[number]}, {text}" + (f", value {value:.5g}" if value == value else "")
-        )
+        if kind := visits[number]:
+            text = (
+                f"1 {kind}, {when}"
+                if events == 1
+                else f"{events} {kind}s in the last {_period(now - since)}"
+            )
+        else:
+            text = f"{names[number]}, " + (
+                f"once, {when}" if times == 1 else f"{times} times, last {when}"
+            )
+        said[k].append(text + (f", value {value:.5g}" if value == value else ""))
     return [SEPARATOR.join(reasons) or NO_REASON for reasons in said]
 
 
-def treating_doctors(windows: Journeys) -> dict[str, ExtensionArray]:
-    """For each window, the doctor seen on the most days; of several, the one seen last."""
+def treating_doctors(scorer: Scorer, windows: Journeys) -> dict[str, ExtensionArray]:
+    """For each window, the doctor seen on the most days; of several, the one seen last. Their
+    specialty is the one that the window states, or else the one that the model gives them."""
     event = np.flatnonzero(windows.doctor != NO_DOCTOR)
     seen = pd.DataFrame(
         {
@@ -90,11 +111,25 @@ def treating_doctors(windows: Journeys) -> dict[str, ExtensionArray]:
     specialty, names = windows.stated_specialties()
     numbers = np.full((2, len(windows)), -1)
     numbers[:, chosen.row] = chosen.doctor, specialty[chosen["max"]]
-    known = {"doctor_id": windows.doctors.doctor_id, "specialty": names}
-    return {
-        column: values.astype("str").array.take(number, allow_fill=True)
-        for (column, values), number in zip(known.items(), numbers, strict=True)
-    }
+    doctor_ids, stated = (
+        values.astype("str").array.take(number, allow_fill=True)
+        for values, number in zip((windows.doctors.doctor_id, names), numbers, strict=True)
+    )
+    stage, journey = scorer.embedding.doctors, windows.journey
+    theirs = windows.keep_events(
+        (windows.doctor == numbers[0, journey]) & (numbers[1, journey] < 0)
+    )
+    rows = np.full(len(windows), stage.nobody)
+    np.minimum.at(rows, theirs.journey, stage.assign(theirs, scorer.placed))
+    inferred = pd.array([*stage.doctors.specialty, *stage.specialties, None], "str")[rows]
+    return {"doctor_id": doctor_ids, "specialty": stated.fillna(inferred)}
+
+
+def _specificity(scorer: Scorer) -> np.ndarray:
+    """For each service, the share of the embedding's patients who lack it, which its IDF tells.
+    A measurement that everyone has is still specific, by its value."""
+    lacking = 1 - np.exp(1 - scorer.placed.idf)
+    return np.where((scorer.placed.idf == 0) | (scorer.placement.measured >= 0), 1, lacking)
 
 
 def _promise(scorer: Scorer, windows: Journeys, inputs: Inputs) -> Sparse:
@@ -120,11 +155,27 @@ def _promise(scorer: Scorer, windows: Journeys, inputs: Inputs) -> Sparse:
 def plain_words(service_id: str, described: object) -> str:
     text = described.strip() if isinstance(described, str) else ""
     text = text or terminology.describe(service_id) or service_id
-    if "|" in text:  # a path, as in eICU; a last level of one word needs the level above it
-        *above, last = text.split("|")
-        text = f"{last} ({above[-1]})" if above and " " not in last.strip() else last
+    if "|" in text:  # a path, as in eICU
+        *_, above, last = text.split("|")
+        text = f"{last} ({above})" if _NEEDS_CONTEXT.fullmatch(last.strip()) else last
     text = " ".join(text.replace(";", ",").split())
     return text[:1].upper() + text[1:]
+
+
+def _visit(service_id: str, described: object) -> str | None:
+    """As in "office visit", where the system says that each event is one visit."""
+    system, code = terminology.split_id(service_id)
+    if not _VISIT_SYSTEM.fullmatch(system or ""):
+        return None
+    words = re.split(r"[\s_;]+", described.strip() if isinstance(described, str) else code)
+    kind = " ".join(w if w.isupper() and len(w) < 4 else w.lower() for w in words)
+    return re.sub(r" (visit|encounter)s?$", "", kind) + " visit"
+
+
+def _period(length: int) -> str:
+    """The shortest round period that is as long."""
+    days = length / DAY
+    return next((n for most, n in _PERIODS.items() if days <= most), f"{ceil(days / 365.25)} years")
 
 
 def _ago(moment: int, now: int) -> str:

@@ -21,6 +21,7 @@ from me2vec_pipeline.storage import patient_vectors
 from me2vec_pipeline.storage.results import Result
 from me2vec_pipeline.storage.saved_model import load_model
 from me2vec_pipeline.storage.vector_files import LevelWriter
+from me2vec_pipeline.terminology import with_titles
 
 SAMPLE_COLUMNS = [
     *("task", "sample_id", "patient_id", "person_id"),
@@ -118,11 +119,12 @@ def _events(journeys: Journeys, model: Model, placed: PlacedServices) -> pa.Tabl
         doctor_ids = [*model.doctors.doctors.doctor_id, *model.doctors.specialties, None]
         doctor = model.doctors.assign(journeys, placed)
     stated, specialties = journeys.stated_specialties()
+    services = with_titles(journeys.services)
     return pa.table(
         {
             "patient_id": text(journeys.patients.patient_id, journeys.journey),
             **{
-                name: text(journeys.services[name], journeys.service)
+                name: text(services[name], journeys.service)
                 for name in ("service_id", "code_system", "code", "description")
             },
             "doctor_id": text(doctor_ids, doctor),

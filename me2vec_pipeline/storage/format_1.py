@@ -14,7 +14,7 @@ import pandas as pd
 
 from me2vec_pipeline.embedding.model import Model
 from me2vec_pipeline.storage.migrations import FORMAT_1_EVENTS
-from me2vec_pipeline.terminology import describe
+from me2vec_pipeline.terminology import with_titles
 from me2vec_pipeline.terminology.naming import CURRENT, NOT_A_SERVICE, Naming, Service, name_service
 from me2vec_pipeline.terminology.spelling import Era
 
@@ -45,11 +45,10 @@ def current_services(model: Model) -> pd.DataFrame:
     """The model's table of services, under today's ids."""
     services = model.services.services
     if FORMAT_1_EVENTS not in model.event_rules:
-        return services
+        return with_titles(services)
     ids = services.service_id.map(_format_1_naming(model).current_ids)
     systems = services.code_system.where(ids == services.service_id, ids.str.partition(":")[0])
-    descriptions = services.description.fillna(ids.map(describe))
-    return services.assign(service_id=ids, code_system=systems, description=descriptions)
+    return with_titles(services.assign(service_id=ids, code_system=systems))
 
 
 def _format_1_naming(model: Model) -> "Format1Naming":

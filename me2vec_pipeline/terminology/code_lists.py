@@ -3,11 +3,12 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from me2vec_pipeline.errors import UserError
 from me2vec_pipeline.terminology import icd
-from me2vec_pipeline.terminology.hierarchy import describe, with_dot
+from me2vec_pipeline.terminology.descriptions import describe
+from me2vec_pipeline.terminology.hierarchy import with_dot
 from me2vec_pipeline.terminology.spelling import diagnosis_readings, settle
 from me2vec_pipeline.terminology.systems import (
     DX,
@@ -29,7 +30,8 @@ _RANGE = re.compile(r"([0-9A-Z][0-9A-Z.]{1,7}) ?[-\N{EN DASH}] ?([0-9A-Z][0-9A-Z
 _NDC_PRODUCT = 9
 
 
-class Span(NamedTuple):
+@dataclass(frozen=True)
+class Span:
     """A test for the codes from `first` to `last`, and those below `last`."""
 
     system: str

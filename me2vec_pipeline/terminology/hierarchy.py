@@ -1,10 +1,9 @@
-"""What is known of a service from its id: its description, ancestors, groups and crosswalk."""
+"""What is known of a service from its id: its ancestors, groups and crosswalk."""
 
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
-from itertools import islice, takewhile
 
 from me2vec_pipeline.terminology import icd
 from me2vec_pipeline.terminology.systems import (
@@ -23,31 +22,6 @@ _CACHED = 200_000
 _PATH_SEPARATOR = re.compile(r"\||//")
 _ATC_LEVELS = (5, 4, 3, 1)
 _NDC_PRODUCT = 9  # digits: the labeller and the product, without the package
-_LINKING_WORDS = frozenset(
-    "a an and as at by due for from in involving of on or other the to with without specified "  # noqa: SIM905
-    "unspecified not stage".split()
-)
-_EXAMPLES = 3
-
-
-@lru_cache(maxsize=_CACHED)
-def describe(service_id: str) -> str | None:
-    """The description of an ICD code or of one of `groups`, or None.
-
-    The code sets describe billable codes only, so a category is named after the codes below it.
-    """
-    system, code = split_id(service_id)
-    if system == "CCS":
-        return icd.ccs()[1].get(code)
-    if system in ("BLOCK", "CHAPTER"):
-        return icd.ranges(f"{system.lower()}s").get(code)
-    if system not in icd.SYSTEMS or len(code) < _category_length(system, code):
-        return None
-    codes = icd.code_set(system)
-    if code in codes.descriptions:
-        return codes.descriptions[code]
-    below = {child: codes.descriptions[child] for child in codes.below(code)}
-    return _name_category(code, below) if below else None
 
 
 @lru_cache(maxsize=_CACHED)
@@ -144,27 +118,3 @@ def _range_of(category: str, level: str) -> str | None:
 
 def _last(span: str) -> str:
     return span.rpartition("-")[2][:3]
-
-
-def _name_category(code: str, below: dict[str, str]) -> str:
-    """The name of its unspecified form, the words that its codes begin with, or else examples."""
-    for ending in ("9", "90", "9XA", "909", "90XA", "99"):  # by convention, the unspecified form
-        if (text := below.get(code + ending)) and (name := _without_unspecified(text)):
-            return name
-    columns = zip(*(text.replace(",", "").split() for text in below.values()), strict=False)
-    words = [column[0] for column in takewhile(lambda column: len(set(column)) == 1, columns)]
-    loose = takewhile(lambda word: word.lower() in _LINKING_WORDS, reversed(words))
-    if opening := " ".join(words[: len(words) - len(list(loose))]):
-        return opening
-    shortest_last = sorted(below, key=lambda child: -len(below[child]))
-    examples = {child[: len(code) + 1]: below[child] for child in shortest_last}
-    names = dict.fromkeys(examples[branch].partition(",")[0].lower() for branch in sorted(examples))
-    return "Includes " + "; ".join(islice(names, _EXAMPLES))
-
-
-def _without_unspecified(text: str) -> str | None:
-    """Heart failure, from "Heart failure, unspecified" or "Unspecified heart failure"."""
-    pattern = r"(?i)unspecified (?!site|part)([^,]+).*|(.+?)(?:, site| of|,) unspecified.*"
-    found = re.fullmatch(pattern, text)
-    name = found and (found[1] or found[2])
-    return name[0].upper() + name[1:] if name else None

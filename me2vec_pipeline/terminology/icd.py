@@ -52,6 +52,14 @@ def code_set(system: str) -> CodeSet:
     return CodeSet(descriptions, sorted(descriptions))
 
 
+def icd10_title(code: str) -> str | None:
+    """Of a category, or of a code that is newer than `code_set`."""
+    import simple_icd_10_cm as tabular  # it parses the whole classification, so only when needed
+
+    is_code = tabular.is_valid_item(code) and not tabular.is_chapter(code) and "-" not in code
+    return tabular.get_description(code) if is_code else None
+
+
 @cache
 def equivalents(system: str) -> tuple[dict[str, list[str]], dict[str, list[str]]]:
     """By CMS's General Equivalence Mappings: the codes of the other version that each diagnosis

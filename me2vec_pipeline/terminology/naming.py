@@ -5,6 +5,7 @@ from functools import lru_cache
 from typing import NamedTuple, Protocol
 
 from me2vec_pipeline.terminology import hierarchy
+from me2vec_pipeline.terminology.descriptions import listed_description
 from me2vec_pipeline.terminology.personal import has_personal_name, is_personal
 from me2vec_pipeline.terminology.spelling import Era, settle
 from me2vec_pipeline.terminology.systems import canonical_system, is_known_system, join_id
@@ -38,7 +39,7 @@ class CurrentNaming:
         return name_service(label, code, version, era)
 
     def describe(self, service_id: str) -> str | None:
-        return hierarchy.describe(service_id)
+        return listed_description(service_id)
 
     def excludes(self, description: str) -> bool:
         return has_personal_name(description)

@@ -99,12 +99,13 @@ def _covered(spans: Mapping[str, Span], system: str) -> dict[str, set[str]]:
     needs most of its new codes in the list."""
     own = {entry: span for entry, span in spans.items() if span.system == system}
     current, found = icd.code_set(system), {}
-    for entry, (_, first, last) in own.items():
+    for entry, span in own.items():
+        first, last = span.first, span.last
         stems = {code[:n] for code in current.between(first, last) for n in range(len(code))}
         found[entry] = set(_mapped(system).between(first, last)) | {
             stem
             for stem in stems & icd.choice_lists(system).keys()
-            if _mostly(current.below(stem), lambda code: any(span(code) for span in own.values()))
+            if _mostly(current.below(stem), lambda code: any(holds(code) for holds in own.values()))
         }
     return found
 

@@ -121,6 +121,30 @@ def test_reasons_are_plain_words_with_the_treating_doctor(model):
     assert (row.doctor_id, row.specialty) == ("d0", "Cardiology")
 
 
+def test_a_doctor_of_no_stated_specialty_gets_the_models(model, new):
+    stated, inferred = (
+        model.predict(events, new.samples.head(50), new.patients, reasons=1)
+        for events in (new.events, new.events.assign(specialty=None))
+    )
+    assert stated.specialty.count() > 20
+    assert inferred.specialty[stated.specialty.notna()].equals(stated.specialty.dropna())
+
+
+def test_routine_care_gives_way_to_a_specific_reason_and_visits_are_counted_in_words():
+    rng = np.random.default_rng(0)
+    visits, ill = rng.integers(1, 15, 600), rng.random(600) < 0.3
+    rows = [(p, 20 * (k + 1), "VISIT", "office") for p in range(600) for k in range(visits[p])]
+    rows += [(p, 10, "ICD10CM", "I50.9") for p in np.flatnonzero(ill)]
+    events = pd.DataFrame(rows, columns=["patient_id", "ago", "code_system", "code"])
+    events["date"] = DAY - pd.to_timedelta(events.pop("ago"), "D")
+    label = rng.random(600) < 0.04 * visits + 0.4 * ill
+    samples = pd.DataFrame({"patient_id": range(600), "prediction_time": DAY, "label": label})
+    model = RiskModel(ME2Vec(8, settings={"patients.encoder_steps": 1})).fit(events, samples)
+    reasons = model.predict(events, samples, reasons=3).reasons
+    assert reasons[ill & (visits > 7)].str.startswith("Heart failure, unspecified, once").all()
+    assert set(reasons[~ill & (visits == 14)]) == {"14 office visits in the last year"}
+
+
 def test_a_risk_depends_on_its_own_patient_alone(model, new):
     together = model.predict(new.events, new.samples, new.patients).risk
     for row in (3, 500):

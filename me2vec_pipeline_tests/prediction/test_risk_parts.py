@@ -164,6 +164,16 @@ def test_remaining_risk_is_the_rate_among_those_who_have_not_come_back():
     ("service_id", "description", "name"),
     [
         ("ICD10CM:I509", None, "Heart failure, unspecified"),
+        (
+            "ICD10CM:Z99",
+            None,
+            "Dependence on enabling machines and devices, not elsewhere classified",
+        ),
+        ("ICD9CM:820", None, "Fracture of femur"),
+        ("ICD9CM:493", None, "Asthma"),
+        ("ICD9CM:250", None, "Diabetes mellitus (250)"),
+        ("ICD9CM:780", None, "ICD9CM:780"),
+        ("EICU_DIAGNOSIS:a|coma|due to trauma", None, "Due to trauma (coma)"),
         ("DRUG:1", " aspirin;\n81 mg", "Aspirin, 81 mg"),
         ("HICL:11254", np.nan, "HICL:11254"),
         ("EICU_DIAGNOSIS:pulmonary|respiratory failure|failure to wean", None, "Failure to wean"),

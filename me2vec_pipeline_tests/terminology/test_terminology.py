@@ -5,8 +5,10 @@ import pytest
 
 from me2vec_pipeline import UserError, terminology
 from me2vec_pipeline.cohorts.code_lists import store_listed_events
+from me2vec_pipeline.embedding.services.tokens import tokens_of
 from me2vec_pipeline.terminology import icd, list_entry, match_codes, name_service
 from me2vec_pipeline.terminology.hierarchy import with_dot
+from me2vec_pipeline.terminology.naming import CURRENT
 from me2vec_pipeline.terminology.spelling import Era
 from me2vec_pipeline_tests.helpers import loaded, write_tables
 
@@ -211,6 +213,15 @@ def test_both_versions_share_groups_and_cross_over():
     assert terminology.ancestors("EICU:a|b|c") == ("EICU:a|b", "EICU:a")
     for code in {code[:3] for code in icd.code_set("ICD10CM").ordered}:
         assert terminology.groups(f"ICD10CM:{code}")[-1].startswith("CHAPTER:")
+
+
+def test_a_category_is_shown_by_its_title_and_placed_by_its_old_words():
+    old = "Includes dependence on aspirator; dependence on respirator [ventilator] status; dependence on renal dialysis"
+    services = pd.DataFrame({"service_id": "ICD10CM:Z99", "description": [None, old, "Ours"]})
+    title = "Dependence on enabling machines and devices, not elsewhere classified"
+    assert terminology.with_titles(services).description.tolist() == [title, title, "Ours"]
+    unnamed, as_saved, ours = tokens_of(services)
+    assert unnamed == as_saved != ours and CURRENT.describe("ICD10CM:Z99") is None
 
 
 def test_the_day_of_care_tells_the_version_and_lists_follow():

@@ -24,6 +24,7 @@ from me2vec_pipeline.numerics.sparse import (
     unit_rows,
     with_data,
 )
+from me2vec_pipeline.terminology import with_titles
 
 CODE = "code"  # the kind of the feature that is a code itself
 
@@ -96,7 +97,7 @@ class ServiceStage:
         """`vector_of` says whether an exported vector is the service's own, or its relatives'."""
         vectors, is_own = self.exported(services), self.ids.get_indexer(services.service_id) >= 0
         source = np.select([is_own, vectors.any(axis=1)], ["service", "relatives"], "nothing")
-        return services.assign(vector_of=source), vectors
+        return with_titles(services).assign(vector_of=source), vectors
 
     def exported(self, services: pd.DataFrame) -> np.ndarray:
         """The vectors for look-ups. A code without its own stands among its closest relatives."""

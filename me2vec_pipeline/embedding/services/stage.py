@@ -16,6 +16,7 @@ from me2vec_pipeline.embedding.services.placement import ServiceStage, weigh_tok
 from me2vec_pipeline.embedding.services.tokens import SYSTEM, kinds_of, token_matrix, tokens_of
 from me2vec_pipeline.errors import NotEnoughData
 from me2vec_pipeline.numerics.sparse import Sparse, binary, entry_rows, scale_rows
+from me2vec_pipeline.terminology import with_titles
 
 _MAIN_MATCH = 0.5  # the share from which a match is taken to occur wherever its code does
 
@@ -35,7 +36,7 @@ def fit_service_counts(counts: ServiceCounts, settings: ModelSettings) -> Servic
             "from describing them (min_people)."
         )
     services = counts.services.iloc[own].drop(columns="parents", errors="ignore")
-    services = services.assign(people=counts.people[own]).reset_index(drop=True)
+    services = with_titles(services).assign(people=counts.people[own]).reset_index(drop=True)
     matches = Crosswalk(services, s.crosswalk).equivalents(services.service_id)
     # An ICD code and its matches in the other version each become the mean of both.
     itself = sp.eye_array(len(own), dtype=np.float32, format="csr")

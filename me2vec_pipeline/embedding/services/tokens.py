@@ -52,7 +52,7 @@ def kinds_of(tokens: Iterable[str]) -> np.ndarray:
 @lru_cache(maxsize=_CACHED)
 def _tokens(service_id: str, description: str, parents: tuple[str, ...]) -> Tokens:
     system, code = terminology.split_id(service_id)
-    tokens = _words(code, description)
+    tokens = _words(code, description or terminology.search_words(service_id) or "")
     for parent in parents:
         tokens |= _lineage(parent) | {_name(parent): 1.0}
     tokens |= _lineage(service_id)

@@ -13,6 +13,7 @@ from me2vec_pipeline.inference.lookup.doctors import find_doctor
 from me2vec_pipeline.inference.lookup.neighbours import NO_KNOWN_EVENT, find_row
 from me2vec_pipeline.inference.lookup.recommendation import match_terms
 from me2vec_pipeline.numerics.sparse import Sparse, unit_rows
+from me2vec_pipeline.terminology import with_titles
 
 _MOST_EVENTS = 5_000_000  # in all the copies of one journey
 
@@ -78,7 +79,8 @@ def _leave_each_out(journey: Journeys, score: Callable[[Journeys], np.ndarray]) 
         ]
     )
     whole, *without = score(journey.take(np.zeros(len(keep), int)).keep_events(keep.ravel()))
-    named, staff = journey.services.iloc[services.index], journey.doctors.iloc[doctors.index]
+    named = with_titles(journey.services.iloc[services.index])
+    staff = journey.doctors.iloc[doctors.index]
     parts = pd.DataFrame(
         {
             "kind": ["service"] * len(services) + ["doctor"] * len(doctors),
