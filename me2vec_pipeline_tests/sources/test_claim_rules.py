@@ -132,6 +132,31 @@ def test_a_claims_diagnoses_count_once_and_its_procedures_as_often_as_billed(tmp
     }
 
 
+def test_a_second_claim_keeps_its_diagnoses_however_the_two_are_told_apart(tmp_path):
+    cells = {
+        "admission_date,discharge_date": ("2019-02-04,2019-02-08", "2019-10-14,2019-10-19"),
+        "discharge_date": ("2019-02-08", "2019-10-19"),
+        "through_date": ("2019-02-08", "2019-10-19"),
+        "admission_date,through_date": ("2019-01-04,2019-02-08", "2019-01-04,2019-10-19"),
+        "date,claim_id": ("2019-02-08,UNKNOWN", "2019-10-19,UNKNOWN"),
+        "date,encounter_id": ("2019-02-08,000000", "2019-10-19,000000"),
+        "date,admission_date,discharge_date": (
+            "2019-01-01,2019-02-04,2019-02-08",
+            "2019-01-01,2019-10-14,2019-10-19",
+        ),
+        "admission_date,discharge_date,claim_id": (
+            "2019-02-04,2019-02-08,0",
+            "2019-10-14,2019-10-19,0",
+        ),
+    }
+    for number, (columns, claims) in enumerate(cells.items()):
+        lines = [f"patient_id,{columns},dx1,dx2", *(f"{number},{c},J18.9,I10" for c in claims * 2)]
+        write_tables(tmp_path, **{f"table{number}": "\n".join(lines)})
+    events = records_of("claims", tmp_path).events
+    months = events.groupby("patient_id").time.agg(lambda times: list(times.dt.month))
+    assert months.to_dict() == {str(number): [2, 2, 10, 10] for number in range(len(cells))}
+
+
 def test_stays_are_those_in_hospital_and_their_status_says_how_they_ended(tmp_path):
     write_tables(
         tmp_path,

@@ -49,7 +49,10 @@ CREATE MACRO known_doctor(id) AS CASE
 END;
 
 -- What tells one claim of a patient from the next. Null where the id is a placeholder.
-CREATE MACRO claim_key(id) AS CASE WHEN id NOT IN ('0', '-1') THEN hash(id) END;
+CREATE MACRO claim_key(id) AS CASE
+    WHEN lower(ltrim(id, '0')) NOT IN ('', '-1', '-9', '-', '?', 'unk', 'unknown', 'none', 'missing')
+        THEN hash(id)
+END;
 
 CREATE MACRO is_diagnosis(service_id) AS regexp_matches(service_id, '^(DX|ICD9CM|ICD10CM):');
 

@@ -19,8 +19,9 @@ def events_query(reader: Reader, group: TableGroup) -> str:
     spread = ", ".join(shape.format(", ".join(values), name) for name, values in cells.items())
     reader.db.execute(f"SET VARIABLE {view}_systems = ?::VARCHAR[]", [[c.system for c in codes]])
     system = f"getvariable('{view}_systems')[{'line_number + 1' if is_wide else 1}]"
-    # Without an id, a wide row is a line of the claim of that day and doctor.
-    claim = f"coalesce(claim_key(claim_id), {'hash(date, doctor_id)' if is_wide else 'NULL'})"
+    # Without an id, a wide row is a line of the claim with those dates and that doctor.
+    unnamed = "hash(care_date, stay_start, bill_end, doctor_id)" if is_wide else "NULL"
+    claim = f"coalesce(claim_key(claim_id), claim_key(encounter_id), {unnamed})"
     reader.db.execute(
         f"""CREATE VIEW {view}_lines AS
             SELECT *, coalesce({system}, code_system) AS line_system

@@ -15,7 +15,8 @@ WITH bills AS (
 SELECT patient_id, stay_key, min(stay_start) AS admitted, max(stay_end) AS discharged
 FROM bills, unnest([encounter_id, claim_id, 'admitted ' || stay_start::DATE]) AS keys (stay_key)
 WHERE stay_key != '-1'
-GROUP BY patient_id, stay_key;
+GROUP BY patient_id, stay_key
+HAVING claim_key(stay_key) IS NOT NULL OR admitted = max(stay_start);
 
 -- Emergency care of the three days before an admission is billed with it.
 CREATE MACRO in_their_stays(claims) AS TABLE
