@@ -90,10 +90,10 @@ def _score_result(result: Any, task: str | None, write: Writer) -> list[str]:
         )
     findings = result.step("backtest").summary["findings"] if result.has("backtest") else []
     verdicts = {f["task"]: _ENDINGS[f["status"]] for f in findings if f["status"] in _ENDINGS}
-    backtests, notes = _trusted(list(outcomes), verdicts, task)
+    backtests, left_out = _trusted(list(outcomes), verdicts, task)
     totals = write(listed.folder, backtests)
     outcomes = {name: outcomes[name] for name in backtests}
-    return _account(outcomes, totals, f" on {listed.summary['as_of']}") + notes
+    return _account(outcomes, totals, f" on {listed.summary['as_of']}", left_out)
 
 
 def _score_new(
@@ -111,36 +111,35 @@ def _score_new(
     from me2vec_pipeline.prediction.saved import load_risk_models
 
     models = load_risk_models(folder).only(task)
-    backtests, notes = _trusted(list(models.tasks), models.verdicts, task)
+    backtests, left_out = _trusted(list(models.tasks), models.verdicts, task)
     models = replace(models, tasks={name: models.tasks[name] for name in backtests})
     (parts := scratch / "parts").mkdir()
     listing = score_files(models, values, as_of, samples, parts)
     totals = write(parts, backtests)
     outcomes = {name: models.tasks[name].facts.outcome for name in listing.tasks}
     when = "" if samples else f" on {listing.as_of}"
-    return listing.notes + _account(outcomes, totals, when) + notes
+    return listing.notes + _account(outcomes, totals, when, left_out)
 
 
 def _trusted(
     tasks: list[str], verdicts: dict[str, str], asked: str | None
 ) -> tuple[dict[str, str], list[str]]:
-    """The tasks to list with how their backtests ended, and what to say of those that warned."""
-    if asked is not None:
-        ending = verdicts.get(asked, "not run")
-        return {asked: ending}, [f"The backtest of '{asked}' warned."] * (ending == "warned")
-    endings = {task: verdicts.get(task, "not run") for task in tasks}
-    trusted = {task: ending for task, ending in endings.items() if ending != "warned"}
-    notes = [
+    """The tasks to list with how their backtests ended, and what to say of the others."""
+    endings = {task: verdicts.get(task, "not run") for task in ([asked] if asked else tasks)}
+    trusted = {task: ending for task, ending in endings.items() if asked or ending != "warned"}
+    left_out = [
         f"The task '{task}' is left out, because its backtest warned. To list it, add --task {task}."
-        for task in tasks
+        for task in endings
         if task not in trusted
     ]
     if not trusted:
-        raise UserError(" ".join(["No list was written.", *notes]))
-    return trusted, notes
+        raise UserError(" ".join(["No list was written.", *left_out]))
+    return trusted, left_out
 
 
-def _account(outcomes: dict[str, str], totals: dict[str, dict], when: str) -> list[str]:
+def _account(
+    outcomes: dict[str, str], totals: dict[str, dict], when: str, left_out: list[str]
+) -> list[str]:
     lines = []
     for task, outcome in outcomes.items():
         if task not in totals:
@@ -155,6 +154,8 @@ def _account(outcomes: dict[str, str], totals: dict[str, dict], when: str) -> li
             f"{task}: {found['listed']:,} {who}{when} by {whose} risk of {outcome}, with "
             f"{found['expected_cases'] or 0:,.1f} cases expected among them."
         )
+        if found["backtest"] == "warned":
+            lines.append(f"  The backtest of '{task}' warned, so use its list with care.")
         if found.get("no_doctor"):
             lines.append(
                 f"  {found['no_doctor']:,} more patients have no treating doctor, with "
@@ -166,7 +167,9 @@ def _account(outcomes: dict[str, str], totals: dict[str, dict], when: str) -> li
             )
         if "new" in found:
             lines.append(f"  {found['new']:,} of the listed are not on the previous list.")
-    return lines
+    if left_out and not totals:
+        raise UserError(" ".join(["No list was written.", *left_out, *lines]))
+    return lines + left_out
 
 
 COMMANDS = [score]

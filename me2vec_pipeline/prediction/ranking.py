@@ -82,7 +82,7 @@ def write_list(
         db.register("no_parts", _PART.empty_table())
         db.register("backtests", pa.table(endings))
         sql.run_script(db, "prediction/ranked", ranked_by=by, top=top or 2**62)
-        totals, unused = ["ranked_totals"], ["place"]
+        totals, unused = ["ranked_totals", "backtests"], ["place"]
         if by == "doctor":
             totals.append("without_doctor")
         else:

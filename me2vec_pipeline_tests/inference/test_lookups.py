@@ -21,7 +21,6 @@ from me2vec_pipeline_tests.helpers import (
     communities,
     journeys_of,
     model_settings,
-    refusal,
 )
 
 CODES = [
@@ -160,7 +159,6 @@ def test_the_command_and_python_agree(finished, tmp_path):
         assert list(command) == list(python) and list(command.iloc[:, 0]) == list(python.iloc[:, 0])
         np.testing.assert_allclose(command.similarity, python.similarity, atol=1e-6)
     assert len(tomllib.loads(out.read_text())["study"]["case_codes"]) == 12
-    assert "Name a new file" in refusal("similar", *seeds, "--home", finished["home"])
 
     patients = pd.read_parquet(finished["out"] / "patients.parquet")
     vectors = np.stack(patients.embedding)

@@ -74,7 +74,9 @@ def as_a_spreadsheet_saves(folder, name):
     if name.endswith("xlsx"):
         table.to_excel(folder / name, index=False)
     else:
-        table.assign(note="called").to_csv(folder / name, sep=";", encoding="utf-16", index=False)
+        table.assign(note="called", task="T").to_csv(
+            folder / name, sep=";", encoding="utf-16", index=False
+        )
 
 
 @pytest.mark.parametrize("name", ["before.csv", "before.parquet", "saved.csv", "saved.xlsx"])
@@ -104,6 +106,14 @@ def test_a_previous_list_that_could_be_misread_is_refused(listed, tmp_path):
         listed(previous="rounded.csv")
 
 
+def publish_warning(result):
+    findings = {"findings": [{"task": "outcome", "status": "warning"}]}
+    result.manifest["steps"]["backtest"] = (
+        Store(result.home).ensure("warned", lambda _: findings).key
+    )
+    publish(result.home, "results", result.manifest)
+
+
 @pytest.mark.parametrize("saved_model", [False, True])
 def test_a_task_whose_backtest_warned_is_listed_only_when_named(tmp_path, monkeypatch, saved_model):
     home = Home(shutil.copytree(FIXTURE / "home", tmp_path / "home"))
@@ -114,9 +124,7 @@ def test_a_task_whose_backtest_warned_is_listed_only_when_named(tmp_path, monkey
         monkeypatch.setattr(saved, "load_risk_models", lambda _: warned)
         score += ("--model", "m", "--source", "claims", "--input", FIXTURE / "events.csv")
     else:
-        findings = {"findings": [{"task": "outcome", "status": "warning"}]}
-        result.manifest["steps"]["backtest"] = Store(home).ensure("warned", lambda _: findings).key
-        publish(home, "results", result.manifest)
+        publish_warning(result)
     patients, doctors = tmp_path / "out" / "patients.csv", tmp_path / "out" / "doctors.parquet"
     assert "add --task outcome" in refusal(*score, "--out", patients)
     assert not patients.parent.exists()
@@ -132,3 +140,20 @@ def test_a_task_whose_backtest_warned_is_listed_only_when_named(tmp_path, monkey
     table = pd.read_parquet(doctors).set_index("doctor_id")
     assert table.expected_cases.to_dict() == pytest.approx(expected.to_dict())
     np.testing.assert_array_equal(table.previous_rank, [1, 2, np.nan])
+
+
+def test_no_file_is_written_where_only_a_warned_task_has_anyone(tmp_path):
+    home = Home(shutil.copytree(FIXTURE / "home", tmp_path / "home"))
+    result = find_result(home)
+    listed = result.step("risk_list")
+
+    def with_an_empty_task(folder):
+        listed.link_into(folder)
+        outcomes = [*listed.summary["outcomes"], {"task": "closed", "risk_of": "death"}]
+        return listed.summary | {"outcomes": outcomes}
+
+    result.manifest["steps"]["risk_list"] = Store(home).ensure("two", with_an_empty_task).key
+    publish_warning(result)
+    said = refusal("score", "--home", home.root, "--out", tmp_path / "list.csv")
+    assert "add --task outcome" in said and "closed: nobody" in said
+    assert not (tmp_path / "list.csv").exists()

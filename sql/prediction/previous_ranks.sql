@@ -10,7 +10,7 @@ CREATE MACRO comparable(id) AS CASE
 END;
 
 CREATE TABLE earlier AS
-SELECT task, comparable(id) AS id, min(rank) AS previous_rank
+SELECT lower(task) AS task, comparable(id) AS id, min(rank) AS previous_rank
 FROM previous
 GROUP BY ALL;
 
@@ -19,7 +19,7 @@ SELECT ranked.*, earlier.previous_rank
 FROM ranked
 LEFT JOIN earlier
     ON
-        ranked.task = earlier.task
+        lower(ranked.task) = earlier.task
         AND comparable(ranked[getvariable('id_column')]) = earlier.id;
 
 CREATE VIEW newcomers AS
@@ -31,7 +31,7 @@ GROUP BY task;
 SELECT
     EXISTS (
         SELECT 1
-        FROM (SELECT task, parts[getvariable('id_column')] AS id FROM parts) AS listed
+        FROM (SELECT lower(task) AS task, parts[getvariable('id_column')] AS id FROM parts) AS listed
         SEMI JOIN earlier ON listed.task = earlier.task AND comparable(listed.id) = earlier.id
         GROUP BY listed.task, comparable(listed.id)
         HAVING count(DISTINCT listed.id) > 1
