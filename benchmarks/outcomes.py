@@ -15,8 +15,8 @@ from benchmarks.outcome_sets import (
     labelled,
     small_sets,
 )
+from me2vec_pipeline.cohorts.splits import fold_of
 from me2vec_pipeline.config import ModelSettings, nest, resolve_model
-from me2vec_pipeline.evaluation.splits import fold_of
 from me2vec_pipeline.numerics.threads import one_thread
 from me2vec_pipeline.reporting.tables import Row
 

@@ -81,7 +81,7 @@ def events_of(source, location, **values):
 def study(source, location, as_of=None, **values):
     """The journeys, samples and attrition of some input."""
     with loaded(source, location, as_of, **values) as (db, _, settings):
-        attrition = build_samples(db, settings)["attrition"]
+        attrition = build_samples(db, settings)[1]["attrition"]
         return cohort.journeys_in(db, source), db.sql("FROM samples").df(), attrition
 
 

@@ -1,4 +1,4 @@
-"""Made-up frames in which it is known what raises the risk."""
+"""Made-up frames in which it is known what raises the risk, and the steps run on them."""
 
 from typing import NamedTuple
 
@@ -6,7 +6,12 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-DAY = pd.Timestamp("2020-12-31")
+from me2vec_pipeline.config import nest
+from me2vec_pipeline.defs.graph import STEPS, with_ancestors
+from me2vec_pipeline.defs.snapshot import Snapshot
+from me2vec_pipeline.storage.home import Home
+
+DAY, SNAPSHOT = pd.Timestamp("2020-12-31"), pd.Timestamp("2019-12-31")
 TELLING, CASE, LABORATORY = "D72.820", "C91.10", "718-7"
 _COMMON = ["I10", "E11.9", "E78.5", "J45.909", "M54.5", "K21.9", "F32.9", "N39.0", "R51", "H25.13"]
 
@@ -87,3 +92,47 @@ def members(people: int, seed: int) -> dict[str, pd.DataFrame]:
             {"patient_id": ids, "enrolment_start": first, "enrolment_end": last_day}
         ),
     }
+
+
+def health_plan(people: int, seed: int) -> dict[str, pd.DataFrame]:
+    """`members` with hospital stays, measured values, sex coded 1 and 2, and reversed claims."""
+    tables, rng = members(people, seed), np.random.default_rng(seed)
+    claims = tables["claims"].assign(description=None, value=np.nan, quantity=1)
+    tests = claims.sample(frac=0.2, random_state=seed).assign(code=LABORATORY, code_system="LOINC")
+    tests = tests.assign(description="Hemoglobin", value=rng.normal(13, 1, len(tests)).round(1))
+    undone = claims[claims.code == TELLING].sample(frac=0.2, random_state=seed).assign(quantity=-1)
+    first = claims.sample(frac=0.15, random_state=seed)
+    again = first.sample(frac=0.2, random_state=seed)
+    again = again.assign(date=again.date + pd.to_timedelta(rng.integers(3, 30, len(again)), "D"))
+    stays = pd.concat([first, again[again.date <= DAY]])
+    return tables | {
+        "claims": pd.concat([claims, tests, undone], ignore_index=True),
+        "patients": tables["patients"].assign(sex=tables["patients"].sex.map({"M": 1, "F": 2})),
+        "stays": stays[["patient_id"]].assign(admission_date=stays.date, discharge_date=stays.date),
+    }
+
+
+def write_extract(folder, **tables):
+    folder.mkdir()
+    for name, table in tables.items():
+        table.to_csv(folder / f"{name}.csv", index=False)
+
+
+def build(home, folder, *names, as_of=SNAPSHOT, **changes):
+    values = {
+        "source": "claims",
+        "input": str(folder),
+        "dimensions": 16,
+        "cohort.shard_events": 4000,
+    }
+    values |= {"study.name": "cll", "study.case_codes": [CASE], "patients.encoder_steps": 20}
+    values |= {"evaluation.resamples": 50} | changes
+    snapshot, made = (
+        Snapshot(
+            Home(home).create(), "data", nest(values), str(as_of.date()) if as_of else "latest"
+        ),
+        {},
+    )
+    for step in (STEPS[name] for name in STEPS if name in with_ancestors(*names)):
+        made[step.name] = snapshot.build(step, {name: made[name] for name in step.upstream})
+    return made

@@ -57,11 +57,7 @@ def test_links_lead_somewhere(page):
 def test_the_shipped_study_is_the_built_in_one():
     (values,) = read_config(DOCS / "examples" / "cll.toml").values()
     shipped = resolve(values | {"source": "claims", "input": "x"}).study
-    icd10 = {  # the built-in claims begin after ICD-9
-        name: [code for code in getattr(shipped, name) if code[0].isalpha()]
-        for name in ("case_codes", "risk_codes")
-    }
-    assert shipped.model_copy(update=icd10) == resolve({}).study
+    assert shipped == resolve({}).study
 
 
 def settings_page():

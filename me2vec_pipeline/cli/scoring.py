@@ -11,7 +11,6 @@ import click
 from me2vec_pipeline.cli import options
 from me2vec_pipeline.errors import UserError
 
-_ENDINGS = {"passed": "passed", "warning": "warned"}  # of a backtest; anything else was not run
 # From the folder of a list's parts and each task's backtest, to each task's totals.
 Writer = Callable[[Path, dict[str, str]], dict[str, dict]]
 
@@ -82,15 +81,14 @@ def score(
 def _score_result(result: Any, task: str | None, write: Writer) -> list[str]:
     listed = result.step("risk_list")
     outcomes = {row["task"]: row["risk_of"] for row in listed.summary["outcomes"]}
-    if task is not None and task not in outcomes:
-        why = [note for note in result.step("risk_models").summary["notes"] if f"'{task}'" in note]
-        raise UserError(
-            (why[0] if why else f"There is no risk model for the task '{task}'.")
-            + f" These tasks have one: {', '.join(outcomes)}."
-        )
-    findings = result.step("backtest").summary["findings"] if result.has("backtest") else []
-    verdicts = {f["task"]: _ENDINGS[f["status"]] for f in findings if f["status"] in _ENDINGS}
-    backtests, left_out = _trusted(list(outcomes), verdicts, task)
+    unlisted = listed.summary.get("notes", [])
+    if not outcomes or (task is not None and task not in outcomes):
+        said = [*unlisted, *result.summary("risk_models")["notes"]]
+        why = [note for note in said if task is None or f"'{task}'" in note]
+        others = [f"These tasks have a list: {', '.join(outcomes)}."] * bool(outcomes)
+        raise UserError(" ".join([*(why or [f"There is no task '{task}'."]), *others]))
+    backtests, left_out = _trusted(list(outcomes), result.verdicts, task)
+    left_out += unlisted * (task is None)
     totals = write(listed.folder, backtests)
     outcomes = {name: outcomes[name] for name in backtests}
     return _account(outcomes, totals, f" on {listed.summary['as_of']}", left_out)
@@ -116,7 +114,7 @@ def _score_new(
     (parts := scratch / "parts").mkdir()
     listing = score_files(models, values, as_of, samples, parts)
     totals = write(parts, backtests)
-    outcomes = {name: models.tasks[name].facts.outcome for name in listing.tasks}
+    outcomes = {name: models.tasks[name].task.outcome for name in listing.asked}
     when = "" if samples else f" on {listing.as_of}"
     return listing.notes + _account(outcomes, totals, when, left_out)
 

@@ -1,17 +1,24 @@
-"""When each patient was observed, and until when outcomes are complete."""
+"""When each person was observed, and until when outcomes are complete."""
+
+from datetime import date
 
 from me2vec_pipeline.config import Settings
 from me2vec_pipeline.storage.sql import Database, run_script, scalar
 
 
-def observe(db: Database, settings: Settings) -> None:
-    """Create `observation`, unless it is there."""
-    run_script(
-        db,
-        "labels/observation",
-        enrolment_gap_days=settings.study.enrolment_gap_days,
-        has_enrolment=scalar(db, "SELECT EXISTS (FROM record_enrolment)"),
-    )
+def observe(db: Database, enrolment_gap_days: int) -> None:
+    """Create `observation`, unless it is there for this gap."""
+    if scalar(db, "SELECT getvariable('enrolment_gap_days')") != enrolment_gap_days:
+        gap, enrolled = enrolment_gap_days, has_enrolment(db)
+        run_script(db, "labels/observation", enrolment_gap_days=gap, has_enrolment=enrolled)
+
+
+def has_enrolment(db: Database) -> bool:
+    return scalar(db, "SELECT EXISTS (FROM record_enrolment)")
+
+
+def snapshot_date(db: Database) -> date:
+    return scalar(db, "SELECT as_of()::DATE")
 
 
 def run_out_days(db: Database, settings: Settings, of_admissions: bool = False) -> int:

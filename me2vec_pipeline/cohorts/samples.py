@@ -2,33 +2,44 @@
 
 from typing import Any
 
-from me2vec_pipeline.cohorts.findings import Findings
-from me2vec_pipeline.cohorts.tasks import Task, tasks_of
+from me2vec_pipeline.cohorts.task import Sampling, Task
+from me2vec_pipeline.cohorts.tasks import tasks_of
 from me2vec_pipeline.config import Settings
 from me2vec_pipeline.storage.sql import Database, rows, run_script
 
 
-def build_samples(db: Database, settings: Settings) -> dict[str, Any]:
-    """Create `samples`, and return a summary that holds aggregates only."""
+def build_samples(
+    db: Database, settings: Settings, is_dated: bool = False
+) -> tuple[list[Task], dict[str, Any]]:
+    """Create `samples` and `passed_over`. Returns the tasks, and a summary of aggregates."""
     run_script(db, "labels/candidates")
-    tasks, findings = tasks_of(db, settings), Findings()
-    for task in tasks:
-        task.add_candidates(db, settings, findings)
-    fewest, most = settings.cohort.sample_events or (1, 2**62)
-    run_script(db, "labels/samples", fewest_events=fewest, most_events=most)
+    run = Sampling(settings, is_dated)
+    defined = tasks_of(db, run)
+    run.most_samples, tasks = settings.risk.samples_each(len(defined)), []
+    for column in sorted({column for task in defined for column in task.columns}):
+        db.execute(f'ALTER TABLE candidates ADD COLUMN "{column}" VARCHAR')
+    for task in defined:
+        tasks.append(task.label(db, run))
+        kept = {*db.table("candidates").columns} & {*db.table("judged").columns} - {"task"}
+        columns = ", ".join(f'"{column}"' for column in kept)
+        db.execute(
+            f"INSERT INTO candidates BY NAME SELECT ? AS task, {columns} FROM judged", [task.name]
+        )
+    dates = [f"{task.name} {task.backtest_date}" for task in tasks]
+    run_script(db, "labels/samples", backtest_dates=dates)
     attrition = rows(db, "FROM sample_attrition")
     outcomes = []
     for task in tasks:
         steps = [step for step in attrition if step["task"] == task.name]
         outcomes.append(_outcome(task, steps))
-        findings.notes += _why_one_class(outcomes[-1], steps)
-    return {
+        run.notes += _why_one_class(outcomes[-1], steps)
+    return tasks, {
         "counts": {"samples": sum(o["cases"] + o["controls"] for o in outcomes)},
         "tasks": sorted(task.name for task in tasks),
         "outcomes": outcomes,
         "attrition": attrition,
-        "quality": findings.quality,
-        "notes": findings.notes,
+        "quality": run.quality,
+        "notes": list(dict.fromkeys(run.notes)),
     }
 
 

@@ -1,49 +1,75 @@
 """The tasks on stays in a hospital or an intensive care unit."""
 
+from typing import Literal, Self
+
 from me2vec_pipeline.cohorts import follow_up
-from me2vec_pipeline.cohorts.findings import Findings
-from me2vec_pipeline.config import Settings
-from me2vec_pipeline.storage.sql import Database, run_script
+from me2vec_pipeline.cohorts.task import Sampling, Task
+from me2vec_pipeline.config.cohorts import Population, ReadmissionSettings
+from me2vec_pipeline.storage.sql import Database, run_script, scalar
 
 ICU_OUTCOMES = {
     "readmission": "a return to intensive care in the same hospital stay",
     "hospital_death": "death before leaving hospital",
     "long_stay": "a unit stay of more than 3 days",
 }
+_FIFTHS = """SELECT quantile_cont(known_after_days, [0.2, 0.4, 0.6, 0.8]) FROM judged
+             WHERE exclusion IS NULL AND label = 1"""
 
 
-def add_discharges(db: Database, settings: Settings, findings: Findings) -> None:
-    run_out = follow_up.run_out_days(db, settings, of_admissions=True)
-    findings.notes += follow_up.run_out_note("readmission", run_out)
-    _join_admissions(db, settings)
-    run_script(db, "labels/hospital_readmission", run_out_days=run_out)
+class Readmission(Task):
+    kind: Literal["readmission"] = "readmission"
+    rules: ReadmissionSettings
+
+    @property
+    def outcome(self) -> str:
+        return f"readmission within {self.rules.days} days of discharge"
+
+    @property
+    def horizon_days(self) -> int:
+        return self.rules.days
+
+    @property
+    def lookback_days(self) -> int:
+        return self.rules.lookback_days
+
+    def label(self, db: Database, run: Sampling) -> Self:
+        run_out = follow_up.run_out_days(db, run.settings, of_admissions=True)
+        run.notes += self._prepare(db) + follow_up.run_out_note(self.name, run_out)
+        self._ask(db, for_list=False, run_out_days=run_out)
+        self._judge(db, run.settings.cohort.sample_events)
+        run_script(db, "labels/censoring", on_index_dates=False)
+        settled, fifths = self.horizon_days + run_out, scalar(db, _FIFTHS)
+        known = (0, *fifths, max(settled, fifths[-1]) + 1) if fifths else ()
+        return self.model_copy(update={"settled_days": settled, "known_after_days": known})
+
+    def _ask_open(self, db: Database) -> None:
+        self._ask(db, for_list=True, run_out_days=0)
+
+    def _ask(self, db: Database, **variables: int) -> None:
+        run_script(db, "labels/hospital_stays")
+        days = {"horizon_days": self.horizon_days, "lookback_days": self.lookback_days}
+        run_script(db, "labels/hospital_readmission", **days, **variables)
 
 
-def show_recent_discharges(db: Database, settings: Settings) -> None:
-    _join_admissions(db, settings)
-    db.execute("CREATE OR REPLACE VIEW at_risk AS FROM recent_discharges")
+class IcuTask(Task):
+    """Its follow-up ends with the hospital stay, so nobody is lost."""
 
+    kind: Literal["icu"] = "icu"
+    rules: Population
 
-def add_icu_stays(task: str, db: Database, settings: Settings, findings: Findings) -> None:
-    _judge_icu_stays(task, db, settings)
-    db.execute("INSERT INTO candidates BY NAME SELECT * EXCLUDE (is_open) FROM icu_candidates")
+    @property
+    def outcome(self) -> str:
+        return ICU_OUTCOMES[self.name]
 
+    def label(self, db: Database, run: Sampling) -> Self:
+        run.notes += self._prepare(db)
+        self._ask(db, for_list=False, rule=run.settings.readmission.rule)
+        self._judge(db, run.settings.cohort.sample_events)
+        return self
 
-def show_icu(task: str, db: Database, settings: Settings) -> None:
-    _judge_icu_stays(task, db, settings)
-    db.execute(
-        """CREATE OR REPLACE VIEW at_risk AS
-           SELECT patient_id, NULL::TIMESTAMP AS window_start, prediction_time,
-                  prediction_time AS window_end
-           FROM icu_candidates WHERE is_open"""
-    )
+    def _ask_open(self, db: Database) -> None:
+        self._ask(db, for_list=True, rule="return")
 
-
-def _join_admissions(db: Database, settings: Settings) -> None:
-    follow_up.observe(db, settings)
-    run_script(db, "labels/hospital_stays", **settings.readmission.model_dump())
-
-
-def _judge_icu_stays(task: str, db: Database, settings: Settings) -> None:
-    script = "icu_readmission" if task == "readmission" else "icu_first_day"
-    run_script(db, f"labels/{script}", task=task, rule=settings.readmission.rule)
+    def _ask(self, db: Database, **variables: object) -> None:
+        script = "icu_readmission" if self.name == "readmission" else "icu_first_day"
+        run_script(db, f"labels/{script}", task=self.name, **variables)

@@ -1,11 +1,13 @@
 """The steps from the records to samples. Each fills a folder and returns aggregates."""
 
+from contextlib import AbstractContextManager
 from datetime import date
 from pathlib import Path
 
 from me2vec_pipeline.cohorts.cohort import SMALL_TABLES, build_cohort, open_snapshot
 from me2vec_pipeline.cohorts.samples import build_samples
 from me2vec_pipeline.cohorts.shards import snapshot_database, write_cohort
+from me2vec_pipeline.cohorts.tasks import write_tasks
 from me2vec_pipeline.config import Settings
 from me2vec_pipeline.errors import NotEnoughData
 from me2vec_pipeline.storage import contract, sql
@@ -47,12 +49,22 @@ def select_cohort(folder: Path, settings: Settings, as_of: date, records: Output
         }
 
 
-def label_samples(folder: Path, settings: Settings, records: Output, cohort: Output) -> Summary:
-    as_of = date.fromisoformat(cohort.summary["as_of"])
-    with snapshot_database(folder, settings, records.folder, cohort.folder, as_of) as db:
-        summary = build_samples(db, settings)
-        sql.write_tables(db, folder, ["samples"])
+def label_samples(
+    folder: Path, settings: Settings, is_dated: bool, records: Output, cohort: Output
+) -> Summary:
+    with open_database(folder, settings, records, cohort) as db:
+        tasks, summary = build_samples(db, settings, is_dated)
+        sql.write_tables(db, folder, ["samples", "passed_over"])
+        write_tasks(folder, tasks)
+        times = [(task.name, task.section, task.backtest_date) for task in tasks]
         return summary | {
             "contract": contract.check_samples(db),
-            "content": sql.content_digest(db, ["samples"]),
+            "content": [*sql.content_digest(db, ["samples"]), times],
         }
+
+
+def open_database(
+    scratch: Path, settings: Settings, records: Output, cohort: Output
+) -> AbstractContextManager[sql.Database]:
+    as_of = date.fromisoformat(cohort.summary["as_of"])
+    return snapshot_database(scratch, settings, records.folder, cohort.folder, as_of)

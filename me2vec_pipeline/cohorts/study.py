@@ -1,94 +1,130 @@
-"""A study of who gets a disease, defined by code lists: as case-control or as a cohort design."""
+"""A study of who will get a diagnosis, be admitted, need emergency care or die."""
 
+import math
 from datetime import date, timedelta
-
-import pandas as pd
+from typing import Literal, Self
 
 from me2vec_pipeline.cohorts import follow_up
-from me2vec_pipeline.cohorts.active_spans import create_active_spans
-from me2vec_pipeline.cohorts.code_lists import store_listed_events
-from me2vec_pipeline.cohorts.findings import Findings
-from me2vec_pipeline.cohorts.matching import control_weights, draw_controls
-from me2vec_pipeline.config import Settings
+from me2vec_pipeline.cohorts.task import Sampling, Task
+from me2vec_pipeline.config import Values
 from me2vec_pipeline.config.cohorts import StudySettings
 from me2vec_pipeline.storage.sql import Database, run_script, scalar
 
-
-def add_candidates(db: Database, settings: Settings, findings: Findings) -> None:
-    findings.notes += prepare(db, settings)
-    if settings.study.design == "case_control":
-        findings.notes += _add_cases_and_controls(db, settings.study)
-        return
-    findings.notes += follow_up.run_out_note(
-        settings.study.name, follow_up.run_out_days(db, settings)
-    )
-    last = last_index_date(db, settings)
-    for day in sorted(set(settings.study.index_dates)) or [last]:
-        db.execute("INSERT INTO candidates BY NAME FROM cohort_candidates(?, ?)", [day, last])
-
-
-def show_at_risk(db: Database, settings: Settings) -> None:
-    prepare(db, settings)
-    db.execute(
-        """CREATE OR REPLACE VIEW at_risk AS
-           SELECT * EXCLUDE (coded, label, exclusion) FROM study_on(as_of()::DATE)
-           WHERE exclusion IS NULL"""
-    )
+_OUTCOMES = {
+    "codes": "a first case code",
+    "admission": "a hospital admission",
+    "emergency": "an emergency visit",
+    "death": "death",
+}
+_WASHOUT_DAYS = 182
+_LEAST_HISTORY_DAYS, _LEAST_STEP_DAYS, _DAYS_SAMPLED = 90, 30, 900
+# When the records begin in earnest, whatever a few late-paid old claims say.
+_FIRST_DAY = """
+    WITH days AS (SELECT time::DATE AS day, count(*) AS events FROM cohort_events GROUP BY day)
+    SELECT day FROM days QUALIFY sum(events) OVER (ORDER BY day) >= 0.01 * sum(events) OVER ()
+    ORDER BY day LIMIT 1"""
 
 
-def last_index_date(db: Database, settings: Settings) -> date:
-    """The last day of prediction whose outcomes have all had time to be coded and to arrive."""
-    study = settings.study
-    follow_up.observe(db, settings)
-    arrived = scalar(db, "SELECT as_of()::DATE") - timedelta(follow_up.run_out_days(db, settings))
-    to_confirm = (study.case_code_count - 1) * study.case_days_apart
-    end = min(arrived, scalar(db, "SELECT reach FROM enrolment_reach"))
-    return end - timedelta(study.horizon_days + to_confirm)
+class Study(Task):
+    kind: Literal["study"] = "study"
+    rules: StudySettings
 
+    @property
+    def outcome(self) -> str:
+        gap, horizon = self.rules.gap_days, self.rules.horizon
+        period = f"within {horizon} days" if gap == 1 else f"in {gap} to {horizon} days"
+        return f"{_OUTCOMES[self.rules.outcome]} {period}"
 
-def prepare(db: Database, settings: Settings) -> list[str]:
-    """Create what both designs read, unless it is there. Returns notes on the code lists."""
-    study, notes = settings.study, []
-    variables = study.model_dump(exclude={"index_dates"})  # set anew: other tasks share their names
-    if not scalar(db, "SELECT count(*) FROM duckdb_tables WHERE table_name = 'study_people'"):
-        follow_up.observe(db, settings)
-        lists = study.model_dump(include={"case_codes", "exclusion_codes", "risk_codes"})
-        notes = store_listed_events(db, "study", lists)
-        run_script(db, "labels/study_people", **variables)
-        create_active_spans(db, study.lookback_days)
-    run_script(db, "labels/cohort_design", **variables)
-    return notes
+    @property
+    def horizon_days(self) -> int:
+        return self.rules.horizon
 
+    @property
+    def lookback_days(self) -> int:
+        return self.rules.lookback_days
 
-def _add_cases_and_controls(db: Database, study: StudySettings) -> list[str]:
-    run_script(db, "labels/case_control")
-    cases, everyone = (
-        db.sql(f"FROM for_matching({spans})").df() for spans in ("case_spans", "whole_spans")
-    )
-    others = everyone[~everyone.is_case]
-    drawn = draw_controls(cases, others, study)
-    weight = control_weights(drawn.patient.to_numpy(), everyone, len(cases), study.horizon_days)
-    db.register("drawn", drawn.assign(weight=weight))
-    run_script(db, "labels/case_control_samples")
-    return _why_too_few(len(cases), drawn, others, study)
+    def label(self, db: Database, run: Sampling) -> Self:
+        """The samples are those whom the list would have held on earlier dates."""
+        rules = self.rules
+        run.notes += self._prepare(db)
+        run_out = follow_up.run_out_days(db, run.settings)
+        run.notes += follow_up.run_out_note(self.name, run_out)
+        to_happen = rules.horizon + (rules.case_code_count - 1) * rules.case_days_apart
+        arrived = follow_up.snapshot_date(db) - timedelta(run_out)
+        last = min(arrived, scalar(db, "SELECT reach FROM enrolment_facts")) - timedelta(to_happen)
+        days = sorted(set(rules.index_dates)) or self._index_dates(db, last, to_happen + run_out)
+        if not days:
+            run.notes.append(
+                f"The records are too short for the task '{self.name}', which needs some history "
+                f"and then {rules.horizon} days of follow-up ({self.section}.horizon_days)."
+            )
+        self._ask(db, days, last)
+        self._judge(db, run.settings.cohort.sample_events)
+        run_script(db, "labels/censoring", on_index_dates=True)
+        db.execute(
+            """UPDATE judged SET exclusion = 'Y has a case code but does not meet the case rule'
+               WHERE exclusion IS NULL AND is_unconfirmed"""
+        )
+        self._draw_controls(db, run.most_samples // max(len(days), 1))
+        run.notes += self._why_no_outcome(db)
+        complete = max((day for day in days if day <= last), default=None)
+        return self.model_copy(
+            update={"settled_days": to_happen + run_out, "backtest_date": complete}
+        )
 
+    def _index_dates(self, db: Database, last: date, settled_days: int) -> list[date]:
+        """The last day with complete follow-up, and days before it that have a whole look-back.
+        Their spacing lets each period of outcomes about reach the next, and puts one of them on the
+        last day that a backtest can learn from."""
+        rules, first = self.rules, scalar(db, _FIRST_DAY)
+        if (last - first).days < min(_LEAST_HISTORY_DAYS, rules.lookback_days):
+            return []
+        parts = 2 if 4 * (rules.horizon - rules.gap_days) >= settled_days else 4
+        step = max(math.ceil(settled_days / parts), _LEAST_STEP_DAYS)
+        count = min(max(_DAYS_SAMPLED // step, 4), 11)
+        reach = (last - first).days - 0.9 * rules.lookback_days
+        return [last - timedelta(k * step) for k in range(count + 1) if k * step <= max(reach, 0)]
 
-def _why_too_few(
-    cases: int, drawn: pd.DataFrame, others: pd.DataFrame, study: StudySettings
-) -> list[str]:
-    if len(drawn) == cases * study.controls_per_case:
-        return []
-    conditions = {
-        "sex": "of the same sex",
-        "age": f"within {study.match_age_years:g} years of the same age",
-    }
-    alike = " and ".join(words for name, words in conditions.items() if name in study.match_on)
-    reason = (
-        "every eligible person is a control already"
-        if len(drawn) == others.patient.nunique()
-        else f"for some cases nobody else {alike + ' ' if alike else ''}was eligible on the index date"
-    )
-    return [
-        f"The task '{study.name}' has {len(drawn) / cases:.3g} controls for each case instead of "
-        f"{study.controls_per_case}, because {reason}."
-    ]
+    def _ask_open(self, db: Database) -> None:
+        self._ask(db, [follow_up.snapshot_date(db)], date.max)
+
+    def _ask(self, db: Database, days: list[date], last_day: date) -> None:
+        rules = self.rules
+        run_script(db, "labels/hospital_stays")
+        run_script(db, "labels/recorded_visits", visits="" if rules.visit_codes else rules.outcome)
+        run_script(db, "labels/everyone", days=days, lookback_days=rules.lookback_days)
+        case_rule = {"case_code_count", "case_days_apart", "inpatient_code_suffices"}
+        variables = rules.model_dump(include={"outcome", "gap_days", *case_rule})
+        run_script(db, "labels/study", **variables, horizon_days=rules.horizon, last_day=last_day)
+
+    def _judge(self, db: Database, events: tuple[int, int] | None = None, washout: int = 0) -> None:
+        super()._judge(db, events, _WASHOUT_DAYS * follow_up.has_enrolment(db))
+
+    def _draw_controls(self, db: Database, most: int) -> None:
+        rules = self.rules
+        on = ["age", "sex"] if rules.match_on is None else rules.match_on
+        on, years = on if rules.is_matched else [], rules.match_age_years
+        run_script(
+            db,
+            "labels/controls",
+            most_controls=most,
+            controls_per_case=(rules.controls_per_case or 4) if rules.is_matched else None,
+            match_sex="sex" in on,
+            band_days=max(365.25 * (5 if years is None else years), 1) if "age" in on else None,
+        )
+
+    def _why_no_outcome(self, db: Database) -> list[str]:
+        outcome = self.rules.outcome
+        if outcome in ("codes", "death") or scalar(db, "SELECT EXISTS (FROM outcome_days)"):
+            return []
+        return [
+            f"Nothing in the records marks {_OUTCOMES[outcome]}. Name the codes that do in "
+            f"{self.section}.visit_codes."
+        ]
+
+    def _stated(self, values: Values) -> Values:
+        short = values.get("study", {})
+        is_another = self.section != "study" and short.keys() & {"case_codes", "outcome"}
+        if is_another or short.get("name", self.name) != self.name:
+            short = {}
+        return short | values.get("studies", {}).get(self.name, {})

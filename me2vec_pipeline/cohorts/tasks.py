@@ -1,83 +1,56 @@
-"""The prediction tasks. A new one is an entry in `tasks_of` and its SQL in `sql/labels`."""
+"""The tasks that some records and settings define. A new kind is a `Task` and its SQL."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import partial
+import json
+from pathlib import Path
+from typing import Annotated
 
-from me2vec_pipeline.cohorts import label_table, stays, study
-from me2vec_pipeline.cohorts.findings import Findings
-from me2vec_pipeline.config import Settings
+from pydantic import Field, TypeAdapter
+
+from me2vec_pipeline.cohorts.label_table import LabelTask, read_label_table
+from me2vec_pipeline.cohorts.stays import ICU_OUTCOMES, IcuTask, Readmission
+from me2vec_pipeline.cohorts.study import Study
+from me2vec_pipeline.cohorts.task import Sampling, Task
+from me2vec_pipeline.config.cohorts import Population
 from me2vec_pipeline.errors import UserError
 from me2vec_pipeline.storage.sql import Database
 
-
-@dataclass(frozen=True)
-class Task:
-    name: str
-    outcome: str
-    """What a label of 1 means, with its horizon, in words that follow 'the risk of'."""
-    add_candidates: Callable[[Database, Settings, Findings], None]
-    """Inserts into `candidates` everyone who might be a sample, each with any reason not to be."""
-    show_at_risk: Callable[[Database, Settings], None]
-    """Creates the view `at_risk` of those whose outcome is still open on the snapshot's date."""
-    horizon_days: int | None = None
-    """None where the outcome ends with a stay, or a label table does not say."""
-    lookback_days: int | None = None
-    """None where a window holds all earlier records."""
+TASK: TypeAdapter[Task] = TypeAdapter(
+    Annotated[Study | Readmission | IcuTask | LabelTask, Field(discriminator="kind")]
+)
+TASKS_FILE = "tasks.json"  # beside the samples
 
 
-def tasks_of(db: Database, settings: Settings) -> list[Task]:
-    """The tasks that these records and settings define. A label table replaces its namesake."""
-    kinds_of_stay = {
-        row[0] for row in db.sql("SELECT DISTINCT setting FROM known_encounters").fetchall()
-    }
-    tasks = []
-    if "inpatient" in kinds_of_stay:
-        days = settings.readmission.days
+def tasks_of(db: Database, run: Sampling) -> list[Task]:
+    """A label table's task replaces a built-in one of the same name."""
+    settings, tasks = run.settings, list[Task]()
+    kinds = {kind for (kind,) in db.sql("SELECT DISTINCT setting FROM known_encounters").fetchall()}
+    if "inpatient" in kinds:
         tasks.append(
-            Task(
-                "readmission",
-                f"readmission within {days} days of discharge",
-                stays.add_discharges,
-                stays.show_recent_discharges,
-                days,
-                settings.readmission.lookback_days,
-            )
+            Readmission(name="readmission", section="readmission", rules=settings.readmission)
         )
-    elif kinds_of_stay:
-        tasks += [
-            Task(name, outcome, partial(stays.add_icu_stays, name), partial(stays.show_icu, name))
-            for name, outcome in stays.ICU_OUTCOMES.items()
-        ]
-    if (design := settings.study).case_codes:
-        tasks.append(
-            Task(
-                design.name,
-                f"a first case code within {design.horizon_days} days",
-                study.add_candidates,
-                study.show_at_risk,
-                design.horizon_days,
-                design.lookback_days,
-            )
+    elif kinds & {"icu", "stepdown"}:
+        for name in ICU_OUTCOMES:
+            section = name if name == "readmission" else "icu"
+            rules = getattr(settings, section).model_dump(include={*Population.model_fields})
+            tasks.append(IcuTask(name=name, section=section, rules=Population(**rules)))
+    labelled = read_label_table(db, run) if settings.labels.file else []
+    gap = {"enrolment_gap_days": settings.study.enrolment_gap_days}
+    named = {task.name: task.model_copy(update=gap) for task in (*tasks, *labelled)}
+    for study in settings.all_studies:
+        if study.name in named:
+            raise UserError(f"A study and the label table both have a task named {study.name}.")
+        named[study.name] = Study(
+            name=study.name,
+            section="study" if study is settings.study else f"studies.{study.name}",
+            rules=study,
+            enrolment_gap_days=study.enrolment_gap_days,
         )
-    if (labels := settings.labels).file:
-        within = f" within {labels.horizon_days} days" if labels.horizon_days else ""
-        tasks.append(
-            Task(
-                labels.task,
-                f"the label table's outcome{within}",
-                label_table.add_candidates,
-                label_table.show_at_risk,
-                labels.horizon_days,
-                labels.lookback_days,
-            )
-        )
-    return list({task.name: task for task in tasks}.values())
+    return list(named.values())
 
 
-def task_named(db: Database, settings: Settings, name: str) -> Task:
-    tasks = {task.name: task for task in tasks_of(db, settings)}
-    if name not in tasks:
-        theirs = f"They have: {', '.join(tasks)}." if tasks else "They have none."
-        raise UserError(f"These records and settings have no task '{name}'. {theirs}")
-    return tasks[name]
+def write_tasks(folder: Path, tasks: list[Task]) -> None:
+    (folder / TASKS_FILE).write_text(json.dumps([task.model_dump(mode="json") for task in tasks]))
+
+
+def read_tasks(folder: Path) -> list[Task]:
+    return list(map(TASK.validate_python, json.loads((folder / TASKS_FILE).read_bytes())))

@@ -5,7 +5,7 @@ import re
 import tomllib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, TypeVar, get_origin
+from typing import Any, TypeVar, get_args, get_origin
 
 from pydantic import ValidationError
 
@@ -14,11 +14,12 @@ from me2vec_pipeline.config.model import ModelSettings
 from me2vec_pipeline.config.presets import PAPER_MODEL, preset_layers
 from me2vec_pipeline.config.retired import RETIRED
 from me2vec_pipeline.config.secrets import is_url, withhold
+from me2vec_pipeline.config.section import Section
 from me2vec_pipeline.config.settings import Settings
 from me2vec_pipeline.errors import UserError
 
 Values = dict[str, Any]
-Model = TypeVar("Model", bound=ModelSettings)
+Model = TypeVar("Model", bound=Section)
 
 
 def merge(*layers: Mapping[str, Any]) -> Values:
@@ -55,14 +56,13 @@ def nest(values: Mapping[str, Any]) -> Values:
 
 def resolve(values: Mapping[str, Any]) -> Settings:
     """The user's values over their preset's."""
-    layers = preset_layers(values.get("preset"), values.get("source", "synthetic"))
-    return _validate(Settings, merge(*layers, values))
+    return validate(Settings, merge(*preset_layers(values), values))
 
 
 def resolve_model(preset: str, values: Mapping[str, Any]) -> ModelSettings:
     if preset not in ("default", "paper"):
         raise UserError(f"Unknown preset '{preset}': choose default or paper.")
-    return _validate(ModelSettings, merge(PAPER_MODEL if preset == "paper" else {}, values))
+    return validate(ModelSettings, merge(PAPER_MODEL if preset == "paper" else {}, values))
 
 
 def parse_assignments(assignments: Iterable[str]) -> Values:
@@ -127,12 +127,15 @@ def _parse_toml(text: str, where: str) -> Values:
 def _takes_a_list(key: str) -> bool:
     annotation: Any = Settings
     for part in key.split("."):
-        field = getattr(annotation, "model_fields", {}).get(part)
-        annotation = field and field.annotation
-    return get_origin(annotation) is list
+        if get_origin(annotation) is dict:  # the part is a name of the user's
+            annotation = get_args(annotation)[1]
+        else:
+            field = getattr(annotation, "model_fields", {}).get(part)
+            annotation = field and field.annotation
+    return any(get_origin(kind) is list for kind in (annotation, *get_args(annotation)[:1]))
 
 
-def _validate(model: type[Model], values: Values) -> Model:
+def validate(model: type[Model], values: Values) -> Model:
     try:
         return model.model_validate(values)
     except ValidationError as error:

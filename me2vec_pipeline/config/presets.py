@@ -1,5 +1,6 @@
 """Presets: named values of the settings."""
 
+from collections.abc import Mapping
 from typing import Any
 
 PAPER_MODEL: dict[str, Any] = {
@@ -25,7 +26,6 @@ PAPER_MODEL: dict[str, Any] = {
 
 PAPER_DATA_RULES: dict[str, Any] = {
     "readmission": {"rule": "not_last_visit"},
-    "study": {"cases_need_risk_code": False, "match_on": []},
     "evaluation": {"protocol": "single_fit"},
 }
 
@@ -39,21 +39,25 @@ PAPER_EICU_COHORT: dict[str, Any] = {
     "sample_events": [10, 400],
 }
 
-# The paper's study of chronic lymphocytic leukemia, in the ICD-10-CM of the synthetic claims. The
-# paper does not publish its control criteria, so the risk codes are our own: raised or odd blood
-# counts, anaemia, swollen nodes or spleen, fatigue, sweats, weight loss, chest or sinus infections.
-CLL_STUDY: dict[str, Any] = {
-    "name": "cll",
-    "case_codes": ["C91.1"],
-    "risk_codes": ["D72", "D64", "D69.6", "R59", "R16.1", "R53", "R61", "R63.4", "J18", "J01"],
-}
+PAPER_STUDY: dict[str, Any] = {"design": "case_control", "match_on": []}
+
+# The paper's question, in the ICD-10-CM of the synthetic claims: who will be diagnosed with chronic
+# lymphocytic leukemia, at least six months from now?
+CLL_STUDY: dict[str, Any] = {"name": "cll", "case_codes": ["C91.1"], "gap_days": 182}
 
 
-def preset_layers(preset: object, source: object) -> list[dict[str, Any]]:
+def preset_layers(values: Mapping[str, Any]) -> list[dict[str, Any]]:
     """The values that lie under the user's own, lowest first."""
-    layers: list[dict[str, Any]] = [{"study": CLL_STUDY}] if source == "synthetic" else []
-    if preset == "paper":
-        layers += [PAPER_MODEL, PAPER_DATA_RULES]
+    source, layers = values.get("source", "synthetic"), []
+    study, studies = (
+        section if isinstance(section := values.get(name), Mapping) else {}
+        for name in ("study", "studies")
+    )
+    if source == "synthetic" and not (studies or study.keys() & {"case_codes", "outcome"}):
+        layers.append({"study": CLL_STUDY})
+    if values.get("preset") == "paper":
+        matched = {"study": PAPER_STUDY, "studies": dict.fromkeys(studies, PAPER_STUDY)}
+        layers += [PAPER_MODEL, PAPER_DATA_RULES, matched]
         if source == "eicu":
             layers.append({"cohort": PAPER_EICU_COHORT})
     return layers

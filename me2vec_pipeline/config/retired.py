@@ -17,4 +17,6 @@ RETIRED = {
     "patients.ridge": _REMOVE,
     "patients.doctor_weight": _REMOVE,
     "patients.rarity": "Rename it to patients.idf.",
+    "study.continuous_enrolment": "Set study.washout_days to the days of enrolment that you require.",
+    "study.cases_need_risk_code": "Remove it: study.risk_codes holds for cases and controls alike.",
 }

@@ -13,3 +13,6 @@ class RiskSettings(Section):
     weighted random sample is drawn, in which a rare outcome keeps all its cases."""
     reasons: int = Field(default=3, ge=0, le=10)
     """The most reasons that the list gives for a person. With 0, scoring is about twice as fast."""
+
+    def samples_each(self, tasks: int) -> int:
+        return max(self.max_samples // max(tasks, 1), 1000)

@@ -1,7 +1,7 @@
 """A dataset's settings: where its records are, who is studied, and how vectors are judged."""
 
 from datetime import date
-from typing import TYPE_CHECKING, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -10,8 +10,10 @@ from me2vec_pipeline.config.cohorts import (
     BUILT_IN_TASKS,
     CohortSettings,
     LabelSettings,
+    Population,
     ReadmissionSettings,
     StudySettings,
+    TaskName,
 )
 from me2vec_pipeline.config.evaluation import CompareSettings, EvaluationSettings
 from me2vec_pipeline.config.model import ModelSettings
@@ -51,7 +53,11 @@ class Settings(ModelSettings):
     synthetic: SyntheticSettings = SyntheticSettings()
     cohort: CohortSettings = CohortSettings()
     readmission: ReadmissionSettings = ReadmissionSettings()
+    icu: Population = Population()
     study: StudySettings = StudySettings()
+    studies: dict[TaskName, StudySettings] = Field(default_factory=dict)
+    """Further studies by name, each with the keys of `study`. If `study` has no outcome of its
+    own, they share its values."""
     risk: RiskSettings = RiskSettings()
     labels: LabelSettings = LabelSettings()
     evaluation: EvaluationSettings = EvaluationSettings()
@@ -61,6 +67,25 @@ class Settings(ModelSettings):
     def is_negative_control(self) -> bool:
         return self.evaluation.shuffle_labels
 
+    @property
+    def all_studies(self) -> list[StudySettings]:
+        return [*[self.study] * self.study.is_defined, *self.studies.values()]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _complete_studies(cls, values: Any) -> Any:
+        shared, studies = values.get("study", {}), values.get("studies", {})
+        if not isinstance(studies, dict) or not isinstance(shared, dict):
+            return values
+        if shared.get("case_codes") or shared.get("outcome", "codes") != "codes":
+            shared = {}
+        return values | {
+            "studies": {
+                name: shared | {"name": name} | own if isinstance(own, dict) else own
+                for name, own in studies.items()
+            }
+        }
+
     @model_validator(mode="after")
     def _parts_fit_together(self) -> Self:
         if self.source == "synthetic" and self.input:
@@ -68,6 +93,12 @@ class Settings(ModelSettings):
             raise ValueError(f"an input needs a source, one of {named}")
         if self.source != "synthetic" and not self.input:
             raise ValueError(f"the {self.source} source needs an input (--input PATH)")
-        if self.study.name in (*BUILT_IN_TASKS, self.labels.task):
-            raise ValueError("study.name is the name of another task")
+        for name, study in self.studies.items():
+            if study.name != name:
+                raise ValueError(f"studies.{name} is named by its section, and takes no other name")
+            if not study.is_defined:
+                raise ValueError(f"studies.{name} needs case_codes, or another outcome")
+        names = [*BUILT_IN_TASKS, *(study.name for study in self.all_studies)]
+        if taken := [name for name in names if names.count(name) > 1]:
+            raise ValueError(f"a study cannot be named {taken[0]}, which is another task's name")
         return self

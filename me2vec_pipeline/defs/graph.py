@@ -7,7 +7,7 @@ from me2vec_pipeline.defs.step import Step
 from me2vec_pipeline.evaluation.baselines.registry import EXPERIMENTS, METHODS, REFERENCE, SWEEP
 
 _READING = ("reading",)
-_TASKS = ("readmission", "study", "labels")
+_TASKS = ("readmission", "icu", "study", "studies", "labels", "risk.max_samples")
 _SERVICES = ("dimensions", "seed", "min_people", "services")
 _DOCTORS = (*_SERVICES, "doctors")
 _MODEL = (*_DOCTORS, "patients")
@@ -157,14 +157,14 @@ _CHECKS = [
     ),
 ]
 
-_RISK_SETTINGS = ("source", "cohort", *_TASKS, "risk", *_READING, *_MODEL)
+_RISK_SETTINGS = ("seed", "risk", *_READING)
 _RISK = [
     Step(
         "sample_model",
         "training.steps:fit_sample_model",
         "A model that saw nothing of anyone after their first prediction time. It embeds samples.",
         upstream=("cohort", "samples"),
-        settings=("source", "cohort", "labels.censor", "labels.task", *_MODEL),
+        settings=("source", "cohort", "labels.censor", *_MODEL),
         group="risk",
         by_content=True,
     ),
@@ -180,8 +180,8 @@ _RISK = [
         "backtest",
         "evaluation.backtest:backtest",
         "What a model fitted at an earlier date found in the period after it, beside the count rival.",
-        upstream=("records", "cohort", "samples", "sample_model"),
-        settings=(*_RISK_SETTINGS, "evaluation"),
+        upstream=("cohort", "samples", "sample_model"),
+        settings=("seed", "risk.min_cases", "risk.max_samples", "evaluation"),
         group="evaluation",
         checks_on="risk_models",
     ),

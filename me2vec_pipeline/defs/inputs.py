@@ -15,6 +15,7 @@ from me2vec_pipeline.sources import records, steps
 from me2vec_pipeline.sources.reading import changes
 from me2vec_pipeline.sources.reading.discovery import find_tables, unread
 from me2vec_pipeline.sources.reading.tables import InputTable
+from me2vec_pipeline.storage.results import LATEST
 from me2vec_pipeline.storage.store import Summary, digest
 
 log = logging.getLogger(__name__)
@@ -71,13 +72,14 @@ def input_state(settings: Settings) -> str:
 
 @contextmanager
 def label_table(snapshot: Snapshot, _: Inputs) -> Iterator[External]:
+    dated = {"is_dated": snapshot.partition != LATEST}  # then later labels were not known yet
     if not (file := snapshot.settings.labels.file):
-        yield External(None)
+        yield External(None, dated)
         return
     cache = snapshot.store.staging(snapshot.dataset, "labels")
     with _opened(find_tables(file)) as tables:
         confirm = partial(changes.confirm_unchanged, tables)
-        yield External(changes.fingerprint(tables, cache), confirm=confirm)
+        yield External(digest(changes.fingerprint(tables, cache), dated), dated, confirm)
 
 
 def label_fingerprint(snapshot: Snapshot) -> object:

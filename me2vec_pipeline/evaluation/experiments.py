@@ -13,6 +13,7 @@ import pandas as pd
 from scipy.special import expit
 from sklearn.model_selection import StratifiedGroupKFold
 
+from me2vec_pipeline.cohorts.splits import chance_of, fold_of, later_period, split_in_time
 from me2vec_pipeline.config import ModelSettings, Settings
 from me2vec_pipeline.embedding.journeys import Journeys, microseconds, window_ends
 from me2vec_pipeline.errors import NotApplicable, NotEnoughData
@@ -27,7 +28,6 @@ from me2vec_pipeline.evaluation.samples import (
     require_both_classes,
     scorable,
 )
-from me2vec_pipeline.evaluation.splits import chance_of, fold_of
 from me2vec_pipeline.numerics.threads import one_thread
 
 SHARES = (20, 40, 60, 80)
@@ -38,7 +38,6 @@ AGE_BANDS = {
     "age_65_to_79": (65, 79),
     "age_80_up": (80, 200),
 }
-LATER_SHARE = 0.3
 _OUTCOMES_A_BIN = 20  # on average; with fewer, a calibration curve is noise
 
 
@@ -274,15 +273,9 @@ def _strict_splits(
     if len(sites) >= folds:
         by_site = np.append(np.random.default_rng(seed).permutation(len(sites)) % folds, -1)[site]
         yield from (("sites", by_site == number, forever) for number in range(folds))
-    # At a new year, because eICU tells only the year.
-    year = samples.prediction_time.dt.year
-    later = {first: (year >= first).mean() for first in sorted(set(year))[1:]}
-    if later and 0.1 < later[first := min(later, key=lambda y: abs(later[y] - LATER_SHARE))] < 0.7:
-        yield (
-            "period",
-            (year >= first).to_numpy(),
-            int(microseconds(np.array([f"{first}"], "M8[us]"))[0]) - 1,
-        )
+    if start := later_period(samples, "Y"):  # because eICU tells only the year
+        last_moment = int(microseconds(np.array(start.to_datetime64()))) - 1
+        yield "period", split_in_time(samples, start, None)[1], last_moment
 
 
 def sequence(trial: Trial) -> Scores:

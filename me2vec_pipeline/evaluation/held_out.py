@@ -10,6 +10,7 @@ from typing import Self
 
 import numpy as np
 
+from me2vec_pipeline.cohorts.splits import fold_of
 from me2vec_pipeline.config import Settings
 from me2vec_pipeline.embedding.journeys import Journeys, among_edges, people_per_column
 from me2vec_pipeline.embedding.model import Model
@@ -17,7 +18,6 @@ from me2vec_pipeline.embedding.services.stage import fit_services
 from me2vec_pipeline.errors import NotEnoughData
 from me2vec_pipeline.evaluation.metrics import Metrics, beside_baseline, mean_of
 from me2vec_pipeline.evaluation.refitting import refit_settings
-from me2vec_pipeline.evaluation.splits import fold_of
 from me2vec_pipeline.evaluation.verdicts import Finding, judge
 from me2vec_pipeline.numerics.sparse import (
     Sparse,

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 
+from me2vec_pipeline.cohorts.splits import fold_of
 from me2vec_pipeline.config import Settings
 from me2vec_pipeline.embedding.journeys import Journeys
 from me2vec_pipeline.errors import NotApplicable, NotEnoughData
@@ -12,9 +13,9 @@ from me2vec_pipeline.evaluation.baselines.me2vec import ME2VecMethod
 from me2vec_pipeline.evaluation.baselines.method import LinkVectors
 from me2vec_pipeline.evaluation.baselines.plain import Popularity
 from me2vec_pipeline.evaluation.classifiers import predict
+from me2vec_pipeline.evaluation.hidden_edges import HiddenEdges, hide_edges
 from me2vec_pipeline.evaluation.metrics import Metrics, beside_baseline, mean_of, ranking
 from me2vec_pipeline.evaluation.refitting import MOST_EVENTS, refit_settings
-from me2vec_pipeline.evaluation.splits import HiddenEdges, fold_of, hide_edges
 from me2vec_pipeline.evaluation.verdicts import Finding, judge
 
 TOP = 10

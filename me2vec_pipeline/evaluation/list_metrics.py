@@ -25,9 +25,12 @@ def cases_among_top(scored: pd.DataFrame, column: str, people: float) -> float:
 
 def top_rows(scored: pd.DataFrame) -> list[Row]:
     rate, rows = np.average(scored.label, weights=scored.weight), []
+    ordered = scored.sort_values("risk", ascending=False)
     for share in TOP_SHARES:
         if listed := round(share * scored.weight.sum()):
             ours, rival = (cases_among_top(scored, c, listed) for c in ("risk", "baseline"))
+            top = ordered[ordered.weight.cumsum() - ordered.weight < listed]
+            lead_days = (top.outcome_time - top.prediction_time).dropna() / pd.Timedelta(days=1)
             rows.append(
                 {
                     "share": share,
@@ -37,6 +40,8 @@ def top_rows(scored: pd.DataFrame) -> list[Row]:
                     "lift": float(ours / listed / rate),
                     "number_needed_to_review": listed / ours if ours else None,
                     "baseline_precision": rival / listed,
+                    "expected": float(listed * np.average(top.risk, weights=top.weight)),
+                    "median_lead_days": float(lead_days.median()) if len(lead_days) else None,
                 }
             )
     return rows

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import logit
 
+from me2vec_pipeline.cohorts.splits import Split, fold_of, splits_for
 from me2vec_pipeline.config import Settings
 from me2vec_pipeline.embedding.journeys import Journeys, window_ends
 from me2vec_pipeline.embedding.model import Model
@@ -21,7 +22,6 @@ from me2vec_pipeline.evaluation.samples import (
     prevalence,
     require_both_classes,
 )
-from me2vec_pipeline.evaluation.splits import Split, fold_of, splits_for
 from me2vec_pipeline.evaluation.verdicts import Finding, judge
 from me2vec_pipeline.numerics.threads import side_by_side
 

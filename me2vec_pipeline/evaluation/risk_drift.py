@@ -32,7 +32,7 @@ def judge_drift(task: str, model: TaskModel, sums: dict[str, np.ndarray]) -> Fin
     """`code_shift` is the share of the codes that would have to change for the listed people's mix
     to be the training people's. It counts the codes that are common enough to be compared."""
     if not sums:
-        return Finding(task, "not applicable", "nobody is eligible on the snapshot's date")
+        return Finding(task, "not applicable", "nobody is listed on the snapshot's date")
     listed = int(sums["listed"][0])
     if listed < _LEAST_LISTED:
         return Finding(task, "too little data", f"fewer than {_LEAST_LISTED} people are listed")

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from me2vec_pipeline.cohorts.splits import Split, fold_of, splits_for
 from me2vec_pipeline.config import Settings
 from me2vec_pipeline.embedding.doctors.practices import Practices
 from me2vec_pipeline.embedding.doctors.specialty_training import fit_classifier
@@ -13,7 +14,6 @@ from me2vec_pipeline.evaluation.baselines.code_counts import CodeCounts
 from me2vec_pipeline.evaluation.classifiers import most_accurate_c, predict
 from me2vec_pipeline.evaluation.metrics import Metrics, beside_baseline, f1_scores
 from me2vec_pipeline.evaluation.refitting import MOST_EVENTS
-from me2vec_pipeline.evaluation.splits import Split, fold_of, splits_for
 from me2vec_pipeline.evaluation.verdicts import Finding, judge
 from me2vec_pipeline.numerics.sparse import Sparse, sample_rows
 from me2vec_pipeline.numerics.threads import side_by_side

@@ -6,11 +6,12 @@ from typing import Self
 import numpy as np
 import scipy.sparse as sp
 
+from me2vec_pipeline.cohorts.splits import folds_by_person
 from me2vec_pipeline.numerics.sparse import column_sizes, normalize_rows, with_data
 from me2vec_pipeline.prediction.boosting import grow_trees
 from me2vec_pipeline.prediction.calibration import mixing_weights, shift, within_class
 from me2vec_pipeline.prediction.features import Inputs
-from me2vec_pipeline.prediction.linear import Design, folds_by_person
+from me2vec_pipeline.prediction.linear import Design
 from me2vec_pipeline.prediction.penalties import average_over_penalties
 from me2vec_pipeline.prediction.scaling import rounded
 from me2vec_pipeline.prediction.trees import Trees

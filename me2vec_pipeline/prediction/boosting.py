@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from me2vec_pipeline.cohorts.splits import Fold
 from me2vec_pipeline.numerics.sparse import Sparse, binary, column_sizes, with_data
-from me2vec_pipeline.prediction.linear import Design, Fold
+from me2vec_pipeline.prediction.linear import Design
 from me2vec_pipeline.prediction.trees import Trees
 
 # LightGBM's time goes with the number of columns, and the linear model looks after the rare ones.

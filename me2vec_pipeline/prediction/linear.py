@@ -9,9 +9,8 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit
 
+from me2vec_pipeline.cohorts.splits import Fold
 from me2vec_pipeline.numerics.sparse import Sparse, with_data
-
-Fold = tuple[np.ndarray, np.ndarray]  # the rows to train on, and the rows held out
 
 
 @dataclass(frozen=True)
@@ -92,19 +91,6 @@ def fit_logistic(
         minimize(loss_and_gradient, first, jac=True, method="L-BFGS-B", options=options).x * step
     )
     return np.append(found[:-1], found[-1] - mean @ found[:-1])
-
-
-def folds_by_person(labels: np.ndarray, person: np.ndarray, count: int, seed: int) -> list[Fold]:
-    """Each person is held out once, and those with the outcome are dealt out evenly."""
-    number = np.unique(person, return_inverse=True)[1]
-    positives = np.bincount(number, labels)
-    order = np.lexsort((np.random.default_rng(seed).random(len(positives)), -positives))
-    fold = np.empty(len(order), int)
-    fold[order] = np.arange(len(order)) % count
-    return [
-        (np.flatnonzero(fold[number] != k), np.flatnonzero(fold[number] == k))
-        for k in range(min(count, len(order)))
-    ]
 
 
 def tune_logistic(

@@ -11,7 +11,7 @@ from scipy.special import expit
 from me2vec_pipeline.embedding.journeys import Journeys
 from me2vec_pipeline.numerics.sparse import column_sizes
 from me2vec_pipeline.numerics.threads import side_by_side
-from me2vec_pipeline.prediction.predictor import Scorer
+from me2vec_pipeline.prediction.predictor import Scorer, narrowed
 from me2vec_pipeline.prediction.reasons import find_reasons, treating_doctors, word_reasons
 
 _EVENTS_A_BLOCK = 250_000
@@ -29,7 +29,9 @@ class Scored:
 def score_windows(
     scorer: Scorer, windows: Journeys, samples: pd.DataFrame, reasons: int | None
 ) -> Scored:
-    """`reasons` is the most for one window. With None, only risks are worked out."""
+    """The one way to a risk, whoever calls. `reasons` is the most for one window. With None, only
+    risks are worked out."""
+    windows = narrowed(windows, samples, scorer.task, scorer.facts.history_days)
 
     def score(rows: np.ndarray) -> Scored:
         whole = len(rows) == len(windows)
@@ -54,42 +56,31 @@ def score_windows(
     )
 
 
-def with_lookback(samples: pd.DataFrame, days: int | None) -> pd.DataFrame:
-    """With a start, `days` before the prediction, for the windows that name none."""
-    if days is None:
-        return samples
-    stated, start = samples.window_start.to_numpy("M8[us]"), _days_before(samples, days)
-    return samples.assign(window_start=np.where(np.isnat(stated), start, stated))
-
-
-def _days_before(samples: pd.DataFrame, days: int) -> np.ndarray:
-    return samples.prediction_time.to_numpy("M8[us]") - np.timedelta64(days, "D")
-
-
 def list_shard(
     scorer: Scorer, shard: Journeys, eligible: pd.DataFrame, as_of: date, reasons: int
 ) -> tuple[pd.DataFrame, dict[str, np.ndarray]]:
-    """The shard's part of a list, and the sums that drift is worked out from. A longer history than
-    the model learned from would inflate the risks, and an empty window gives no grounds for one."""
-    earliest = _days_before(eligible, scorer.facts.history_days)
-    start = np.fmax(eligible.window_start.to_numpy("M8[us]"), earliest)
-    found, windows = shard.sample_windows(eligible.assign(window_start=start))
+    """The shard's part of a list, and the sums that drift is worked out from. An empty window gives
+    no grounds to list someone."""
+    found, windows = shard.sample_windows(eligible)
+    windows = narrowed(windows, eligible.iloc[found], scorer.task, scorer.facts.history_days)
     active = np.flatnonzero(windows.sizes)
     listed, windows = eligible.iloc[found[active]], windows.take(active)
+    rows = listed[["patient_id", "prediction_time"]]
     if not len(listed):
-        return listed[["patient_id", "prediction_time"]], {}
+        return rows, {}
     scored = score_windows(scorer, windows, listed, reasons)
-    unknown = scorer.placed.own_row[windows.service] < 0
     sums = {
         "listed": len(listed),
         "risk": scored.rows.risk.sum(),
         "events": len(windows.time),
-        "unknown_events": unknown.sum(),
+        "unknown_events": np.sum(scorer.placed.own_row[windows.service] < 0),
         "having": scored.having,
     }
-    rows = listed[["patient_id", "prediction_time"]].join(scored.rows)
-    waited = (pd.Timestamp(as_of) - rows.prediction_time.dt.normalize()).dt.days.to_numpy()
-    rows["risk"] = remaining_risk(rows.risk.to_numpy(), waited, scorer.facts.known_after_days)
+    rows = rows.join(scored.rows)
+    if known_after := scorer.task.known_after_days:
+        waited = (pd.Timestamp(as_of) - rows.prediction_time.dt.normalize()).dt.days.to_numpy()
+        column = "risk" if scorer.facts.lists_remaining_risk else "remaining_risk"
+        rows[column] = remaining_risk(rows.risk.to_numpy(), waited, known_after)
     return rows, {name: np.atleast_1d(total).astype(float) for name, total in sums.items()}
 
 
@@ -98,7 +89,5 @@ def remaining_risk(
 ) -> np.ndarray:
     """Given that no outcome is known after `waited` days. Someone discharged 25 days ago is listed
     only because they have not come back, and most of their 30-day risk is behind them."""
-    if not known_after:
-        return risk
     behind = np.interp(waited, known_after, np.linspace(0, 1, len(known_after))).clip(0, 0.99)
     return risk * (1 - behind) / (1 - risk * behind)

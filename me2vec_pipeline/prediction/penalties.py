@@ -8,7 +8,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from scipy.special import expit, softmax
 
-from me2vec_pipeline.prediction.linear import Design, Fold, fit_logistic, log_loss
+from me2vec_pipeline.cohorts.splits import Fold
+from me2vec_pipeline.prediction.linear import Design, fit_logistic, log_loss
 
 _HOPELESS = 2.0  # in log likelihood behind the best so far; weaker penalties are then not tried
 _NEGLIGIBLE = 0.05  # of the average

@@ -8,17 +8,22 @@ import numpy as np
 import pandas as pd
 from scipy.sparse.linalg import lsqr
 
+from me2vec_pipeline.cohorts.label_table import LabelTask
+from me2vec_pipeline.cohorts.task import Task
 from me2vec_pipeline.cohorts.user_samples import FURTHER
-from me2vec_pipeline.embedding.journeys import DAY, Journeys
+from me2vec_pipeline.embedding.journeys import DAY, Journeys, microseconds
 from me2vec_pipeline.embedding.model import Model
 from me2vec_pipeline.embedding.services.placement import PlacedServices
-from me2vec_pipeline.errors import NotEnoughData
+from me2vec_pipeline.errors import NotEnoughData, UserError
 from me2vec_pipeline.numerics.sparse import binary
 from me2vec_pipeline.prediction.attributes import event_ages, further_columns
 from me2vec_pipeline.prediction.blend import Blend
 from me2vec_pipeline.prediction.features import Features, Inputs
 
 _ROWS_TO_SUMMARIZE = 20_000
+_SHORTEST_SHARE = 0.5  # of the history that the model is used to
+_REACH_THAT_MATTERS = 14  # days; a model of single stays or visits needs no history
+EXTRACT_PEOPLE = 20  # the records of fewer say nothing of when an extract begins or ends
 
 
 @dataclass(frozen=True)
@@ -48,89 +53,133 @@ class Predictor:
         effects = lsqr(some.events(), above, damp=2.0, iter_lim=30)[0]
         return cls(features, blend, effects.astype(np.float32))
 
+    @property
+    def columns(self) -> list[str]:
+        return sorted(further_columns(self.features.attributes.names))
+
 
 @dataclass(frozen=True)
 class Facts:
-    """What a risk means, and what the model learned it from."""
+    """What a model learned from."""
 
-    outcome: str
-    horizon_days: int | None
-    lookback_days: int | None
-    """The window of a sample that names no start. None: all earlier records."""
     history_days: int
-    """The longest history that several training windows held. A list's windows are cut to it."""
+    """The longest history that several training windows held. Every window is cut to it, since a
+    longer one would inflate the risk."""
     reach_days: float
     """How far back the training windows' events lay, but for the oldest tenth."""
     rate: float
     """Of the outcome, in the population that the training samples stand for."""
-    known_after_days: Sequence[float] = ()
-    """Where a list holds earlier predictions: the days by which none, a fifth, two fifths and so on
-    of the outcomes are known."""
+    differences: Sequence[str] = ()
+    """How the people of a label table clearly differ from those whom its list would hold."""
+    lists_remaining_risk: bool = False
+    """Whether its list gives the remaining risk as `risk`, as those of format 1 do."""
 
 
 @dataclass(frozen=True)
 class TaskModel:
+    task: Task
     facts: Facts
     predictors: tuple[Predictor, ...]
-    """If the first reads a label table's further columns, a second does without them."""
+    """One. In format 1, a second does without the further columns that the first reads."""
     shares: np.ndarray
     """The share of the training population that has each count of the last predictor."""
 
     @classmethod
     def fit(
         cls,
+        task: Task,
         embedding: Model,
         windows: Journeys,
         samples: pd.DataFrame,
         seed: int,
-        outcome: str,
-        horizon_days: int | None = None,
-        lookback_days: int | None = None,
-        known_after_days: Sequence[float] = (),
+        with_vectors: bool = True,
     ) -> Self:
-        min_people, vectors = embedding.settings.min_people, embedding.embed(windows)
-        predictors = [Predictor.fit(windows, samples, vectors, min_people, seed)]
-        if further_columns(predictors[0].features.attributes.names):
-            plain = samples.drop(columns=further_columns(samples))
-            predictors.append(Predictor.fit(windows, plain, vectors, min_people, seed))
+        """The one fit, whoever calls. `samples` has a row for each window, with its `label` and
+        `weight`. Without vectors, it shows what they add."""
+        samples = samples.drop(
+            columns=[c for c in further_columns(samples) if c not in task.columns]
+        )
+        windows, min_people = narrowed(windows, samples, task), embedding.settings.min_people
+        vectors = embedding.embed(windows) if with_vectors else _no_vectors(windows)
+        predictor = Predictor.fit(windows, samples, vectors, min_people, seed)
 
         ages, weights = event_ages(windows, samples), samples.weight.to_numpy(float)
         days = ages / DAY
         longest = pd.Series(days).groupby(windows.person[windows.journey]).max()
         facts = Facts(
-            outcome,
-            horizon_days,
-            lookback_days,
             int(longest.nlargest(min_people).min()) + 1,
             round(float(np.quantile(days, 0.9)), 1),
             float(np.average(samples.label, weights=weights)),
-            known_after_days,
         )
-        counts = predictors[-1].features.counts
+        counts = predictor.features.counts
         present = binary(counts.transform(windows, ages, counts.membership(windows.services)))
-        return cls(facts, tuple(predictors), (weights / weights.sum() @ present).astype(np.float32))
+        shares = (weights / weights.sum() @ present).astype(np.float32)
+        return cls(task, facts, (predictor,), shares)
+
+    @property
+    def columns(self) -> list[str]:
+        """The further columns that it reads."""
+        return self.predictors[0].columns
+
+    @property
+    def why_no_list(self) -> str:
+        """Empty if it can list everyone who is eligible."""
+        task, name = self.task, self.task.name
+        if needed := self.predictors[-1].columns:
+            return (
+                f"The task '{name}' has no list, because its model reads columns that only your "
+                f"samples have: {_spelled(needed)}. Score those with `me2vec score --model --samples`."
+            )
+        if self.facts.differences and isinstance(task, LabelTask) and not task.states_population:
+            return (
+                f"The task '{name}' has no list, because the labelled people are unlike the others "
+                f"in the records. {' '.join(self.facts.differences)} Say whom to list with "
+                f"inclusion_codes, exclusion_codes, min_age, max_age or sex under {task.section}. To "
+                f"list everyone, set {task.section}.min_age = 0."
+            )
+        return ""
 
     def predictor_for(self, columns: Iterable[str]) -> Predictor:
-        wanted = further_columns(self.predictors[0].features.attributes.names)
-        return self.predictors[0 if set(wanted) <= set(columns) else -1]
-
-    def missing_inputs(self, samples: pd.DataFrame) -> list[str]:
-        """A sentence on each thing that the model learned from and that no sample has."""
-        first, used = (
-            p.features.attributes.names
-            for p in (self.predictors[0], self.predictor_for(samples.columns))
+        for predictor in self.predictors:
+            if set(predictor.columns) <= set(columns):
+                return predictor
+        raise UserError(
+            f"The model for '{self.task.name}' learned from columns that the samples must have too: "
+            f"{_spelled(self.columns)}."
         )
+
+    def check_inputs(self, journeys: Journeys, samples: pd.DataFrame) -> list[str]:
+        """Refuses records that are too short. Returns a sentence on each thing that the model
+        learned from and that no sample has. `journeys` may be a random part of the records."""
+        used = self.predictor_for(samples.columns)
+        self._refuse_short_history(journeys, samples)
         notes = [
             f"The risk model uses {words}, which this data lacks, so everyone counts as average in it."
             for name, words in (("age_years", "age"), ("sex", "sex"))
-            if name in used and len(samples) and samples[name].isna().all()
+            if name in used.features.attributes.names
+            and len(samples)
+            and samples[name].isna().all()
         ]
-        if lacking := sorted(set(further_columns(first)) - set(samples.columns)):
-            names = ", ".join(name.removeprefix(FURTHER) for name in lacking)
-            notes.append(
-                f"These columns are not given, so the model that does without further columns is used: {names}."
-            )
+        if used is not self.predictors[0]:
+            notes.append(f"The model that does without {_spelled(self.columns)} is used.")
         return notes
+
+    def _refuse_short_history(self, journeys: Journeys, samples: pd.DataFrame) -> None:
+        reach, last = self.facts.reach_days, samples.prediction_time.max()
+        if (
+            reach < _REACH_THAT_MATTERS
+            or pd.isna(last)
+            or np.count_nonzero(journeys.sizes) < EXTRACT_PEOPLE
+        ):
+            return
+        # When the records begin in earnest, whatever a few late-paid old claims say.
+        first = pd.Timestamp(int(np.quantile(journeys.time, 0.01, method="lower")), unit="us")
+        if (days := max((last - first).days, 0)) < _SHORTEST_SHARE * reach:
+            raise UserError(
+                f"The records hold about {days} days before the prediction, but the model has a "
+                f"look-back of {self.task.lookback_days or self.facts.history_days} days. Everyone "
+                "would seem healthier than they are. Give it records that cover the look-back."
+            )
 
 
 class Scorer:
@@ -144,17 +193,42 @@ class Scorer:
         placed: PlacedServices,
         columns: Iterable[str] = (),
     ) -> None:
-        self.facts, self.predictor = model.facts, model.predictor_for(columns)
+        self.task, self.facts = model.task, model.facts
+        self.predictor = model.predictor_for(columns)
         self.placed, self.placement = placed, self.predictor.features.place(services)
         self.embedding = embedding
 
     def inputs(self, windows: Journeys, samples: pd.DataFrame) -> Inputs:
-        vectors = self.embedding.embed_and_count(windows, self.placed)[0]
+        vectors = _no_vectors(windows)
+        if len(self.predictor.blend.scaling.centre):
+            vectors = self.embedding.embed_and_count(windows, self.placed)[0]
         return self.predictor.features.transform(windows, samples, vectors, self.placement)
 
     def log_odds(self, windows: Journeys, samples: pd.DataFrame) -> np.ndarray:
         """Each depends on its own window and its own row of `samples` alone."""
         return self.predictor.blend.log_odds(self.inputs(windows, samples))
+
+
+def narrowed(
+    windows: Journeys, samples: pd.DataFrame, task: Task, history_days: int | None = None
+) -> Journeys:
+    """The windows without what lies before the task's look-back, where a sample names no start of
+    its own, or before the history that a model knows."""
+    start, now = microseconds(samples.window_start), microseconds(samples.prediction_time)
+    if task.lookback_days:
+        start = np.where(samples.window_start.isna(), now - task.lookback_days * DAY, start)
+    if history_days:
+        start = np.maximum(start, now - history_days * DAY)
+    keep = windows.time >= np.repeat(start, windows.sizes)
+    return windows if keep.all() else windows.keep_events(keep)
+
+
+def _no_vectors(windows: Journeys) -> np.ndarray:
+    return np.zeros((len(windows), 0), np.float32)
+
+
+def _spelled(columns: Iterable[str]) -> str:
+    return ", ".join(name.removeprefix(FURTHER) for name in columns)
 
 
 def require_cases(samples: pd.DataFrame, least: int) -> None:

@@ -3,11 +3,13 @@
 It holds no pickle, and no feature or split that fewer than `min_people` people share.
 """
 
+import hashlib
 import json
 from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
+from me2vec_pipeline.cohorts.tasks import TASK
 from me2vec_pipeline.embedding.model import Model
 from me2vec_pipeline.errors import UserError
 from me2vec_pipeline.prediction.attributes import Attributes
@@ -18,10 +20,11 @@ from me2vec_pipeline.prediction.measurements import Measurements
 from me2vec_pipeline.prediction.predictor import Facts, Predictor, TaskModel
 from me2vec_pipeline.prediction.scaling import Scale
 from me2vec_pipeline.prediction.trees import Trees
+from me2vec_pipeline.storage.migrations import upgrade_risk_manifest
 from me2vec_pipeline.storage.saved_model import load_model, read_arrays, write_arrays, write_model
 from me2vec_pipeline.storage.store import sha256
 
-FORMAT = 1
+FORMAT = 2
 FOLDER = "risk"  # inside an exported model, and inside the step's output
 MANIFEST = "risk.json"
 
@@ -30,8 +33,8 @@ MANIFEST = "risk.json"
 class RiskModels:
     embedding: Model
     tasks: dict[str, TaskModel]
-    rules: dict[str, Any]
-    """The settings that say who is eligible, so that a new extract is listed by the same rules."""
+    reasons: int = 3
+    """The most reasons that a list gives for a person."""
     verdicts: dict[str, str] = field(default_factory=dict)
     """How each task's backtest ended: "passed" or "warned". Without an entry it was not run."""
 
@@ -57,12 +60,18 @@ def save_risk_models(models: RiskModels, folder: Path) -> None:
             {"shares": model.shares},
             predictors=len(model.predictors),
         )
+    files = (*sorted(folder.glob("*.safetensors")), folder / "embedding" / "model.json")
     manifest = {
         "format": FORMAT,
-        "tasks": {name: asdict(model.facts) for name, model in models.tasks.items()},
-        "rules": models.rules,
-        "sha256": {path.name: sha256(path) for path in sorted(folder.glob("*.safetensors"))},
+        "tasks": {
+            name: {"task": model.task.model_dump(mode="json"), "facts": asdict(model.facts)}
+            for name, model in models.tasks.items()
+        },
+        "reasons": models.reasons,
+        "verdicts": models.verdicts,
+        "sha256": {path.relative_to(folder).as_posix(): sha256(path) for path in files},
     }
+    manifest["checksum"] = _checksum(manifest)
     (folder / MANIFEST).write_text(json.dumps(manifest, indent=1), encoding="utf-8")
 
 
@@ -82,22 +91,32 @@ def load_risk_models(folder: Path) -> RiskModels:
             raise UserError(
                 f"The risk models in {folder} are from a newer me2vec. Upgrade to open them."
             )
-        facts = {name: Facts(**given) for name, given in manifest["tasks"].items()}
+        if manifest["format"] == 1:
+            manifest = upgrade_risk_manifest(manifest)
+        elif manifest.pop("checksum") != _checksum(manifest):
+            raise ValueError
         for damaged, expected in manifest["sha256"].items():
             if sha256(folder / damaged) != expected:
                 raise ValueError
-        tasks = {name: _load_task(folder, name, facts[name]) for name in facts}
-        return RiskModels(load_model(folder / "embedding"), tasks, manifest["rules"])
+        tasks = {name: _load_task(folder, name, **own) for name, own in manifest["tasks"].items()}
+        embedding = load_model(folder / "embedding")
+        return RiskModels(embedding, tasks, manifest["reasons"], manifest["verdicts"])
     except (ValueError, KeyError, TypeError, FileNotFoundError):
         raise UserError(
             f"The risk models in {folder} are damaged: {damaged} is missing or changed."
         ) from None
 
 
-def _load_task(folder: Path, name: str, facts: Facts) -> TaskModel:
+def _checksum(manifest: dict[str, Any]) -> str:
+    """The manifest says who is listed, so it is guarded like the other files."""
+    return hashlib.sha256(json.dumps(manifest, sort_keys=True).encode()).hexdigest()
+
+
+def _load_task(folder: Path, name: str, task: dict[str, Any], facts: dict[str, Any]) -> TaskModel:
     arrays, notes = read_arrays(folder / f"{name}.safetensors")
     files = (folder / f"{name}-{number}.safetensors" for number in range(notes["predictors"]))
-    return TaskModel(facts, tuple(map(_load_predictor, files)), arrays["shares"])
+    predictors = tuple(map(_load_predictor, files))
+    return TaskModel(TASK.validate_python(task), Facts(**facts), predictors, arrays["shares"])
 
 
 def _save_predictor(predictor: Predictor, path: Path) -> None:

@@ -1,42 +1,28 @@
 """The steps from samples to the ranked list. Each fills a folder and returns aggregates."""
 
-from contextlib import AbstractContextManager
+from dataclasses import replace
 from datetime import date
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
-from me2vec_pipeline.cohorts import at_risk, follow_up
-from me2vec_pipeline.cohorts.shards import snapshot_database
+from me2vec_pipeline.cohorts.label_table import LabelTask
+from me2vec_pipeline.cohorts.steps import open_database
 from me2vec_pipeline.cohorts.stored import StoredCohort
-from me2vec_pipeline.cohorts.tasks import Task, tasks_of
+from me2vec_pipeline.cohorts.task import Task
+from me2vec_pipeline.cohorts.tasks import read_tasks
 from me2vec_pipeline.config import Settings
 from me2vec_pipeline.errors import NotEnoughData
 from me2vec_pipeline.numerics.threads import side_by_side
 from me2vec_pipeline.prediction import sampling, saved
+from me2vec_pipeline.prediction.likeness import differences
 from me2vec_pipeline.prediction.listing import list_shard
 from me2vec_pipeline.prediction.predictor import Scorer, TaskModel, require_cases
 from me2vec_pipeline.prediction.ranking import write_part
-from me2vec_pipeline.storage import sql
 from me2vec_pipeline.storage.saved_model import load_model, write_arrays
 from me2vec_pipeline.storage.store import Output, Summary
 from me2vec_pipeline.training.outputs import open_cohort
-
-_RULES: dict[str, Any] = {
-    "study": True,
-    "readmission": True,
-    "labels": {"task", "lookback_days", "horizon_days", "exclusion_codes"},
-    "risk": {"reasons"},
-}
-
-
-def open_snapshot(
-    scratch: Path, settings: Settings, records: Output, cohort: Output, as_of: date | None = None
-) -> AbstractContextManager[sql.Database]:
-    as_of = as_of or date.fromisoformat(cohort.summary["as_of"])
-    return snapshot_database(scratch, settings, records.folder, cohort.folder, as_of)
 
 
 def risk_models(
@@ -48,36 +34,41 @@ def risk_models(
     sample_model: Output,
 ) -> Summary:
     """Fit a model for each task that has enough cases, and say why the others have none."""
-    stored = open_cohort(cohort)
-    embedding = load_model(sample_model.folder / "model")
+    stored, tasks = open_cohort(cohort), read_tasks(samples.folder)
+    embedding, most = (
+        load_model(sample_model.folder / "model"),
+        settings.risk.samples_each(len(tasks)),
+    )
     taught: list[tuple[Task, pd.DataFrame]] = []
-    notes, delays = [], {}
-    with open_snapshot(folder, settings, records, cohort) as db:
-        tasks = tasks_of(db, settings)
-        most = sampling.samples_each(settings, len(tasks))
+    notes, unlike = [], {}
+    with open_database(folder, settings, records, cohort) as db:
         for task in tasks:
+            table = sampling.stored_samples(samples.folder, task)
             try:
-                if sampling.is_study(task.name, settings):
-                    table = sampling.study_samples(db, settings, sampling.first_day(stored), most)
-                else:
-                    table = sampling.stored_samples(samples.folder, task.name)
                 require_cases(table, settings.risk.min_cases)
-                delays[task.name] = _known_after_days(db, settings, task, table)
-                taught.append((task, sampling.for_training(stored, table, most, settings.seed)))
             except NotEnoughData as reason:
                 notes.append(f"The task '{task.name}' has no risk model, because {reason}.")
+                continue
+            if isinstance(task, LabelTask):
+                unlike[task.name] = differences(db, task, stored, table, settings.seed)
+            taught.append((task, sampling.for_training(task, stored, table, most, settings.seed)))
     if not taught:
         raise NotEnoughData(" ".join(notes) or "No outcome is defined, so there is no risk model.")
 
     def fit(job: tuple[Task, pd.DataFrame]) -> TaskModel:
         task, table = job
         windows = sampling.windows_of(stored, table)
-        facts = (task.outcome, task.horizon_days, task.lookback_days, delays[task.name])
-        return TaskModel.fit(embedding, windows, table, settings.seed, *facts)
+        model = TaskModel.fit(task, embedding, windows, table, settings.seed)
+        return replace(model, facts=replace(model.facts, differences=unlike.get(task.name, ())))
 
-    fitted = dict(zip((task.name for task, _ in taught), side_by_side(fit, taught), strict=True))
-    rules = settings.model_dump(mode="json", include=_RULES)
-    saved.save_risk_models(saved.RiskModels(embedding, fitted, rules), folder / saved.FOLDER)
+    fitted = {model.task.name: model for model in side_by_side(fit, taught)}
+    models = saved.RiskModels(embedding, fitted, settings.risk.reasons)
+    saved.save_risk_models(models, folder / saved.FOLDER)
+    notes += [
+        f"The labelled people of the task '{name}' differ from those whom it lists. {' '.join(said)}"
+        for name, said in unlike.items()
+        if said and not fitted[name].why_no_list
+    ]
     return {
         "counts": {"risk_models": len(fitted)},
         "tasks": list(fitted),
@@ -95,33 +86,22 @@ def risk_models(
     }
 
 
-def _known_after_days(
-    db: sql.Database, settings: Settings, task: Task, table: pd.DataFrame
-) -> list[float]:
-    """Only hospital readmission lists people whose follow-up has begun."""
-    is_labelled = settings.labels.file and settings.labels.task == task.name
-    if task.name != "readmission" or not task.horizon_days or is_labelled:
-        return []
-    db.register("readmitted", table.loc[table.label == 1, ["patient_id", "prediction_time"]])
-    fifths = sql.run_script(db, "prediction/readmission_delays").fetchall()[0][0]
-    last = task.horizon_days + follow_up.run_out_days(db, settings, of_admissions=True)
-    return [0, *fifths, max(last, fifths[-1]) + 1]
-
-
 def risk_list(
     folder: Path, settings: Settings, records: Output, cohort: Output, risk_models: Output
 ) -> Summary:
     """Find who is eligible on the snapshot's date. `risk_list_shard` then scores them."""
-    with open_snapshot(folder, settings, records, cohort) as db:
-        for task in risk_models.summary["tasks"]:
-            eligible = at_risk.eligible(db, settings, task)
-            eligible.to_parquet(folder / f"eligible-{task}.parquet", row_group_size=50_000)
-    models = risk_models.summary["models"]
+    models = saved.load_risk_models(risk_models.folder).tasks.values()
+    tasks = [model.task for model in models if not model.why_no_list]
+    with open_database(folder, settings, records, cohort) as db:
+        for task in tasks:
+            path = folder / f"eligible-{task.name}.parquet"
+            task.eligible(db)[0].to_parquet(path, row_group_size=50_000)
     return {
         "counts": {},
         "as_of": cohort.summary["as_of"],
-        "tasks": [model["task"] for model in models],
-        "outcomes": [{name: model[name] for name in ("task", "risk_of")} for model in models],
+        "tasks": [task.name for task in tasks],
+        "outcomes": [{"task": task.name, "risk_of": task.outcome} for task in tasks],
+        "notes": [model.why_no_list for model in models if model.why_no_list],
     }
 
 
@@ -155,4 +135,5 @@ def _scorers(folder: Path, cohort: StoredCohort) -> dict[str, Scorer]:
     return {
         task: Scorer(model, models.embedding, cohort.services, placed)
         for task, model in models.tasks.items()
+        if not model.why_no_list
     }

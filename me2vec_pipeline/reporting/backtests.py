@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 from me2vec_pipeline.reporting.charts import Axis, Line, LineChart
-from me2vec_pipeline.reporting.masking import is_small, masked_rows, shareable
+from me2vec_pipeline.reporting.masking import MASK, is_small, masked_rows, shareable
 from me2vec_pipeline.reporting.page import Block, Folded, Heading, Table
 from me2vec_pipeline.reporting.scores import Score
 from me2vec_pipeline.reporting.tables import Row, with_interval
-from me2vec_pipeline.reporting.wording import capital, task_title
+from me2vec_pipeline.reporting.wording import capital, counted, task_title
 
 
 def design(score: Score) -> str:
@@ -15,8 +15,8 @@ def design(score: Score) -> str:
         said = f"The model learned from what was known by {day}, and was scored on the time after."
     else:
         said = "For want of a later period, the model was scored on people whom it had not seen."
-    days = score.finding.get("horizon_days")
-    return f"{said} It predicts {days} days ahead." if days else said
+    outcome = score.finding.get("risk_of")
+    return f"{said} It gives the risk of {outcome}." if outcome else said
 
 
 def top_rows(score: Score, mask: bool = True) -> list[Row]:
@@ -28,12 +28,13 @@ def top_rows(score: Score, mask: bool = True) -> list[Row]:
         | {
             "reviews for one case": row["number_needed_to_review"],
             "baseline's precision": row["baseline_precision"],
+            "median days found before": row.get("median_lead_days"),
         }
         for row in top
     ]
     if mask:
         rows = [_masked_top(row) for row in rows]
-    coarse = ("lift", "reviews for one case")
+    coarse = ("lift", "reviews for one case", "median days found before")
     return [{**row, **{n: f"{row[n]:.1f}" for n in coarse if row[n] is not None}} for row in rows]
 
 
@@ -86,6 +87,11 @@ def expectation(score: Score, mask: bool = True) -> str:
             f"The model expected {metrics['expected_cases']:,.0f} cases, and "
             f"{metrics['observed_cases']:,.0f} occurred."
         )
+    if lost := int(score.metrics.get("lost_to_follow_up", 0)):
+        count = MASK if mask and is_small(lost) else lost
+        said.append(
+            f"It leaves out {counted(count, 'prediction')} whose person left during the follow-up."
+        )
     if "calibration_slope" in metrics:
         said.append(f"The calibration slope is {metrics['calibration_slope']:.2f}; 1 is ideal.")
     return " ".join(said)
@@ -110,7 +116,8 @@ def backtest_blocks(found: Sequence[Score]) -> list[Block]:
         blocks.insert(
             0,
             "Precision is the share of those listed who had the outcome, and lift is how many times "
-            "better that is than choosing at random. A row with few cases shows no rates.",
+            "better that is than choosing at random. The days are from the prediction to the outcome, "
+            "where the records date it. A row with few cases shows no rates.",
         )
     return blocks
 

@@ -4,6 +4,7 @@ import json
 import shutil
 from collections.abc import Collection, Iterable
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,7 @@ from me2vec_pipeline.cohorts.stored import StoredCohort
 from me2vec_pipeline.embedding.journeys import Journeys
 from me2vec_pipeline.embedding.model import Model
 from me2vec_pipeline.embedding.services.placement import PlacedServices
+from me2vec_pipeline.prediction import saved
 from me2vec_pipeline.progress import progress
 from me2vec_pipeline.storage import patient_vectors
 from me2vec_pipeline.storage.results import Result
@@ -39,7 +41,9 @@ def export_into(draft: Path, result: Result, formats: Collection[str] = ()) -> N
     if result.has("sample_model"):
         shutil.copytree(result.step("sample_model").folder / "model", draft / "sample_model")
     if result.has("risk_models"):
-        shutil.copytree(result.step("risk_models").folder / "risk", draft / "model" / "risk")
+        models = saved.load_risk_models(result.step("risk_models").folder)
+        judged = replace(models, verdicts=result.verdicts)
+        saved.save_risk_models(judged, draft / "model" / saved.FOLDER)
     (draft / "metrics.json").write_text(json.dumps(result.metrics, indent=1))
     cohort = StoredCohort(result.step("cohort").folder, result.manifest["source"])
     for level, vectors in load_file(made / "vectors.safetensors").items():

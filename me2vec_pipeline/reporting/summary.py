@@ -134,14 +134,21 @@ def _ranked_list(result: Result, home: Path | None) -> list[str]:
     command = _command("score --out list.csv", home)
     if result.awaits("risk_models"):
         return [f"`{command}` fits the risk models and writes the ranked list."]
-    if not (tasks := risk_tasks(result)):
+    if not (tasks := result.summary("risk_list")["tasks"] if result.has("risk_list") else []):
         return []
-    if result.has("risk_list") and not any(result.summary("risk_list")["counts"].values()):
+    if not any(result.summary("risk_list")["counts"].values()):
         return [
             "Nobody's outcome is still open on the snapshot's date, so the list is empty. "
             "`me2vec score --model` with `--samples` scores chosen moments."
         ]
-    return [f"`{command}` writes the ranked list for {listing(tasks)}, for review by clinicians."]
+    warned = [task for task in tasks if result.verdicts.get(task) == "warned"]
+    trusted = [task for task in tasks if task not in warned]
+    return [
+        f"The backtest of {task} warned, so its list is written only with `--task {task}`."
+        for task in warned
+    ] + [
+        f"`{command}` writes the ranked list for {listing(trusted)}, for review by clinicians."
+    ] * bool(trusted)
 
 
 def _where(home: Path | None, mlflow_url: str | None) -> list[str]:

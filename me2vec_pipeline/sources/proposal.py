@@ -22,9 +22,9 @@ _OUTCOMES = """
 # An outcome to judge the vectors on. Without one, they are still built.
 # [study]
 # case_codes = ["C91.1"]         # an ICD code includes its children; end any other with * for a prefix
-# risk_codes = ["D72", "R59"]    # what makes someone a control
+# inclusion_codes = ["D72"]      # ask only about people who have had one of these
 # lookback_days = 365
-# gap_days = 182
+# gap_days = 182                 # count only those diagnosed at least this long after the prediction
 #
 # [labels]
 # file = "labels.csv"            # or your own: patient_id, prediction_time, label

@@ -56,6 +56,17 @@ class Result:
         return checks
 
     @property
+    def verdicts(self) -> dict[str, str]:
+        """How the backtest of each task's risk model ended, where it could be run."""
+        endings = {"passed": "passed", "warning": "warned"}
+        return {
+            found["task"]: endings[found["status"]]
+            for found in (self.summary("backtest")["findings"] if self.has("backtest") else ())
+            # In format 2, such a backtest judged another model than the one that made the list.
+            if found["status"] in endings and "without_columns_auroc" not in found["metrics"]
+        }
+
+    @property
     def metrics(self) -> dict[str, float]:
         return {
             name: value

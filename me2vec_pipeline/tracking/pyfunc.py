@@ -39,14 +39,11 @@ def save_pyfunc(folder: Path, scratch: Path, task: str | None) -> Path:
 
     loader, optional = "me2vec_pipeline.serving", _MORE_OF_AN_EVENT
     if task:
-        from me2vec_pipeline.prediction.attributes import further_columns
         from me2vec_pipeline.prediction.saved import load_risk_models, save_risk_models
 
         models = load_risk_models(folder).only(task)
         save_risk_models(models, scratch / "risk")
-        used = [p.features.attributes for p in models.tasks[task].predictors]
-        names = [name for one in used for name in (*one.scales, *one.levels)]
-        optional = optional | _OF_A_SAMPLE | dict.fromkeys(further_columns(names), _ANY)
+        optional = optional | _OF_A_SAMPLE | dict.fromkeys(models.tasks[task].columns, _ANY)
         folder, loader = scratch / "risk", "me2vec_pipeline.inference.risk_serving"
     with warnings.catch_warnings(action="ignore"):
         pyfunc.save_model(
@@ -74,5 +71,5 @@ def _signature(optional: dict[str, str], of_risk: bool) -> Any:
         outputs.append(ColSpec(Array("float"), "embedding", required=False))
         return ModelSignature(Schema(inputs), Schema(outputs))
     outputs += [ColSpec("datetime", "prediction_time"), ColSpec("double", "risk")]
-    reasons = ParamSchema([ParamSpec("reasons", "long", 0)])
-    return ModelSignature(Schema(inputs), Schema(outputs), reasons)
+    params = [ParamSpec("reasons", "long", 0), ParamSpec("prediction_time", "string", "")]
+    return ModelSignature(Schema(inputs), Schema(outputs), ParamSchema(params))

@@ -1,15 +1,20 @@
 """The steps from the cohort to the saved model. Each fills a folder and returns aggregates."""
 
 from dataclasses import replace
+from datetime import datetime, time
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 import pandas as pd
 
+from me2vec_pipeline.cohorts.label_table import LabelTask
+from me2vec_pipeline.cohorts.tasks import read_tasks
 from me2vec_pipeline.config import ModelSettings, Settings
 from me2vec_pipeline.embedding.alignment import align
 from me2vec_pipeline.embedding.doctors.placement import DoctorStage
 from me2vec_pipeline.embedding.doctors.stage import fit_doctors
+from me2vec_pipeline.embedding.journeys import microseconds
 from me2vec_pipeline.embedding.model import Model
 from me2vec_pipeline.embedding.patients.stage import fit_patients
 from me2vec_pipeline.embedding.services.stage import fit_services
@@ -170,15 +175,19 @@ def save_model(
 
 
 def fit_sample_model(folder: Path, settings: Settings, cohort: Output, samples: Output) -> Summary:
-    """A second model, which saw nothing of anyone after their first prediction time."""
+    """A second model, which saw nothing of anyone after their first prediction time. A study asks
+    about everyone, so those whom it did not draw are cut too, on its last date."""
     table = pd.read_parquet(samples.folder / "samples.parquet")
     if table.empty:
         raise NotApplicable(
             "The data has no samples: no outcome is defined, and nobody was admitted."
         )
-    if not settings.labels.censor:
-        table = table[table.task != settings.labels.task]
-    earlier = open_cohort(cohort).until_first_prediction(table)
+    tasks = [task for task in read_tasks(samples.folder) if (table.task == task.name).any()]
+    censored = [t.name for t in tasks if settings.labels.censor or not isinstance(t, LabelTask)]
+    earlier = open_cohort(cohort).until_first_prediction(table[table.task.isin(censored)])
+    if days := [task.backtest_date for task in tasks if task.backtest_date]:
+        end = microseconds(np.array(datetime.combine(min(days), time.max), "M8[us]"))
+        earlier = replace(earlier, ends=np.minimum(cast(np.ndarray, earlier.ends), end))
     model = Model.fit(earlier, model_settings(settings, cohort))
     saved_model.write_model(replace(model, event_rules=_event_rules(settings)), folder / "model")
     return {

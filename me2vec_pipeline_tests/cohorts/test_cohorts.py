@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 import pyarrow.parquet as pq
 import pytest
+from me2vec_pipeline.cohorts.active_spans import create_active_spans, merge_spans
 
 from me2vec_pipeline.cohorts import cohort
-from me2vec_pipeline.cohorts.active_spans import create_active_spans, merge_spans
 from me2vec_pipeline.cohorts.shards import write_cohort
 from me2vec_pipeline.cohorts.steps import select_cohort
 from me2vec_pipeline.cohorts.stored import StoredCohort

@@ -38,7 +38,7 @@ def test_icu_labels(tmp_path):
     assert labels(samples, "long_stay") == {"2": 1, "3": 0, "5": 0}
 
 
-def test_who_could_not_return_to_the_unit_is_no_negative(tmp_path):
+def test_who_left_the_hospital_is_no_sample_and_a_death_on_the_ward_is_no_return(tmp_path):
     stays = [
         (1, 1, 0, DAY, "admit", 1, "Floor"),
         (2, 2, 0, DAY, "admit", 1, "Home"),
@@ -47,7 +47,7 @@ def test_who_could_not_return_to_the_unit_is_no_negative(tmp_path):
         (5, 4, DAY, DAY, "stepdown/other", 2, "Death"),
     ]
     _, samples, _ = study("eicu", write_eicu(tmp_path / "eicu", stays))
-    assert labels(samples, "readmission") == {"1": 0}
+    assert labels(samples, "readmission") == {"1": 0, "4": 0}
 
 
 def test_the_authors_label_counts_transfers(tmp_path):
@@ -197,47 +197,10 @@ def test_follow_up_waits_for_the_claims_to_arrive(tmp_path):
     )
     # The readmission has happened by 1 May, but its bill has not arrived.
     with loaded("claims", tmp_path, date(2020, 5, 1)) as (db, _, settings):
-        assert "up to 50 days" in build_samples(db, settings)["notes"][0]
+        assert "up to 50 days" in build_samples(db, settings)[1]["notes"][0]
         assert labels(db.sql("FROM samples").df(), "readmission") == {"early": 0}
     _, samples, _ = study("claims", tmp_path, date(2020, 5, 24))
     assert labels(samples, "readmission") == {"early": 0, "late": 1}
-
-
-def test_case_control(tmp_path):
-    people = {
-        "case": ["2019-06-01,ICD10,R53.83", "2020-07-01,ICD10,C91.10", "2020-09-01,ICD10,C91.10"],
-        "control": ["2019-06-01,ICD10,R53.83"],
-        "lookalike": ["2019-06-01,ICD10,R53.1", "2019-07-01,CPT,20410"],
-        "no_risk": ["2019-06-01,ICD10,I10"],
-        "late_risk": ["2019-06-01,ICD10,I10", "2020-03-01,ICD10,R53.83"],
-        "child": ["2019-06-01,ICD10,R53.83"],
-        "barred": ["2019-06-01,ICD10,R53.83", "2020-06-01,ICD10,C50.9"],
-        "gap": ["2019-06-01,ICD10,R53.83"],
-        "old_records": ["2018-06-01,ICD10,R53.83"],
-        "later_case": ["2018-06-01,ICD10,R53.83", "2020-12-31,ICD9,204.10"],
-    }
-    spans = {name: ["2018-01-01,2019-10-31", "2019-11-20,2020-12-31"] for name in people} | {
-        "gap": ["2018-01-01,2019-08-31", "2019-11-20,2020-12-31"]
-    }
-    write_tables(
-        tmp_path,
-        claims="patient_id,date,code_system,code\n"
-        + "\n".join(f"{p},{row}" for p, rows in people.items() for row in rows),
-        cover="patient_id,enrolment_start,enrolment_end\n"
-        + "\n".join(f"{p},{row}" for p, rows in spans.items() for row in rows),
-        patients="patient_id,birth_date\nchild,2002-07-02\ncontrol,2002-07-01",
-    )
-    design = {
-        "case_codes": ["C91.1", "204.1"],
-        "risk_codes": ["R53"],
-        "exclusion_codes": ["ICD10:C50"],
-    }
-    _, samples, _ = study("claims", tmp_path, study=design)
-    assert labels(samples, "case_control") == {"case": 1, "control": 0, "lookalike": 0}
-    assert set(samples.prediction_time) == {pd.Timestamp("2020-01-01")} and set(
-        samples.window_start
-    ) == {pd.Timestamp("2019-01-01")}
-    assert len(study("claims", tmp_path, study=design | {"controls_per_case": 1})[1]) == 2
 
 
 def test_a_label_table(tmp_path):
@@ -296,7 +259,7 @@ def test_a_prediction_holds_its_day_only_if_it_is_a_date(tmp_path):
     ]
 
 
-def test_a_meds_label_table_keeps_its_further_columns(tmp_path):
+def test_a_meds_label_table_keeps_the_columns_that_are_named(tmp_path):
     events = pd.DataFrame({"patient_id": [1, 2], "date": "2020-01-01", "code": "a"})
     (tmp_path / "labels").mkdir()
     for subject in (1, 2):
@@ -304,7 +267,9 @@ def test_a_meds_label_table_keeps_its_further_columns(tmp_path):
         row |= {"boolean_value": subject == 1, "integer_value": None, "float_value": None}
         row |= {"categorical_value": None, "hadm_id": 7, 'BMI "kg"': 20.5 + subject}
         pd.DataFrame(row).to_parquet(tmp_path / "labels" / f"{subject}.parquet")
-    _, samples, _ = study("claims", events, labels__file=str(tmp_path / "labels"))
+    given = {"file": str(tmp_path / "labels")}
+    assert study("claims", events, labels=given)[1].filter(like="column_").columns.empty
+    _, samples, _ = study("claims", events, labels=given | {"columns": ['BMI "kg"']})
     assert labels(samples, "outcome") == {"1": 1, "2": 0}
     assert samples.filter(like="column_").to_dict("list") == {"column_bmi__kg_": ["21.5", "22.5"]}
 
@@ -319,7 +284,7 @@ def test_labels_that_match_nobody_or_conflict_are_reported(tmp_path):
             7,2020-01-01,1""",
     )
     with loaded("claims", events, labels__file=str(tmp_path / "labels.csv")) as (db, _, settings):
-        notes = " ".join(build_samples(db, settings)["notes"])
+        notes = " ".join(build_samples(db, settings)[1]["notes"])
     assert "No patient id of the label table occurs" in notes and "has no cases" in notes
     assert "labels.csv, line 3" in notes and "labels.csv, line 4" in notes
 

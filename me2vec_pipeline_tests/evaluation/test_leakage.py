@@ -13,7 +13,7 @@ from me2vec_pipeline.config import nest, resolve
 from me2vec_pipeline.embedding.model import Model
 from me2vec_pipeline.evaluation import experiments, outcomes
 from me2vec_pipeline.evaluation.baselines.registry import METHODS
-from me2vec_pipeline.evaluation.splits import hide_edges
+from me2vec_pipeline.evaluation.hidden_edges import hide_edges
 from me2vec_pipeline.storage.home import Home
 from me2vec_pipeline.storage.results import all_results
 from me2vec_pipeline_tests.helpers import (

@@ -16,8 +16,8 @@ from me2vec_pipeline.evaluation.baselines.registry import (
     SEQUENCES,
     UNSEEN,
 )
+from me2vec_pipeline.evaluation.hidden_edges import hide_edges
 from me2vec_pipeline.evaluation.metrics import ranking
-from me2vec_pipeline.evaluation.splits import hide_edges
 from me2vec_pipeline.numerics.sparse import unit_rows
 from me2vec_pipeline_tests.helpers import communities, journeys_of, model_settings
 

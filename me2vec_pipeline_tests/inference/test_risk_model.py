@@ -31,7 +31,9 @@ def new():
 @pytest.fixture(scope="module")
 def model(taught):
     embedding = ME2Vec(16, settings={"patients.encoder_steps": 20})
-    return RiskModel(embedding).fit(taught.events, taught.samples, taught.patients)
+    return RiskModel(embedding, further_columns=["frailty"]).fit(
+        taught.events, taught.samples, taught.patients
+    )
 
 
 def test_codes_values_age_and_further_columns_all_count(model, new):
@@ -42,14 +44,13 @@ def test_codes_values_age_and_further_columns_all_count(model, new):
     assert np.polyfit(logit(risk), logit(new.truth), 1)[0] == pytest.approx(1, abs=0.15)
 
 
-def test_without_the_further_columns_the_risks_still_add_up(model, new):
-    with pytest.warns(UserWarning, match="frailty"):
-        risk = model.predict(new.events, new.samples[KEYS], new.patients).risk
-    assert risk.sum() == pytest.approx(new.truth.sum(), rel=0.12)
+def test_a_model_needs_the_columns_that_it_learned_from(model, new):
+    with pytest.raises(UserError, match="must have too: frailty"):
+        model.predict(new.events, new.samples[KEYS], new.patients)
 
 
 def test_weights_undo_case_control_sampling(model, taught, new):
-    samples = taught.samples.drop(columns="frailty")
+    samples = taught.samples
     drawn = samples[(samples.label == 1) | (samples.index % 5 == 0)]
     drawn = drawn.assign(weight=np.where(drawn.label == 1, 1, 5))
     weighted = RiskModel(model.embedding_).fit(taught.events, drawn, taught.patients)
@@ -173,9 +174,6 @@ def test_a_saved_model_gives_the_same_risks_and_is_served(model, new, tmp_path):
     served = risk_serving._load_pyfunc(str(tmp_path / "m"))
     answer = served.predict(new.events.merge(asked).merge(new.patients)).set_index("patient_id")
     np.testing.assert_allclose(answer.risk[new.samples.patient_id], expected.risk, rtol=1e-4)
-    with pytest.warns(UserWarning):
-        latest = served.predict(new.events).set_index("patient_id").prediction_time
-    assert latest.to_dict() == new.events.groupby("patient_id").date.max().to_dict()
 
     damaged = tmp_path / "m" / "outcome-0.safetensors"
     damaged.write_bytes(damaged.read_bytes()[:-4] + b"\1\2\3\4")
@@ -192,7 +190,8 @@ def test_nothing_that_few_people_have_is_saved(model, taught, tmp_path):
         date=DAY, code="Zqxcode", code_system="Zqxsystem", value=987654.0
     )
     events = pd.concat([taught.events, own.assign(doctor_id="Zqxdoctor", specialty="Zqxspecialty")])
-    RiskModel(model.embedding_).fit(events, samples, taught.patients).save(tmp_path / "m")
+    reading = RiskModel(model.embedding_, further_columns=["ward", "frailty"])
+    reading.fit(events, samples, taught.patients).save(tmp_path / "m")
     files = [path for path in (tmp_path / "m").rglob("*") if path.is_file()]
     assert {path.suffix for path in files} <= {".json", ".safetensors", ".parquet"}
     for path in files:

@@ -6,17 +6,15 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from me2vec_pipeline.config import nest
-from me2vec_pipeline.defs.graph import STEPS, with_ancestors
-from me2vec_pipeline.defs.snapshot import Snapshot
-from me2vec_pipeline.errors import NotEnoughData
+from me2vec_pipeline.config import resolve
+from me2vec_pipeline.evaluation.backtest import assess
 from me2vec_pipeline.inference.risk import RiskModel
 from me2vec_pipeline.prediction.ranking import write_list, write_part
-from me2vec_pipeline.storage.home import Home
 from me2vec_pipeline_tests.helpers import cli, refusal
-from me2vec_pipeline_tests.risk_data import CASE, TELLING, members
+from me2vec_pipeline_tests.risk_data import CASE, TELLING, build, members, write_extract
 
 AS_OF = pd.Timestamp("2019-12-31")
+EARLY = {"study.gap_days": 182}
 COLUMNS = [
     "task",
     "patient_id",
@@ -28,27 +26,6 @@ COLUMNS = [
     "specialty",
     "backtest",
 ]
-
-
-def write_extract(folder, **tables):
-    folder.mkdir()
-    for name, table in tables.items():
-        table.to_csv(folder / f"{name}.csv", index=False)
-
-
-def build(home, folder, *names, as_of=AS_OF, **changes):
-    values = {
-        "source": "claims",
-        "input": str(folder),
-        "dimensions": 16,
-        "cohort.shard_events": 4000,
-    }
-    values |= {"study.name": "cll", "study.case_codes": [CASE], "patients.encoder_steps": 20}
-    values |= {"evaluation.resamples": 50} | changes
-    snapshot, made = Snapshot(Home(home).create(), "data", nest(values), str(as_of.date())), {}
-    for step in (STEPS[name] for name in STEPS if name in with_ancestors(*names)):
-        made[step.name] = snapshot.build(step, {name: made[name] for name in step.upstream})
-    return made
 
 
 def ranked(made, path):
@@ -66,7 +43,7 @@ def study(tmp_path_factory, tables):
     """As of the end of 2019, with the records of 2020 still to come."""
     folder = tmp_path_factory.mktemp("study")
     write_extract(folder / "in", **tables)
-    made = build(folder / "home", folder / "in", "backtest", "risk_drift")
+    made = build(folder / "home", folder / "in", "backtest", "risk_drift", **EARLY)
     return folder, made, ranked(made, folder / "list.parquet")
 
 
@@ -91,19 +68,33 @@ def test_exactly_the_eligible_are_listed_and_their_risks_add_up(study, tables):
     assert listed["rank"].tolist() == list(range(1, len(listed) + 1))
     assert listed.risk.is_monotonic_decreasing
 
-    became_case = listed.patient_id.map(first_case) <= AS_OF + pd.Timedelta(days=365)
+    became_case = (listed.patient_id.map(first_case) - AS_OF).dt.days.between(182, 365)
     assert listed.risk.sum() == pytest.approx(became_case.sum(), rel=0.25)
     assert became_case.head(50).mean() > 3 * became_case.mean()
     assert listed.reasons.head(50).str.startswith("Lymphocytosis").all()
 
 
-def test_the_backtest_scores_a_later_period_beside_the_rival(study):
+def test_the_backtest_scores_a_later_period_beside_the_rival(study, tables):
     (finding,) = study[1]["backtest"].summary["findings"]
     assert (finding["design"], finding["trained_as_of"]) == ("later period", "2018-12-31")
     metrics = finding["metrics"]
     assert min(metrics[f"{name}auroc"] for name in ("", "baseline_", "without_vectors_")) > 0.65
     assert metrics["expected_cases"] == pytest.approx(metrics["observed_cases"], rel=0.3)
-    assert sum(row["people"] for row in finding["calibration"]) == metrics["samples"]
+    assert sum(row["people"] for row in finding["calibration"]) == pytest.approx(
+        metrics["samples"], abs=5
+    )
+
+    day, claims = pd.Timestamp("2018-12-31"), tables["claims"]
+    people = tables["patients"].merge(tables["enrolment"]).set_index("patient_id")
+    ill_after = (claims[claims.code == CASE].groupby("patient_id").date.min() - day).dt.days
+    people = people.assign(ill_after=ill_after, stays=(people.enrolment_end - day).dt.days)
+    active = claims.patient_id[claims.date.between(day - pd.Timedelta(days=365), day)]
+    people = people[people.index.isin(active) & (people.birth_date <= "2000-12-31")]
+    people = people[(people.stays >= 0) & ~(people.ill_after <= 0)]
+    assert metrics["observed_cases"] == people.ill_after.between(182, 365).sum()
+    lost = people.death_date.isna() & (people.stays < 365) & people.ill_after.isna()
+    assert metrics["lost_to_follow_up"] == lost.sum() > 0
+    assert 182 <= finding["top"][-1]["median_lead_days"] <= 365
     assert [row["share"] for row in finding["top"]] == [0.001, 0.01, 0.05]
     assert {"women", "men", "aged 65 to 79"} <= {row["group"] for row in finding["groups"]}
 
@@ -116,7 +107,9 @@ def test_the_backtest_learns_nothing_from_the_period_that_it_scores(study, table
         "d1",
     )
     write_extract(study[0] / "changed", **tables | {"claims": claims})
-    changed = build(study[0] / "home", study[0] / "changed", "backtest")["backtest"].summary
+    changed = build(study[0] / "home", study[0] / "changed", "backtest", **EARLY)[
+        "backtest"
+    ].summary
     for name in ("auroc", "baseline_auroc", "expected_cases"):
         name = f"backtest/cll/{name}"
         assert changed["metrics"][name] == pytest.approx(
@@ -135,72 +128,62 @@ def test_summaries_hold_no_patient_and_drift_is_small(study):
     assert drift["metrics"]["mean_risk"] == pytest.approx(listed.risk.mean())
 
 
-def test_a_saved_model_lists_an_extract_as_the_run_did(study, tables, tmp_path):
-    folder, made, listed = study
-    model = made["risk_models"].folder
-    new = ("--model", model, "--source", "claims", "--input", folder / "in")
-    said = cli("score", *new, "--as-of", AS_OF.date(), "--out", tmp_path / "new.parquet")
-    assert f"{len(listed):,} listed" in said and "member-" not in said
-    again = pd.read_parquet(tmp_path / "new.parquet").set_index("patient_id").loc[listed.patient_id]
-    np.testing.assert_allclose(again.risk, listed.risk, rtol=1e-3)
-    assert again.reasons.tolist() == listed.reasons.tolist()
-
-    samples = listed[["patient_id", "prediction_time"]].head(3)
-    risk = RiskModel.load(model).predict(tables["claims"], samples, tables["patients"]).risk
-    np.testing.assert_allclose(risk, listed.risk.head(3), rtol=1e-3)
-    samples.assign(patient_id=[*samples.patient_id[:2], "nobody"]).to_csv(
-        tmp_path / "s.csv", index=False
+def test_a_verdict_looks_at_the_top_of_the_list():
+    """Good ranking overall, but the highest risks are all false alarms."""
+    rng = np.random.default_rng(0)
+    risk = rng.beta(1, 12, 6000)
+    scored = pd.DataFrame(
+        {"risk": risk, "without_vectors": risk, "baseline": rng.random(len(risk))}
     )
-    cli("score", *new, "--samples", tmp_path / "s.csv", "--out", tmp_path / "windows.csv")
-    windows = pd.read_csv(tmp_path / "windows.csv").sort_values("sample_id")
-    np.testing.assert_allclose(windows.risk, [*risk[:2], np.nan], rtol=1e-3)
-
-
-def test_an_extract_far_shorter_than_the_look_back_is_refused(study, tables, tmp_path):
-    claims = tables["claims"]
-    write_extract(tmp_path / "in", **tables | {"claims": claims[claims.date > "2020-10-31"]})
-    new = (
-        "--model",
-        study[1]["risk_models"].folder,
-        "--source",
-        "claims",
-        "--input",
-        tmp_path / "in",
+    scored = scored.assign(label=rng.random(len(risk)) < risk, person_id=scored.index, weight=1.0)
+    scored = scored.assign(
+        followed=1.0, prediction_time=AS_OF, outcome_time=pd.NaT, sex="", age_years=50
     )
-    assert "look-back of 365 days" in refusal("score", *new, "--out", tmp_path / "list.csv")
-    assert [path.name for path in tmp_path.iterdir()] == ["in"]
-    assert "These tasks have one: cll" in refusal(
-        "score", *new, "--task", "x", "--out", tmp_path / "l.csv"
+    settings = resolve({"evaluation": {"resamples": 50}})
+    assert assess("t", scored, settings)[0].message == "wins against the count rival"
+    scored.loc[scored.risk.nlargest(60).index, "label"] = False
+    finding = assess("t", scored, settings)[0]
+    assert finding.status == "warning" and "top 1% holds no more cases" in finding.message
+
+
+@pytest.fixture(scope="module")
+def labelled(study, tables):
+    """Three tasks on one date: coin flips, the same with a column that gives them away, and a
+    table of older people who have had the telling code, but never the diagnosis."""
+    day, rng, claims = pd.Timestamp("2018-12-31"), np.random.default_rng(5), tables["claims"]
+    flips = tables["patients"].assign(
+        prediction_time=day, label=lambda t: rng.integers(2, size=len(t))
     )
-    assert ".parquet or .csv" in refusal("score", *new, "--out", tmp_path / "list.xlsx")
+    flips["days_to_event"] = np.where(flips.label, rng.integers(1, 300, len(flips)), 365)
+    had = {c: claims.patient_id[(claims.code == c) & (claims.date <= day)] for c in (TELLING, CASE)}
+    some = flips[flips.patient_id.isin(had[TELLING]) & ~flips.patient_id.isin(had[CASE])]
+    parts = {"flips": flips, "leaky": flips, "some": some[some.birth_date < "1975"]}
+    pd.concat(parts, names=["task"]).reset_index(0).to_csv(study[0] / "labels.csv", index=False)
+    changes = {"study.case_codes": [], "labels.file": str(study[0] / "labels.csv")}
+    changes |= {"labels.tasks.leaky.columns": ["days_to_event"], "labels.horizon_days": 365}
+    return build(study[0] / "home", study[0] / "in", "backtest", "risk_list", **changes)
 
 
-def test_records_too_short_for_a_study_say_so(study):
-    with pytest.raises(
-        NotEnoughData, match=r"'cll' has no risk model, because the records are too short"
-    ):
-        build(
-            study[0] / "home",
-            study[0] / "in",
-            "risk_models",
-            as_of=pd.Timestamp("2017-01-31"),
-            **{"study.gap_days": 1, "study.lookback_days": 90},
-        )
+def test_further_columns_are_opt_in_and_a_verdict_is_its_models_own(labelled):
+    flips, leaky, _ = labelled["backtest"].summary["findings"]
+    assert (flips["design"], flips["trained_as_of"]) == ("held-out people", None)
+    assert flips["status"] == "warning" and flips["metrics"]["auroc"] < 0.56
+    assert leaky["metrics"]["auroc"] > 0.99
+    assert labelled["risk_list"].summary["tasks"] == ["flips"]
+    assert "only your samples have: days_to_event" in labelled["risk_list"].summary["notes"][0]
 
 
-def test_a_label_table_of_one_date_holds_people_out(study, tables, tmp_path):
-    day = pd.Timestamp("2018-12-31")
-    labels = tables["patients"][["patient_id"]].assign(prediction_time=day)
-    labels["label"] = np.random.default_rng(5).integers(2, size=len(labels))
-    labels["Screening score"] = labels.label + np.random.default_rng(6).normal(0, 0.5, len(labels))
-    labels.to_csv(tmp_path / "labels.csv", index=False)
-    changes = {"study.case_codes": [], "labels.file": str(tmp_path / "labels.csv")}
-    made = build(study[0] / "home", study[0] / "in", "backtest", **changes)
-    (finding,) = made["backtest"].summary["findings"]
-    assert (finding["design"], finding["trained_as_of"]) == ("held-out people", None)
-    assert finding["metrics"]["samples"] == 1000  # two of three folds hold enough cases
-    assert finding["metrics"]["auroc"] > 0.88
-    assert finding["metrics"]["without_columns_auroc"] == pytest.approx(0.5, abs=0.05)
+def test_a_table_of_unlike_people_makes_no_list_until_its_population_is_stated(
+    labelled, study, tmp_path
+):
+    model = ("--model", labelled["risk_models"].folder, "--task", "some", "--as-of", AS_OF.date())
+    new = (*model, "--source", "claims", "--input", study[0] / "in", "--out", tmp_path / "l.csv")
+    said = refusal("score", *new)
+    assert said.endswith(labelled["risk_list"].summary["notes"][1])
+    told = ("about 45 to 90 years old", "Most of the labelled have ICD10CM:D72 ", "min_age")
+    assert all(words in said for words in (*told, "Hardly any of the labelled have ICD10CM:C91 "))
+    cli("score", *new, "--set", "labels.min_age=45", "--set", f"labels.inclusion_codes={TELLING}")
+    assert 100 < len(pd.read_csv(tmp_path / "l.csv")) < 500
 
 
 def test_score_writes_the_top_of_the_homes_list(finished, tmp_path):

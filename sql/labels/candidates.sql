@@ -1,13 +1,19 @@
--- Every task adds its candidate samples here. One that is not eligible carries the first rule it
--- broke, led by the rule's number. A null window_start means all earlier records, a null
--- window_end the prediction time, and a null weight 1. A label table adds columns of its own.
+-- Every task's candidate samples. One that is not eligible carries the first rule it broke, led by
+-- a digit or letter that orders the rules. A label table adds columns of its own.
 CREATE TABLE candidates (
     task VARCHAR,
+    patient INTEGER,
     patient_id VARCHAR,
+    person_id VARCHAR,
     window_start TIMESTAMP,
     prediction_time TIMESTAMP,
     window_end TIMESTAMP,
     label INTEGER,
-    weight DOUBLE,
+    weight DOUBLE DEFAULT 1,
+    outcome_time TIMESTAMP,
+    followed DOUBLE DEFAULT 1,  -- the chance of staying under observation until the label was settled
+    age_years BIGINT,
+    sex VARCHAR,
+    site VARCHAR,
     exclusion VARCHAR
 );

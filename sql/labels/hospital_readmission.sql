@@ -1,21 +1,26 @@
--- Hospital readmission within `days` of a discharge, predicted at that discharge.
--- Planned readmissions are not told apart.
-INSERT INTO candidates BY NAME
+-- Hospital readmission within `horizon_days` of a discharge, predicted at that discharge.
+-- Planned readmissions are not told apart. A list holds the discharges that are still open.
+CREATE OR REPLACE VIEW asked AS
+WITH stays AS (
+    SELECT *, discharged::DATE + getvariable('horizon_days')::INTEGER AS horizon FROM hospital_stays
+)
+
 SELECT
-    'readmission' AS task,
-    stays.patient_id,
-    window_start,
-    prediction_time,
+    patient_id,
+    discharged - to_days(getvariable('lookback_days')) AS window_start,
+    discharged AS prediction_time,
+    discharged AS window_end,
+    CASE WHEN getvariable('for_list') THEN as_of() ELSE discharged END::DATE AS member_on,
     coalesce(next_admitted::DATE <= horizon, false)::INTEGER AS label,
+    CASE label WHEN 1 THEN next_admitted END AS outcome_time,
+    next_admitted::DATE AS settled_on,
+    next_known_at::DATE - discharged::DATE AS known_after_days,
     CASE
-        WHEN stays.exclusion IS NOT NULL THEN stays.exclusion
+        WHEN exclusion IS NOT NULL OR getvariable('for_list') THEN exclusion
         -- Keeping the early readmissions of such discharges alone would inflate the rate.
         WHEN horizon > as_of()::DATE THEN '5 follow-up runs past the as-of date'
         WHEN horizon + getvariable('run_out_days')::INTEGER > as_of()::DATE
             THEN '6 claims for the follow-up may not have arrived'
-        WHEN label = 0 AND observation.patient_id IS NULL THEN '7 died or left during follow-up'
     END AS exclusion
-FROM hospital_stays AS stays
-LEFT JOIN observation
-    ON stays.patient_id = observation.patient_id
-    AND observation.first_day <= prediction_time::DATE AND observation.last_day >= horizon;
+FROM stays
+WHERE NOT getvariable('for_list') OR (horizon > as_of()::DATE AND next_admitted IS NULL);

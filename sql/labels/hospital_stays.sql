@@ -1,6 +1,6 @@
 -- Hospital stays from admissions. An admission that starts by the day of the last discharge extends
 -- that stay. So does one on the next day, if the last bill was an interim one or a transfer.
-CREATE OR REPLACE TABLE hospital_stays AS
+CREATE TABLE IF NOT EXISTS hospital_stays AS
 WITH admissions AS (
     SELECT
         *,
@@ -8,9 +8,10 @@ WITH admissions AS (
         + coalesce(disposition IN ('still_patient', 'transfer'), false)::INTEGER AS joins_until,
         coalesce(start_time::DATE > max(joins_until) OVER earlier, true) AS starts_anew
     FROM known_encounters
+    INNER JOIN (SELECT patient_id, person_id FROM known_patients) USING (patient_id)
     WHERE setting = 'inpatient'
     WINDOW earlier AS (
-        PARTITION BY patient_id ORDER BY start_time, end_time
+        PARTITION BY person_id ORDER BY start_time, end_time
         ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING
     )
 ),
@@ -18,13 +19,14 @@ WITH admissions AS (
 numbered AS (
     SELECT
         *,
-        sum(starts_anew::INTEGER) OVER (PARTITION BY patient_id ORDER BY start_time, end_time) AS stay
+        sum(starts_anew::INTEGER) OVER (PARTITION BY person_id ORDER BY start_time, end_time) AS stay
     FROM admissions
 ),
 
 stays AS (
     SELECT
-        patient_id,
+        person_id,
+        last(patient_id ORDER BY start_time, patient_id) AS patient_id,
         min(start_time) AS admitted,
         -- Of two bills that end together, the final one outranks the interim one.
         first(
@@ -37,28 +39,20 @@ stays AS (
             WHEN max(start_time) FILTER (end_time IS NOT NULL) = max(start_time) THEN max(end_time)
         END AS discharged,
         bool_or(died_in_hospital OR disposition = 'died') AS died,
-        lead(min(start_time)) OVER (PARTITION BY patient_id ORDER BY stay) AS next_admitted
+        lead(min(start_time)) OVER in_turn AS next_admitted,
+        lead(min(known_at)) OVER in_turn AS next_known_at
     FROM numbered
-    GROUP BY patient_id, stay
+    GROUP BY person_id, stay
+    WINDOW in_turn AS (PARTITION BY person_id ORDER BY stay)
 )
 
 SELECT
-    patient_id,
-    discharged - to_days(getvariable('lookback_days')) AS window_start,
-    discharged AS prediction_time,
-    discharged::DATE + getvariable('days')::INTEGER AS horizon,
-    next_admitted,
+    * EXCLUDE (ending, died, died_on),
     CASE
         WHEN discharged IS NULL THEN '1 not discharged'
         WHEN discharged < admitted THEN '2 discharged before the admission'
-        WHEN died OR died_at::DATE <= discharged::DATE THEN '3 died in hospital'
+        WHEN died OR died_on <= discharged::DATE THEN '3 died in hospital'
         WHEN ending = 'transfer' THEN '4 transferred to a hospital whose stay is not recorded'
     END AS exclusion
 FROM stays
-LEFT JOIN deaths USING (patient_id);
-
-CREATE OR REPLACE VIEW recent_discharges AS
-SELECT patient_id, window_start, prediction_time, prediction_time AS window_end
-FROM hospital_stays
-SEMI JOIN members_on(as_of()::DATE) USING (patient_id)
-WHERE exclusion IS NULL AND horizon > as_of()::DATE AND next_admitted IS NULL;
+LEFT JOIN deaths USING (person_id);

@@ -3,7 +3,7 @@
 -- which includes time in a step-down unit. Stays are ordered by time, since visit numbers disagree.
 -- Rule 'not_last_visit', the paper's authors': the stay's visit number is not its hospital stay's
 -- highest. That mostly counts moves to a step-down unit or straight to another ICU.
-CREATE OR REPLACE TABLE icu_candidates AS
+CREATE OR REPLACE VIEW asked AS
 WITH stays AS (
     SELECT
         *,
@@ -17,13 +17,16 @@ WITH stays AS (
 )
 
 SELECT
-    'readmission' AS task,
     patient_id,
     end_time AS prediction_time,
+    NULL::TIMESTAMP AS window_start,
+    prediction_time AS window_end,
+    NULL::DATE AS member_on,
     CASE getvariable('rule')
         WHEN 'not_last_visit' THEN has_later_visit
         ELSE coalesce(next_icu_start > end_time, false)
     END::INTEGER AS label,
+    CASE label WHEN 1 THEN next_icu_start END AS outcome_time,
     CASE
         WHEN end_time IS NULL THEN '1 no discharge time'
         WHEN getvariable('rule') = 'not_last_visit'
@@ -34,9 +37,7 @@ SELECT
         WHEN label = 1 THEN NULL
         WHEN disposition IS NULL THEN '5 discharge status not recorded'
         WHEN disposition = 'left_hospital' THEN '6 left the hospital from the unit'
-        -- A death on the ward is no good outcome, and ends the chance of a return.
-        WHEN died_in_hospital THEN '7 died in hospital without returning'
-    END AS exclusion,
-    -- A unit stay is known only once its hospital stay has ended, so nobody can still return.
-    false AS is_open
-FROM stays;
+    END AS exclusion
+FROM stays
+-- A unit stay is known only once its hospital stay has ended, so nobody can still return.
+WHERE NOT getvariable('for_list');

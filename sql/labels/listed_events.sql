@@ -11,12 +11,16 @@ source_codes AS (
         getvariable('listed_source_codes')::STRUCT(list VARCHAR, source_service_id VARCHAR)[],
         recursive := true
     )
-)
+),
 
-SELECT patient_id, list, time, available_at, inpatient
+people AS (SELECT patient_id, person_id FROM record_patients)
+
+SELECT person_id, list, time, available_at, inpatient
 FROM known_events
 INNER JOIN services USING (service)
+INNER JOIN people USING (patient_id)
 UNION ALL
-SELECT patient_id, list, time, available_at, inpatient
+SELECT person_id, list, time, available_at, inpatient
 FROM known_events
-INNER JOIN source_codes USING (source_service_id);
+INNER JOIN source_codes USING (source_service_id)
+INNER JOIN people USING (patient_id);

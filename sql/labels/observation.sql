@@ -1,20 +1,18 @@
--- When each patient's care would have been recorded: enrolment spans, joined across short breaks
+-- When each person's care would have been recorded: enrolment spans, joined across short breaks
 -- and cut at death. A source without enrolment observes from the first event to the as-of date.
-CREATE OR REPLACE MACRO has_enrolment() AS getvariable('has_enrolment')::BOOLEAN;
-
-CREATE TABLE IF NOT EXISTS event_spans AS
-SELECT patient_id, first_event, last_event
+CREATE TABLE IF NOT EXISTS first_events AS
+SELECT person_id, min(first_event) AS first_event
 FROM (
-    SELECT patient, min(time) AS first_event, max(time) AS last_event
+    SELECT patient, min(time) AS first_event
     FROM cohort_events
-    WHERE NOT has_enrolment() AND available_at <= as_of()
+    WHERE NOT getvariable('has_enrolment')
     GROUP BY patient
 )
-INNER JOIN cohort_patients USING (patient);
+INNER JOIN cohort_patients USING (patient)
+GROUP BY person_id;
 
--- Where a patient is one stay, a death in any of a person's stays is the person's.
 CREATE TABLE IF NOT EXISTS deaths AS
-SELECT patient_id, min(least(death_date, fatal_stay_end)) OVER (PARTITION BY person_id) AS died_at
+SELECT person_id, min(least(death_date, fatal_stay_end))::DATE AS died_on
 FROM known_patients
 LEFT JOIN (
     SELECT patient_id, max(end_time) AS fatal_stay_end
@@ -22,61 +20,22 @@ LEFT JOIN (
     WHERE died_in_hospital
     GROUP BY patient_id
 ) USING (patient_id)
-QUALIFY died_at IS NOT NULL;
+GROUP BY person_id
+HAVING died_on IS NOT NULL;
 
-CREATE TABLE IF NOT EXISTS observation AS
-WITH spans AS (
-    SELECT patient_id, start_time, end_time FROM known_enrolment
-    UNION ALL
-    SELECT patient_id, date_trunc('day', first_event), as_of() FROM event_spans
-),
-
-breaks AS (
-    SELECT
-        *,
-        coalesce(
-            start_time::DATE - (max(end_time) OVER earlier)::DATE > getvariable('enrolment_gap_days') + 1,
-            true
-        ) AS starts_anew
-    FROM spans
-    WINDOW earlier AS (
-        PARTITION BY patient_id ORDER BY start_time, end_time
-        ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING
-    )
-),
-
-runs AS (
-    SELECT
-        *,
-        sum(starts_anew::INTEGER) OVER (PARTITION BY patient_id ORDER BY start_time, end_time) AS run
-    FROM breaks
-)
-
-SELECT
-    patient_id,
-    min(start_time)::DATE AS first_day,
-    least(max(end_time), min(died_at))::DATE AS last_day,
-    min(died_at)::DATE AS died_on
-FROM runs
-LEFT JOIN deaths USING (patient_id)
-GROUP BY patient_id, run;
-
+CREATE TABLE IF NOT EXISTS enrolment_facts AS
 -- An enrolment table often stops a little before the last claim. The last day on which a good share
 -- of its members' cover ends is then the end of the table, and not of their cover.
-CREATE TABLE IF NOT EXISTS enrolment_reach AS
-WITH endings AS (
+WITH common_endings AS (
     SELECT last_day, count(*) AS members
     FROM (SELECT max(end_time)::DATE AS last_day FROM known_enrolment GROUP BY patient_id)
     GROUP BY last_day
     QUALIFY 10 * members >= max(members) OVER ()
-)
-
-SELECT coalesce(max(last_day), as_of()::DATE) AS reach FROM endings;
+),
 
 -- In a true enrolment table, the cover of most recent members is open or ends on one day. Health
 -- records have none, and end each person's period at their last visit, which is no departure.
-CREATE TABLE IF NOT EXISTS enrolment_kind AS
-WITH endings AS (
+recent_endings AS (
     SELECT last_day, count(*) AS members
     FROM (
         SELECT
@@ -92,16 +51,54 @@ WITH endings AS (
     QUALIFY coalesce(max(last_day) OVER () - last_day <= 365, true)
 )
 
-SELECT coalesce(4 * max(members) < sum(members) AND sum(members) >= 8, false) AS ends_at_last_visit
-FROM endings;
+SELECT
+    coalesce(4 * max(members) >= sum(members) OR sum(members) < 8, false) AS records_departures,
+    coalesce(
+        CASE WHEN records_departures THEN (SELECT max(last_day) FROM common_endings) END, as_of()::DATE
+    ) AS reach
+FROM recent_endings;
 
--- Where nothing records departures, someone has left after this long without an event.
-CREATE OR REPLACE MACRO days_to_departure() AS 730;
+CREATE OR REPLACE TABLE observation AS
+WITH spans AS (
+    SELECT person_id, start_time::DATE AS first_day, end_time::DATE AS last_day
+    FROM known_enrolment
+    INNER JOIN known_patients USING (patient_id)
+    UNION ALL
+    SELECT person_id, first_event::DATE, as_of()::DATE FROM first_events
+),
 
--- Who is alive and enrolled at the end of a day.
-CREATE OR REPLACE MACRO members_on(day) AS TABLE
-SELECT DISTINCT patient_id
-FROM observation, enrolment_reach, enrolment_kind
-WHERE first_day <= day
-    AND last_day >= CASE WHEN ends_at_last_visit THEN day - days_to_departure() ELSE least(day, reach) END
-    AND coalesce(died_on > day, true);
+breaks AS (
+    SELECT
+        *,
+        coalesce(first_day - max(last_day) OVER earlier > getvariable('enrolment_gap_days') + 1, true)
+            AS starts_anew
+    FROM spans
+    WINDOW earlier AS (
+        PARTITION BY person_id ORDER BY first_day, last_day
+        ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING
+    )
+),
+
+runs AS (
+    SELECT person_id, min(first_day) AS first_day, max(last_day) AS covered_until
+    FROM (
+        SELECT *, sum(starts_anew::INTEGER) OVER (PARTITION BY person_id ORDER BY first_day, last_day) AS run
+        FROM breaks
+    )
+    GROUP BY person_id, run
+)
+
+SELECT
+    person_id,
+    first_day,
+    died_on,
+    least(died_on, CASE
+        WHEN first_day < max(first_day) OVER (PARTITION BY person_id) THEN covered_until
+        WHEN covered_until >= reach OR NOT records_departures THEN as_of()::DATE
+        -- Cover often ends with the last month that was paid for, just before a death.
+        WHEN died_on - covered_until <= getvariable('enrolment_gap_days') THEN died_on
+        ELSE covered_until
+    END) AS last_day
+FROM runs
+CROSS JOIN enrolment_facts
+LEFT JOIN deaths USING (person_id);

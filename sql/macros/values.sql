@@ -33,6 +33,10 @@ CREATE MACRO latest_moment(moment) AS CASE
     ELSE moment
 END;
 
+-- As in `Journeys.windows`, a window that ends at midnight holds that day's date-only events.
+CREATE MACRO known_by(available_at, window_end) AS
+available_at <= window_end OR available_at = latest_moment(window_end);
+
 -- So a date is later than any time of its own day.
 CREATE MACRO later_of(moment, other) AS CASE
     WHEN least(moment, other) = date_trunc('day', greatest(moment, other)) THEN least(moment, other)

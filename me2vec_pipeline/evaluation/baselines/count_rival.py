@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
+from me2vec_pipeline.cohorts.splits import folds_by_person
 from me2vec_pipeline.embedding.journeys import MINUTE, Journeys, microseconds
 from me2vec_pipeline.numerics.sparse import (
     Sparse,
@@ -19,7 +20,7 @@ from me2vec_pipeline.numerics.sparse import (
     normalize_rows,
     with_data,
 )
-from me2vec_pipeline.prediction.linear import Design, folds_by_person, tune_logistic
+from me2vec_pipeline.prediction.linear import Design, tune_logistic
 
 _RECENT = 90 * 24 * 60 * MINUTE
 _PREFIX_LENGTHS = (2, 3, 4)

@@ -1,34 +1,13 @@
-"""Splits that keep a person on one side, and hidden patient-doctor edges."""
+"""Patient-doctor edges that are hidden from a fit, to be predicted."""
 
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 import scipy.sparse as sp
 from scipy.sparse.csgraph import minimum_spanning_tree
 
 from me2vec_pipeline.embedding.journeys import Journeys
 from me2vec_pipeline.numerics.sparse import Sparse, binary
-
-Split = tuple[int, ...]  # the folds that are scored together
-_AMPLE_CASES, _HELD_OUT_SHARE = 1000, 0.4
-
-
-def chance_of(ids: pd.Series | np.ndarray, seed: int) -> np.ndarray:
-    """A number in [0, 1) for each id, which depends on nothing but the id and the seed."""
-    hashed = pd.util.hash_array(np.asarray(ids, str).astype(object), hash_key=f"{seed:016d}")
-    return (hashed >> np.uint64(11)) / 2.0**53
-
-
-def fold_of(ids: pd.Series | np.ndarray, folds: int, seed: int) -> np.ndarray:
-    return (chance_of(ids, seed) * folds).astype(int)
-
-
-def splits_for(cases: int, folds: int) -> list[Split]:
-    """Each fold in turn; or, where the smaller class is ample, one split that holds several out."""
-    if cases < _AMPLE_CASES:
-        return [(number,) for number in range(folds)]
-    return [tuple(range(round(_HELD_OUT_SHARE * folds)))]
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,138 @@
+"""A task is one question: who is asked about, what window of their records is read, what counts as
+the outcome, and when. Samples, the backtest, the list and a saved model all take those from here."""
+
+from abc import abstractmethod
+from dataclasses import dataclass, field
+from datetime import date
+from functools import reduce
+from typing import Any, Self
+
+import pandas as pd
+
+from me2vec_pipeline.cohorts import follow_up
+from me2vec_pipeline.cohorts.code_lists import store_listed_events
+from me2vec_pipeline.config import Settings, Values
+from me2vec_pipeline.config.cohorts import Population
+from me2vec_pipeline.config.loading import validate
+from me2vec_pipeline.config.section import Section
+from me2vec_pipeline.errors import UserError
+from me2vec_pipeline.storage.sql import Database, run_script, scalar
+
+_ADULT, _OLDEST = 18, 150  # a range this wide asks for no proof of age
+
+
+@dataclass
+class Sampling:
+    """What the tasks of one snapshot share as they make their samples."""
+
+    settings: Settings
+    is_dated: bool = False
+    most_samples: int = 2**62  # for each task
+    notes: list[str] = field(default_factory=list)  # whole sentences, with no count of people
+    quality: list[dict[str, Any]] = field(default_factory=list)  # the account of an input's rows
+
+
+class Task(Section):
+    name: str
+    section: str
+    """Where its `rules` stand in the settings."""
+    rules: Population
+    enrolment_gap_days: int = 31
+    settled_days: int | None = None
+    """How long after a prediction its label is known. None where nobody can tell."""
+    backtest_date: date | None = None
+    """Where samples are drawn from earlier lists: the date of the last one."""
+    known_after_days: tuple[float, ...] = ()
+    """Where a list holds earlier predictions: the days by which none, a fifth, two fifths and so on
+    of the outcomes are known."""
+
+    @property
+    @abstractmethod
+    def outcome(self) -> str:
+        """What a label of 1 means, with its period, in words that follow 'the risk of'."""
+
+    @property
+    def horizon_days(self) -> int | None:
+        return None
+
+    @property
+    def lookback_days(self) -> int | None:
+        """None where a window holds all earlier records."""
+        return None
+
+    @property
+    def columns(self) -> list[str]:
+        """The further columns of a user's samples that its model reads."""
+        return []
+
+    @abstractmethod
+    def label(self, db: Database, run: Sampling) -> Self:
+        """Create `judged`: every candidate sample, with its label or a reason to be left out.
+        Returns the task with what it has learned of time."""
+
+    @abstractmethod
+    def _ask_open(self, db: Database) -> None:
+        """Create `asked`, of those whose outcome is still open on the snapshot's date."""
+
+    def eligible(self, db: Database) -> tuple[pd.DataFrame, list[str]]:
+        """Whom the list holds on the snapshot's date, and notes on the code lists."""
+        notes = self._prepare(db)
+        self._ask_open(db)
+        self._judge(db)
+        return in_population(db), notes
+
+    def restated(self, values: Values) -> Self:
+        """With the rules that `values` state, which may change who is listed but not the question."""
+        kind = type(self.rules)
+        stated = {k: v for k, v in self._stated(values).items() if k in kind.model_fields}
+        task = self.model_copy(update={"rules": validate(kind, self.rules.model_dump() | stated)})
+        if task._question != self._question:
+            window = f"{self.lookback_days} days of" if self.lookback_days else "all earlier"
+            raise UserError(
+                f"The model for '{self.name}' gives the risk of {self.outcome}, from {window} "
+                f"records. The settings under {self.section} ask another question. Remove them, or "
+                "fit a model with them."
+            )
+        return task
+
+    @property
+    def _question(self) -> object:
+        return self.outcome, self.lookback_days, self.columns
+
+    def _stated(self, values: Values) -> Values:
+        return reduce(lambda inner, key: inner.get(key, {}), self.section.split("."), values)
+
+    def _prepare(self, db: Database) -> list[str]:
+        """Create what the rules read. Returns notes on the code lists."""
+        follow_up.observe(db, self.enrolment_gap_days)
+        lists = {name: codes for name, codes in self.rules if name.endswith("_codes")}
+        return store_listed_events(db, self.section, lists, self.rules.crosswalk)
+
+    def _judge(self, db: Database, events: tuple[int, int] | None = None, washout: int = 0) -> None:
+        """Create `judged` from `asked`, by the rules of the population. `washout` is the default."""
+        rules, (fewest, most) = self.rules, events or (1, 2**62)
+        oldest = _OLDEST if rules.max_age is None else rules.max_age
+        needs_age = (rules.min_age or 0) > _ADULT or oldest < _OLDEST
+        if needs_age and not scalar(db, "SELECT count(birth_date) FROM record_patients"):
+            raise UserError(
+                f"The settings under {self.section} limit the ages, but the records give nobody's "
+                "date or year of birth."
+            )
+        variables: dict[str, Any] = {
+            "washout_days": washout if rules.washout_days is None else rules.washout_days,
+            "min_age": rules.min_age,
+            "max_age": oldest,
+            "needs_age": needs_age,
+            "only_sex": rules.sex,
+            "needs_inclusion_code": bool(rules.inclusion_codes),
+            "needs_risk_code": bool(getattr(rules, "risk_codes", ())),
+        }
+        run_script(db, "labels/population", **variables, fewest_events=fewest, most_events=most)
+
+
+def in_population(db: Database) -> pd.DataFrame:
+    """The rows of `judged` that no rule left out, as windows to score."""
+    columns = (
+        "patient, patient_id, person_id, window_start, prediction_time, window_end, age_years, sex"
+    )
+    return db.sql(f"SELECT {columns} FROM judged WHERE exclusion IS NULL ORDER BY ALL").df()

@@ -1,0 +1,10 @@
+-- Everyone on each of some `days`, as `population.sql` takes them.
+CREATE OR REPLACE VIEW everyone AS
+SELECT
+    patient_id,
+    day::TIMESTAMP - to_days(getvariable('lookback_days')::INTEGER) AS window_start,
+    day::TIMESTAMP AS prediction_time,
+    latest_moment(day::TIMESTAMP) AS window_end,
+    day AS member_on,
+    NULL::VARCHAR AS exclusion
+FROM cohort_patients, unnest(getvariable('days')::DATE[]) AS given (day);
