@@ -3,6 +3,8 @@ import shutil
 from pathlib import Path
 
 import pytest
+import sqlalchemy as sa
+from dagster._core.storage.event_log.sqlite import sqlite_event_log
 
 from me2vec_pipeline.storage.home import Home
 from me2vec_pipeline.tracking import client
@@ -34,6 +36,29 @@ def ready_made_mlflow_store(no_outside_settings, tmp_path_factory):
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(client, "tracking_uri", copied)
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def quick_event_log():
+    """Dagster opens a new engine for each event, which is over a second a run. In this process
+    they stay open until their instance closes. Commands in another process get Dagster's own."""
+    engines = {}
+
+    def engine_of(url, **_):
+        if url not in engines:
+            engine = engines[url] = sa.create_engine(url, connect_args={"timeout": 30})
+            sa.event.listen(engine, "connect", lambda db, _: db.execute("PRAGMA synchronous=OFF"))
+            engine.dispose = lambda: None
+        return engines[url]
+
+    def close(storage):
+        while engines:
+            engines.popitem()[1].pool.dispose()
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(sqlite_event_log, "create_engine", engine_of)
+        patch.setattr(sqlite_event_log.SqliteEventLogStorage, "dispose", close)
         yield
 
 

@@ -64,12 +64,11 @@ def _shown(value: object) -> str:
 
 
 def _run_snapshot(dataset: "Dataset", job: str, as_of: date | None) -> "Finished":
-    from me2vec_pipeline.defs.factory import job_alone
     from me2vec_pipeline.defs.launch import launch
     from me2vec_pipeline.defs.resources import ASKED_TAG
     from me2vec_pipeline.storage.results import LATEST
 
-    finished = launch(dataset, job_alone(dataset, job), str(as_of or LATEST), {ASKED_TAG: "true"})
+    finished = launch(dataset, job, str(as_of or LATEST), {ASKED_TAG: "true"})
     if finished.too_little_data:
         raise NotEnoughData(finished.too_little_data)
     return finished

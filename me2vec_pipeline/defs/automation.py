@@ -14,8 +14,8 @@ import dagster as dg
 from me2vec_pipeline.config.secrets import redact
 from me2vec_pipeline.defs import staleness
 from me2vec_pipeline.defs.dataset import Dataset
-from me2vec_pipeline.defs.instance import tidy_up
-from me2vec_pipeline.defs.resources import PARTITION_TAG, REFRESH_TAG
+from me2vec_pipeline.defs.instance import PARTITION_TAG, tidy_up
+from me2vec_pipeline.defs.resources import REFRESH_TAG
 from me2vec_pipeline.defs.snapshot import Snapshot
 from me2vec_pipeline.errors import EXPECTED, describe
 from me2vec_pipeline.storage.results import LATEST

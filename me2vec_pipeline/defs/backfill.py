@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from datetime import date
 
 from me2vec_pipeline.defs import staleness
-from me2vec_pipeline.defs.assets import PERIODS_TAG
 from me2vec_pipeline.defs.dataset import Dataset
-from me2vec_pipeline.defs.factory import job_alone, job_steps
+from me2vec_pipeline.defs.factory import job_steps
 from me2vec_pipeline.defs.launch import launch
+from me2vec_pipeline.defs.resources import PERIODS_TAG
 from me2vec_pipeline.errors import UserError
 
 
@@ -15,7 +15,7 @@ def backfill(dataset: Dataset, job: str, first: date, last: date) -> Iterator[st
     """Yields a line for the plan, and one for each snapshot as it is finished."""
     snapshot = dataset.snapshot()
     if not (records := staleness.look_at_input(snapshot)[1]):
-        launch(dataset, job_alone(dataset, "records"), None, {PERIODS_TAG: "false"})
+        launch(dataset, "records", None, {PERIODS_TAG: "false"})
         if not (records := staleness.look_at_input(snapshot)[1]):
             raise UserError("The input changed while it was read. Run again once it is complete.")
     periods = [str(end) for end in snapshot.complete_periods(records) if first <= end <= last]
@@ -29,7 +29,6 @@ def backfill(dataset: Dataset, job: str, first: date, last: date) -> Iterator[st
         p for p in periods if not staleness.is_current(snapshot.at(p), made.get(p), records, steps)
     ]
     yield f"{dataset.name}: {len(due)} of {len(periods)} snapshots are missing or stale."
-    definition = job_alone(dataset, job)
     for partition in due:
-        reason = launch(dataset, definition, partition, {}).too_little_data
+        reason = launch(dataset, job, partition, {}).too_little_data
         yield f"{partition}: {f'too little data. {reason}' if reason else 'done'}"

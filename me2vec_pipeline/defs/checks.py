@@ -6,8 +6,7 @@ from typing import Any
 
 import dagster as dg
 
-from me2vec_pipeline.defs import publishing
-from me2vec_pipeline.defs.assets import as_metadata, asset_ins, fitting_inputs, run_of, track
+from me2vec_pipeline.defs.assets import as_metadata, asset_ins, fitting_inputs, run_of
 from me2vec_pipeline.defs.dataset import Dataset
 from me2vec_pipeline.defs.instance import POOL
 from me2vec_pipeline.defs.io_manager import OURS
@@ -15,6 +14,7 @@ from me2vec_pipeline.defs.snapshot import broken_rules
 from me2vec_pipeline.defs.step import Step
 from me2vec_pipeline.errors import UserError
 from me2vec_pipeline.reporting import presentation
+from me2vec_pipeline.storage.materialized import Nothing
 
 _SCORED = ("passed", "warning")
 # Dagster warns, once for each later step, of a check that gave no result. Ours do so on purpose.
@@ -36,6 +36,7 @@ def contract_check(dataset: Dataset, step: Step) -> dg.AssetChecksDefinition:
         name=f"{dataset.name}__{step.name}_contract",
         specs=[spec],
         ins=asset_ins(dataset, [step.name]),
+        can_subset=True,
         op_tags=OURS,
         required_resource_keys={dataset.resource_key},
     )
@@ -44,6 +45,8 @@ def contract_check(dataset: Dataset, step: Step) -> dg.AssetChecksDefinition:
         with run.step(step.name):
             if not (output := loaded[step.name]):
                 raise UserError(f"'{step.name}' is missing or damaged. Materialize it first.")
+        if isinstance(output, Nothing):
+            return
         problem = (
             broken := broken_rules(output.summary)
         ) and f"The data breaks its contract. {broken}"
@@ -86,10 +89,9 @@ def step_checks(dataset: Dataset, step: Step) -> dg.AssetChecksDefinition:
     def checks(context: dg.AssetCheckExecutionContext, **loaded: Any) -> Iterator[Any]:
         run, selected = run_of(context, dataset), context.selected_asset_check_keys
         with run.step(step.name) as snapshot:
-            inputs = fitting_inputs(run, loaded)
+            if isinstance(inputs := fitting_inputs(run, loaded), Nothing):
+                return
             output = snapshot.build(step, inputs)
-            if step.group != "comparison":
-                track(run, publishing.amend_result(snapshot, step, inputs, output))
         for name in step.check_descriptions:
             summary = (
                 output.summary["checks"][name] if "checks" in output.summary else output.summary

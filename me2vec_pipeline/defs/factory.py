@@ -9,16 +9,18 @@ from typing import Any
 import dagster as dg
 
 from me2vec_pipeline.defs import automation
-from me2vec_pipeline.defs.assets import PERIODS_TAG, RESULT, result_asset, step_asset
+from me2vec_pipeline.defs.assets import step_asset
 from me2vec_pipeline.defs.checks import contract_check, step_checks
 from me2vec_pipeline.defs.dataset import Dataset, known_datasets
-from me2vec_pipeline.defs.graph import JOB_GROUPS, STEPS, steps_of, with_ancestors
+from me2vec_pipeline.defs.graph import JOB_GROUPS, RESULT, STEPS, steps_of, with_ancestors
 from me2vec_pipeline.defs.io_manager import IO_MANAGER, StoreIOManager
-from me2vec_pipeline.defs.resources import UNTRACKED_TAG, DatasetSettings
+from me2vec_pipeline.defs.resources import PERIODS_TAG, UNTRACKED_TAG, DatasetSettings
+from me2vec_pipeline.defs.result import result_asset
 from me2vec_pipeline.defs.shards import sharded_asset
 from me2vec_pipeline.defs.step import Step
 from me2vec_pipeline.errors import UserError
 from me2vec_pipeline.storage.home import Home
+from me2vec_pipeline.storage.results import LATEST
 
 warnings.filterwarnings("ignore", category=dg.PreviewWarning)
 warnings.filterwarnings("ignore", category=dg.BetaWarning)
@@ -53,9 +55,12 @@ def build_definitions(
     return dg.Definitions.merge(*parts, shared)
 
 
-def job_alone(dataset: Dataset, job: str, names: Iterable[str] | None = None) -> dg.JobDefinition:
+def job_alone(
+    dataset: Dataset, job: str, partition: str | None, names: Iterable[str] = ()
+) -> dg.JobDefinition:
     """One of the dataset's jobs, or some steps of it, to be run in this process."""
-    steps = [STEPS[name] for name in names] if names else job_steps(job, dataset)
+    wanted = filter(dataset.snapshot(partition or LATEST).wants, job_steps(job))
+    steps = [STEPS[name] for name in names] or list(wanted)
     known = with_ancestors(*(step.name for step in (*steps, *steps_of("embedding"))))
     definitions = dg.Definitions.merge(
         dataset_definitions(dataset, [step for step in STEPS.values() if step.name in known]),
@@ -80,7 +85,7 @@ def dataset_definitions(
     checks = [contract_check(dataset, step) for step in steps if step.has_contract]
     checks += [step_checks(dataset, step) for step in steps if step.checks_on]
     return dg.Definitions(
-        assets=[*assets, result_asset(dataset)],
+        assets=[*assets, result_asset(dataset, steps)],
         asset_checks=checks,
         resources={dataset.resource_key: DatasetSettings.of(dataset, in_one_process=not workers)},
     )
@@ -95,13 +100,12 @@ _JOBS = {
 }
 
 
-def job_steps(job: str, dataset: Dataset | None = None) -> list[Step]:
-    """With a dataset, without the steps that its settings leave out."""
+def job_steps(job: str) -> list[Step]:
     steps = steps_of(*JOB_GROUPS[job])
     if job in ("records", "compare"):
         names = with_ancestors("records", *(step.name for step in steps))
         steps = [step for step in STEPS.values() if step.name in names]
-    return [step for step in steps if not dataset or step.wanted(dataset.snapshot().settings)]
+    return steps
 
 
 def _jobs(dataset: Dataset) -> dict[str, Any]:
@@ -110,7 +114,7 @@ def _jobs(dataset: Dataset) -> dict[str, Any]:
 
 def _job(dataset: Dataset, job: str, steps: list[Step], publishes: bool = True) -> Any:
     assets = [step.name for step in steps if not step.checks_on]
-    assets += [RESULT] * (publishes and "embedding" in JOB_GROUPS[job])
+    assets += [RESULT] * (publishes and job not in ("records", "compare"))
     checks = [(step.name, "contract") for step in steps if step.has_contract]
     checks += [(s.checks_on, name) for s in steps if s.checks_on for name in s.check_descriptions]
     selection = dg.AssetSelection.assets(*map(dataset.key, assets)).without_checks()

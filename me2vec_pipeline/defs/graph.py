@@ -1,11 +1,15 @@
 """The graph. Each step is declared here once, after the steps that it depends on."""
 
+from dataclasses import replace
 from functools import partial
 
 from me2vec_pipeline.config import Settings
 from me2vec_pipeline.defs.step import Step
 from me2vec_pipeline.evaluation.baselines.registry import EXPERIMENTS, METHODS, REFERENCE, SWEEP
+from me2vec_pipeline.reporting import presentation
+from me2vec_pipeline.storage.results import LATEST
 
+RESULT = "result"
 _READING = ("reading",)
 _TASKS = ("readmission", "icu", "study", "studies", "labels", "risk.max_samples")
 _SERVICES = ("dimensions", "seed", "min_people", "services")
@@ -16,7 +20,7 @@ STAGES = ("cohort", "service_embeddings", "doctor_embeddings", "patient_embeddin
 _MAIN = [
     Step(
         "records",
-        "defs.inputs:read_records",
+        "sources.steps:read_records",
         "A row for each event, in the contract that every source is normalised to.",
         settings=(
             "source",
@@ -30,6 +34,7 @@ _MAIN = [
         ),
         kind="duckdb",
         external="defs.inputs:input_tables",
+        then="defs.publishing:add_periods",
         has_contract=True,
     ),
     Step(
@@ -76,20 +81,33 @@ _MAIN = [
         by_content=True,
         per_shard="training.steps:embed_patients",
     ),
-    Step(
-        "anchor",
-        "defs.anchor:gather_stages",
-        "The three stages as of the anchor date, whose axes this snapshot takes. The anchor itself, "
-        "and `latest` unless `anchor` is set, keep their own.",
-        upstream=("records",),
-        settings=("source", "anchor", "period", "cohort", *_MODEL),
-        external="defs.anchor:anchor_snapshot",
-    ),
+]
+
+
+def _as_of_anchor(step: Step) -> Step:
+    return replace(
+        step,
+        name=f"anchor_{step.name}",
+        description=f"`{step.name}` as of the anchor date, whose axes this snapshot takes. The anchor "
+        "itself, and `latest` unless `anchor` is set, keep their own.",
+        upstream=tuple(f"anchor_{up}" if up in STAGES else up for up in step.upstream),
+        settings=(*step.settings, "anchor", "period"),
+        external=step.external and "defs.anchor:anchor_date",
+        per_shard=None,
+        wanted=lambda settings, partition: partition != LATEST or bool(settings.anchor),
+        repeats=step.name,
+    )
+
+
+_ANCHOR = tuple(f"anchor_{name}" for name in STAGES)
+_ALIGNMENT = [
+    *(_as_of_anchor(step) for step in _MAIN if step.name in STAGES),
     Step(
         "aligned_embeddings",
         "training.steps:align_to_anchor",
         "A rotation for each level, onto the anchor snapshot, so that vectors compare across dates.",
-        upstream=(*STAGES, "anchor"),
+        upstream=(*STAGES, *_ANCHOR),
+        does_without=_ANCHOR,
         settings=_MODEL,
         by_content=True,
     ),
@@ -205,7 +223,7 @@ _RISK = [
 ]
 
 
-def _compared(method: str, settings: Settings) -> bool:
+def _compared(method: str, settings: Settings, partition: str) -> bool:
     if method == SWEEP:
         return bool(settings.compare.sweep)
     return method == REFERENCE or method in (settings.compare.methods or METHODS)
@@ -236,6 +254,7 @@ def _comparison() -> list[Step]:
             "A row for each method, with its paired difference from ME2Vec.",
             upstream=tuple(f"method_{name}" for name in (*entered, SWEEP)),
             arguments={"experiment": experiment},
+            shown=presentation.experiment,
         )
         verdict = step(
             f"verdict_{experiment}",
@@ -256,11 +275,12 @@ def _comparison() -> list[Step]:
         upstream=("cohort", *(f"experiment_{experiment}" for experiment in EXPERIMENTS)),
         settings=("preset", *_MODEL, "compare"),
         kind="mlflow",
+        then="defs.publishing:publish_comparison",
     )
     return [*steps, report]
 
 
-STEPS = {step.name: step for step in (*_MAIN, *_CHECKS, *_RISK, *_comparison())}
+STEPS = {step.name: step for step in (*_MAIN, *_ALIGNMENT, *_CHECKS, *_RISK, *_comparison())}
 
 JOB_GROUPS = {
     "main": ("embedding", "evaluation", "risk"),

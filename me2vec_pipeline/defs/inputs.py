@@ -1,32 +1,22 @@
 """What steps read from outside the graph: the input, a label table and the snapshot's date."""
 
 import logging
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
-from pathlib import Path
 
 from me2vec_pipeline.config import Settings
 from me2vec_pipeline.defs.graph import STEPS
 from me2vec_pipeline.defs.snapshot import Inputs, Snapshot
 from me2vec_pipeline.defs.step import External
-from me2vec_pipeline.sources import records, steps
+from me2vec_pipeline.sources import records
 from me2vec_pipeline.sources.reading import changes
 from me2vec_pipeline.sources.reading.discovery import find_tables, unread
 from me2vec_pipeline.sources.reading.tables import InputTable
 from me2vec_pipeline.storage.results import LATEST
-from me2vec_pipeline.storage.store import Summary, digest
+from me2vec_pipeline.storage.store import digest
 
 log = logging.getLogger(__name__)
-
-
-def read_records(folder: Path, settings: Settings, tables: list[InputTable]) -> Summary:
-    if settings.input:
-        return steps.normalise(folder, settings, tables)
-    with tempfile.TemporaryDirectory(dir=folder) as generated:
-        steps.generate(Path(generated), settings)
-        return steps.normalise(folder, settings, records.input_tables(settings, generated))
 
 
 @contextmanager

@@ -17,6 +17,7 @@ from me2vec_pipeline.storage.sqlite import set_aside_if_damaged
 
 POOL = "me2vec"
 CORES_A_RUN = 4
+PARTITION_TAG = "dagster/partition"
 URL_TAG, REGISTERED_TAG = "mlflow/url", "mlflow/registered"
 _DATABASES = ("history/runs.db", "history/runs/index.db", "schedules/schedules.db")
 

@@ -1,28 +1,30 @@
 """Running a job in this process, on the same instance and assets as the UI."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from uuid import uuid4
 
 import dagster as dg
 from sqlalchemy.exc import OperationalError
 
+from me2vec_pipeline.defs.assets import MADE_NOTHING
 from me2vec_pipeline.defs.dataset import Dataset
-from me2vec_pipeline.defs.event_log import kept_open
 from me2vec_pipeline.defs.factory import job_alone
 from me2vec_pipeline.defs.graph import STEPS, with_ancestors
 from me2vec_pipeline.defs.instance import REGISTERED_TAG, URL_TAG, open_instance, run_lock, tidy_up
+from me2vec_pipeline.defs.publishing import amend_result
 from me2vec_pipeline.defs.resources import UNTRACKED_TAG
 from me2vec_pipeline.errors import UserError
 from me2vec_pipeline.storage.materialized import Materialized
-from me2vec_pipeline.storage.results import Result, read_result
+from me2vec_pipeline.storage.results import Result
 
 _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
 
 @dataclass(frozen=True)
 class Finished:
+    run_id: str
     mlflow_url: str | None
     registered: dict[str, str] | None  # None if MLflow was away
     too_little_data: str | None
@@ -30,22 +32,24 @@ class Finished:
 
 def launch(
     dataset: Dataset,
-    job: dg.JobDefinition,
+    job: str,
     partition: str | None,
     tags: Mapping[str, str],
+    steps: Iterable[str] = (),
     upstream: Mapping[str, str] | None = None,
 ) -> Finished:
-    """`upstream` gives the keys of assets that the job needs and does not make. A failed run raises
-    its cause."""
+    """Run a job, or only these `steps` on the outputs whose keys `upstream` gives. A failed run
+    raises its cause."""
     home, run_id = dataset.home, str(uuid4())
+    definition = job_alone(dataset, job, partition, steps)
     for step, key in (upstream or {}).items():
         Materialized(home, dataset.name, partition, run_id).keep(step, key, beyond_this_run=False)
     try:
-        with open_instance(home) as instance, kept_open(instance):
+        with open_instance(home) as instance:
             tidy_up(home, instance)
             dataset.add_partitions(instance, [partition] if partition else [])
             with run_lock(home, run_id):
-                result = job.execute_in_process(
+                result = definition.execute_in_process(
                     _QUIET, instance, partition, raise_on_error=False, run_id=run_id, tags=tags
                 )
             run = instance.get_run_by_id(run_id)
@@ -57,7 +61,7 @@ def launch(
         raise _cause(result)
     found = run.tags if run else {}
     return Finished(
-        found.get(URL_TAG), json.loads(found.get(REGISTERED_TAG, "null")), _stop(result)
+        run_id, found.get(URL_TAG), json.loads(found.get(REGISTERED_TAG, "null")), _stop(result)
     )
 
 
@@ -66,17 +70,19 @@ def complete(result: Result, step: str) -> Result:
     manifest = result.manifest
     dataset = Dataset(result.home, manifest["dataset"], manifest["settings"])
     missing = [name for name in STEPS if name in with_ancestors(step) and not result.has(name)]
-    job = job_alone(dataset, "risk", missing)
-    launch(dataset, job, manifest["partition"], {UNTRACKED_TAG: "true"}, manifest["steps"])
-    return read_result(result.home, result.path) or result
+    partition = manifest["partition"]
+    run = launch(dataset, "risk", partition, {UNTRACKED_TAG: "true"}, missing, manifest["steps"])
+    of_run = Materialized(result.home, dataset.name, partition, run.run_id)
+    made = {name: out for name in missing if (out := of_run.open(name, beyond_this_run=False))}
+    return amend_result(dataset.snapshot(partition), result, made)
 
 
 def _stop(result: dg.ExecuteInProcessResult) -> str | None:
     """Why a snapshot was not made."""
     for event in result.all_events:
         if observed := getattr(event.event_specific_data, "asset_observation", None):
-            reason = observed.metadata.get("made_nothing")
-            if reason and STEPS[observed.asset_key.path[-1]].group != "risk":
+            reason = observed.metadata.get(MADE_NOTHING)
+            if reason and STEPS[observed.asset_key.path[-1]].is_essential:
                 return reason.value
     return None
 

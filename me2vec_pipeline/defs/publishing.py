@@ -1,15 +1,25 @@
 """Making a snapshot's outputs the result that readers get."""
 
+from collections.abc import Mapping
 from typing import Any
 
+import dagster as dg
 from filelock import FileLock
 
 from me2vec_pipeline.defs.graph import JOB_GROUPS, STEPS, steps_of, with_ancestors
+from me2vec_pipeline.defs.resources import PERIODS_TAG, Run
 from me2vec_pipeline.defs.snapshot import Inputs, Snapshot
 from me2vec_pipeline.defs.staleness import visible_data
-from me2vec_pipeline.defs.step import Step
 from me2vec_pipeline.storage.home import write_json
-from me2vec_pipeline.storage.results import Kind, Result, manifest_path, publish, read_result
+from me2vec_pipeline.storage.materialized import Nothing
+from me2vec_pipeline.storage.results import (
+    LATEST,
+    Kind,
+    Result,
+    manifest_path,
+    publish,
+    read_result,
+)
 from me2vec_pipeline.storage.store import Output, Summary
 
 Manifest = dict[str, Any]
@@ -25,59 +35,84 @@ def published(snapshot: Snapshot) -> Result | None:
     return read_result(snapshot.home, path)
 
 
-def publish_result(
-    snapshot: Snapshot, assets: Inputs, skipped: dict[str, str], asked: bool
-) -> Result:
+def gather_result(run: Run, assets: Inputs) -> Result:
     """The checks and risk models that the store holds for these very assets are part of it."""
-    with _lock(snapshot):
-        outputs = dict(assets)
-        for step in steps_of(*_OF_A_RESULT):
-            if step.name not in outputs and set(step.upstream) <= outputs.keys():
-                inputs = {name: outputs[name] for name in step.upstream}
-                if found := snapshot.store.open(snapshot.key(step, inputs)):
-                    outputs[step.name] = found
-        manifest = _manifest(snapshot, outputs)
-        for name, reason in skipped.items():
-            _skip(snapshot, manifest, name, reason)
-        return publish(snapshot.home, result_kind(snapshot), manifest | {"asked": asked})
+    snapshot, outputs, skipped = run.snapshot, dict(assets), {}
+    for step in steps_of(*_OF_A_RESULT):
+        if step.name in outputs or step.repeats or not set(step.upstream) <= outputs.keys():
+            continue
+        inputs = {name: outputs[name] for name in step.upstream}
+        made = run.materialized(step.name).open(step.name, beyond_this_run=False)
+        if isinstance(made, Nothing):
+            skipped[step.name] = made
+        elif found := snapshot.store.open(snapshot.key(step, inputs)):
+            outputs[step.name] = found
+    manifest = _manifest(snapshot, outputs)
+    manifest["recipes"] |= {name: snapshot.recipe(s) for name, s in STEPS.items() if s.repeats}
+    _add(snapshot, manifest, skipped)
+    return _draft(snapshot, result_kind(snapshot), manifest | {"asked": run.asked})
 
 
 def amend_result(
-    snapshot: Snapshot, step: Step, inputs: Inputs, made: Output | str
-) -> Result | None:
-    """Add a step that ran after its result was published, or the reason why it made nothing."""
+    snapshot: Snapshot, result: Result, made: Mapping[str, Output | Nothing]
+) -> Result:
+    """Add the steps that were made for a result later, unless another has taken its place."""
     with _lock(snapshot):
-        if not (result := published(snapshot)) or "recipes" not in (manifest := result.manifest):
-            return None
-        same_settings = Snapshot(snapshot.home, snapshot.dataset, manifest["settings"])
-        if step.chosen(same_settings.settings) != step.chosen(snapshot.settings) or any(
-            manifest["steps"].get(name) != output.key for name, output in inputs.items()
-        ):
-            return None
-        if isinstance(made, Output):
-            manifest["steps"][step.name] = made.key
-            manifest["checks"] = _checks(manifest["steps"])
-            manifest["recipes"][step.name] = snapshot.recipe(step)
-        else:
-            _skip(snapshot, manifest, step.name, made)
-        return publish(snapshot.home, result_kind(snapshot), manifest)
+        now = read_result(result.home, result.path) or result
+        if not result.manifest["steps"].items() <= now.manifest["steps"].items():
+            return now
+        _add(snapshot, now.manifest, made)
+        return publish(snapshot.home, result_kind(snapshot), now.manifest)
 
 
-def _skip(snapshot: Snapshot, manifest: Manifest, name: str, reason: str) -> None:
-    for later in steps_of(*_OF_A_RESULT):
-        if name in with_ancestors(later.name):
-            manifest["skipped"][later.name] = reason
-            manifest["recipes"][later.name] = snapshot.recipe(later)
+def _add(snapshot: Snapshot, manifest: Manifest, made: Mapping[str, Output | Nothing]) -> None:
+    for name, output in made.items():
+        if isinstance(output, Output):
+            manifest["steps"][name] = output.key
+            manifest["recipes"][name] = snapshot.recipe(STEPS[name])
+            continue
+        for later in steps_of(*_OF_A_RESULT):
+            if name in with_ancestors(later.name):
+                manifest["skipped"][later.name] = output.reason
+                manifest["recipes"][later.name] = snapshot.recipe(later)
 
 
-def publish_comparison(snapshot: Snapshot, outputs: Inputs, report: Output, asked: bool) -> Result:
-    manifest = _manifest(snapshot, outputs)
+def publish_comparison(run: Run, inputs: Inputs, report: Output) -> dict[str, Any]:
+    outputs = {**{name: run.output(name) for name in ("records", "samples")}, **inputs}
+    manifest = _manifest(run.snapshot, outputs)
     manifest["steps"]["figures"] = report.key
     for output in outputs.values():  # so that pruning keeps the methods' scores
         used = output.summary["lineage"]["upstream"]
         manifest["steps"] |= {name: key for name, key in used.items() if name not in outputs}
     tables = {name: report.summary[name] for name in ("methods", "findings")}
-    return publish(snapshot.home, "comparisons", manifest | tables | {"asked": asked})
+    result = _draft(run.snapshot, "comparisons", manifest | tables | {"asked": run.asked})
+    run.record.add_comparison(result)
+    return finish(run, "comparisons", result)
+
+
+def _draft(snapshot: Snapshot, kind: Kind, manifest: Manifest) -> Result:
+    path = manifest_path(snapshot.home, kind, snapshot.dataset, snapshot.partition)
+    return Result(snapshot.home, path, manifest)
+
+
+def finish(run: Run, kind: Kind, result: Result) -> dict[str, Any]:
+    """Publish it, record its dataset so that the UI has that after a restart, and tell MLflow.
+    Whatever else might fail comes before this."""
+    with _lock(run.snapshot):
+        publish(result.home, kind, result.manifest)
+    dataset = run.dataset
+    unrecorded = dataset.from_config or dataset.name not in dataset.home.datasets()
+    if unrecorded and not run.snapshot.settings.is_negative_control:
+        dataset.home.record_dataset(dataset.name, dataset.values)
+    sent = run.send()
+    return {"mlflow_run": dg.MetadataValue.url(sent.url) if sent else "It is in the home's outbox."}
+
+
+def add_periods(run: Run, inputs: Inputs, records: Output) -> dict[str, Any]:
+    if run.dagster_run.tags.get(PERIODS_TAG) == "true":
+        periods = run.dataset.snapshot().complete_periods(records.summary)
+        run.dataset.add_partitions(run.instance, [*map(str, periods), LATEST])
+    return {}
 
 
 def note_too_small(snapshot: Snapshot, records: Summary, reason: str) -> None:

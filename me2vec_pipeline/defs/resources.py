@@ -3,7 +3,7 @@
 import json
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -17,9 +17,8 @@ from me2vec_pipeline.config import Values, merge, resolve
 from me2vec_pipeline.config.secrets import redact
 from me2vec_pipeline.defs import launchpad, staleness
 from me2vec_pipeline.defs.dataset import Dataset
-from me2vec_pipeline.defs.event_log import kept_open
-from me2vec_pipeline.defs.graph import STEPS
-from me2vec_pipeline.defs.instance import run_lock, send_records
+from me2vec_pipeline.defs.graph import RESULT, STEPS
+from me2vec_pipeline.defs.instance import PARTITION_TAG, run_lock, send_records
 from me2vec_pipeline.defs.snapshot import Snapshot
 from me2vec_pipeline.errors import EXPECTED, UserError, describe
 from me2vec_pipeline.storage.home import Home
@@ -27,7 +26,7 @@ from me2vec_pipeline.storage.materialized import Materialized
 from me2vec_pipeline.storage.results import LATEST
 from me2vec_pipeline.storage.store import Output
 
-PARTITION_TAG = "dagster/partition"
+PERIODS_TAG = "me2vec/add_periods"
 ASKED_TAG = "me2vec/asked"  # someone ran this very snapshot, so it is the one that they read next
 REFRESH_TAG = "me2vec/refresh"  # the snapshot keeps the settings that it was last made with
 UNTRACKED_TAG = "me2vec/untracked"  # the run makes no snapshot of its own, and gets no MLflow run
@@ -41,10 +40,8 @@ class Run:
     overrides: Values
     instance: dg.DagsterInstance
     dagster_run: dg.DagsterRun
-    in_one_process: bool
     started: float = field(default_factory=time.time)
     unsent: tracking.Record | None = None
-    skipped: dict[str, str] = field(default_factory=dict)  # why steps made nothing
 
     @cached_property
     def snapshot(self) -> Snapshot:
@@ -60,10 +57,10 @@ class Run:
         return ASKED_TAG in self.dagster_run.tags
 
     @property
-    def publishes_later(self) -> bool:
-        """Whether this process will also materialize `result`, which it leaves until last."""
-        steps = self.dagster_run.step_keys_to_execute or ()
-        return self.in_one_process and f"{self.dataset.name}__result" in steps
+    def backfills_assets(self) -> bool:
+        """As the Lineage page does, whose runs belong to no job of ours or the user's."""
+        run = self.dagster_run
+        return "dagster/backfill" in run.tags and run.job_name.startswith("__ASSET_JOB")
 
     @property
     def record(self) -> tracking.Record:
@@ -73,12 +70,14 @@ class Run:
         )
         return self.unsent
 
+    def materialized(self, step: str) -> Materialized:
+        s = self.snapshot
+        partition = s.partition if step == RESULT or STEPS[step].partitioned else None
+        return Materialized(s.home, s.dataset, partition, self.dagster_run.run_id)
+
     def output(self, step: str) -> Output:
         """An ancestor's output, for a manifest's account of where a result came from."""
-        s = self.snapshot
-        partition = s.partition if STEPS[step].partitioned else None
-        key = Materialized(s.home, s.dataset, partition, self.dagster_run.run_id).key(step)
-        if output := key and s.store.open(key):
+        if isinstance(output := self.materialized(step).open(step), Output):
             return output
         raise UserError(
             f"'{step}' is missing or damaged. Materialize it too, or run the whole job."
@@ -149,17 +148,9 @@ class DatasetSettings(dg.ConfigurableResource):
         dataset = Dataset(home, self.dataset, values, self.from_config)
         if PARTITION_TAG not in context.run.tags and UNTRACKED_TAG not in context.run.tags:
             _default_to_latest(dataset, context.instance, context.run)
-        self._run = Run(
-            dataset,
-            json.loads(self.overrides_json),
-            context.instance,
-            context.run,
-            self.in_one_process,
-        )
-        with ExitStack() as held:
-            held.enter_context(kept_open(context.instance))
-            if self.in_one_process:  # a worker's death is no reason to fail the run
-                held.enter_context(run_lock(home, context.run.run_id))
+        self._run = Run(dataset, json.loads(self.overrides_json), context.instance, context.run)
+        # A worker's death is no reason to fail the run.
+        with run_lock(home, context.run.run_id) if self.in_one_process else nullcontext():
             yield self
             self._run.send()
 

@@ -11,7 +11,6 @@ from typing import Self
 
 from me2vec_pipeline.cohorts.periods import period_ends
 from me2vec_pipeline.config import Settings, Values, flatten, resolve
-from me2vec_pipeline.defs.code_version import code_versions
 from me2vec_pipeline.defs.graph import STEPS
 from me2vec_pipeline.defs.step import External, Step, load
 from me2vec_pipeline.errors import UserError
@@ -20,10 +19,6 @@ from me2vec_pipeline.storage.results import LATEST
 from me2vec_pipeline.storage.store import Output, Store, Summary, digest
 
 Inputs = Mapping[str, Output]
-
-
-def code_version(step: Step) -> str:
-    return code_versions(*(declared.functions for declared in STEPS.values()))[step.functions]
 
 
 @dataclass(frozen=True)
@@ -58,27 +53,38 @@ class Snapshot:
         first, last = (date.fromisoformat(records[end]) for end in ("first_known", "last_known"))
         return period_ends(self.settings, first, last)
 
+    def wants(self, step: Step) -> bool:
+        return step.wanted(self.settings, self.partition)
+
     def recipe(self, step: Step) -> str:
         """All of a key but its inputs: the step's resolved settings, and the code that it uses."""
-        return digest(step.chosen(self.settings), dict(step.arguments), code_version(step))
+        return digest(step.chosen(self.settings), dict(step.arguments), step.code_version)
 
     def key(self, step: Step, inputs: Inputs, external: object = None) -> str:
         return f"{step.name}-{digest(self.recipe(step), _versions(step, inputs), external)}"
 
     def build(self, step: Step, inputs: Inputs) -> Output:
         """The step's output, from the store if it is there. Shards are made one after another."""
+        if step.repeats:
+            original = replace(STEPS[step.repeats], external=step.external)
+            theirs = {STEPS[name].repeats or name: output for name, output in inputs.items()}
+            return self._first_part(original, theirs)
         prepared, shards = self.prepare(step, inputs)
-        if not step.per_shard:
+        if not shards:
             return prepared
         parts = [self.build_shard(step, inputs, prepared, shard) for shard in shards]
-        return self.join(step, inputs, prepared, parts)
+        return self._join(step, inputs, prepared, parts)
 
     def prepare(self, step: Step, inputs: Inputs) -> tuple[Output, range]:
-        """What the step's first function makes, and the shards that are left to do."""
+        """What the step has made before its shards, and the shards that are left to do."""
+        if step.per_shard and (finished := self.store.open(self.key(step, inputs))):
+            return finished, range(0)
+        shards = inputs["cohort"].summary["shards"] if step.per_shard else 0
+        return self._first_part(step, inputs), range(shards)
+
+    def _first_part(self, step: Step, inputs: Inputs) -> Output:
         with self._external(step, inputs) as external:
-            key = self.key(step, inputs, external.fingerprint)
-            if step.per_shard and (finished := self.store.open(key)):
-                return finished, range(0)
+            key = self.key(step, inputs, external.fingerprint) + ".prepared" * bool(step.per_shard)
 
             def fill(folder: Path) -> Summary:
                 given = {**inputs, **step.arguments, **external.arguments}
@@ -92,8 +98,7 @@ class Snapshot:
                 }
                 return summary | {"lineage": lineage}
 
-            made = self.store.ensure(key + ".prepared" * bool(step.per_shard), fill, _label(step))
-        return made, range(inputs["cohort"].summary["shards"] if step.per_shard else 0)
+            return self.store.ensure(key, fill, _label(step))
 
     def build_shard(self, step: Step, inputs: Inputs, prepared: Output, shard: int) -> Output:
         assert step.per_shard
@@ -105,7 +110,7 @@ class Snapshot:
             ),
         )
 
-    def join(self, step: Step, inputs: Inputs, prepared: Output, shards: list[Output]) -> Output:
+    def _join(self, step: Step, inputs: Inputs, prepared: Output, shards: list[Output]) -> Output:
         def fill(folder: Path) -> Summary:
             summary: Summary = {}
             counts: Counter[str] = Counter()
@@ -129,8 +134,9 @@ class Snapshot:
             then, now = flatten(lineage["settings"]), flatten(STEPS[name].chosen(self.settings))
             if other := [key for key in now if then.get(key, now[key]) != now[key]]:
                 raise UserError(f"'{name}' was made with another value of {other[0]}. {again}")
-            for parent, version in lineage["upstream"].items():
-                if parent in inputs and version not in (inputs[parent].key, inputs[parent].content):
+            for parent in inputs.keys() & STEPS[name].upstream:
+                version = lineage["upstream"].get(STEPS[parent].repeats or parent)
+                if version and version not in (inputs[parent].key, inputs[parent].content):
                     raise UserError(f"'{name}' was made from other '{parent}'. {again}")
 
     @contextmanager

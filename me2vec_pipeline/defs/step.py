@@ -9,6 +9,9 @@ from typing import Any, Literal
 from pydantic_core import to_jsonable_python
 
 from me2vec_pipeline.config import Settings
+from me2vec_pipeline.reporting import presentation
+from me2vec_pipeline.storage.code_version import code_version
+from me2vec_pipeline.storage.store import Output
 
 Group = Literal["embedding", "evaluation", "risk", "comparison"]
 
@@ -34,14 +37,22 @@ class Step:
     by_content: bool = False
     """Whether it reads only the rows of its upstream steps, so that equal rows keep its key."""
     per_shard: str | None = None
-    """A second function, called with each `shard` of the cohort and the `prepared` output of the
-    first. Each call is a Dagster step, and all their files end in one folder."""
+    """A second function of that package, called with each `shard` of the cohort and the `prepared`
+    output of the first. Each call is a Dagster step, and all their files end in one folder."""
     has_contract: bool = False
     checks_on: str | None = None
     """Makes it the checks of that asset, and no asset itself."""
     checks: Mapping[str, str] = field(default_factory=dict)
     """Their names and descriptions, where these are not the step's own."""
-    wanted: Callable[[Settings], bool] = lambda settings: True
+    wanted: Callable[[Settings, str], bool] = lambda settings, partition: True
+    repeats: str | None = None
+    """Makes it that step over again, on other inputs, and without its shards."""
+    does_without: tuple[str, ...] = ()
+    """The upstream steps that may have made nothing."""
+    shown: Callable[[str, Output], dict[str, Any]] = presentation.step
+    """Its asset's metadata, from its name and output."""
+    then: str | None = None
+    """A function of the run, the inputs and the output that follows it, and gives more metadata."""
 
     @property
     def partitioned(self) -> bool:
@@ -52,8 +63,13 @@ class Step:
         return self.checks or {self.name: self.description}
 
     @property
-    def functions(self) -> tuple[str, ...]:
-        return (self.function, self.per_shard) if self.per_shard else (self.function,)
+    def is_essential(self) -> bool:
+        """Whether a snapshot cannot be made if this step makes nothing."""
+        return self.group != "risk" and not self.repeats
+
+    @property
+    def code_version(self) -> str:
+        return code_version(self.function.partition(".")[0])
 
     def chosen(self, settings: Settings) -> dict[str, Any]:
         """The values of the settings that it reads."""

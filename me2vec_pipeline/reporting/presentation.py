@@ -139,8 +139,9 @@ def result(published: Result) -> Metadata:
     }
 
 
-def experiment(name: str, methods: Mapping[str, Mapping[str, Any]]) -> Metadata:
+def experiment(step: str, output: Output) -> Metadata:
     """For each AUROC of an experiment, the methods from the best down."""
+    name, methods = step.removeprefix("experiment_"), output.summary["methods"]
     named = dict.fromkeys(
         metric
         for method in methods.values()

@@ -25,7 +25,8 @@ def trends(result: Result) -> dict[str, LineChart]:
         return {}  # a negative control is no part of the series
     scored: dict[str, dict[date, Score]] = defaultdict(dict)
     drifting: dict[tuple[str, str], dict[date, float]] = defaultdict(dict)
-    for snapshot in reversed(all_results(result.home, dataset=result.manifest["dataset"])):
+    published = all_results(result.home, dataset=result.manifest["dataset"])
+    for snapshot in [*reversed(published), result]:  # which may not be published yet
         day = date.fromisoformat(snapshot.manifest["as_of"])
         try:
             checks, drift = snapshot.checks, _drift(snapshot)

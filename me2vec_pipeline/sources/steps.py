@@ -1,5 +1,6 @@
 """The steps from the input to the records. Each fills a folder and returns aggregates."""
 
+import tempfile
 from pathlib import Path
 
 from me2vec_pipeline.config import Settings
@@ -11,10 +12,14 @@ from me2vec_pipeline.storage import contract, sql
 from me2vec_pipeline.storage.store import Summary
 
 
-def generate(folder: Path, settings: Settings) -> Summary:
+def read_records(folder: Path, settings: Settings, tables: list[InputTable]) -> Summary:
+    if settings.input:
+        return normalise(folder, settings, tables)
     from me2vec_pipeline.synthetic import write_population
 
-    return {"events": write_population(settings.synthetic, folder)}
+    with tempfile.TemporaryDirectory(dir=folder) as generated:
+        write_population(settings.synthetic, Path(generated))
+        return normalise(folder, settings, records.input_tables(settings, generated))
 
 
 def normalise(folder: Path, settings: Settings, tables: list[InputTable]) -> Summary:

@@ -10,14 +10,12 @@ import duckdb
 
 from me2vec_pipeline.errors import UserError
 from me2vec_pipeline.schema import Table
+from me2vec_pipeline.storage.code_version import SQL_FOLDER
 from me2vec_pipeline.storage.drafts import scratch_folder
 
 Database = duckdb.DuckDBPyConnection
 
 _THREADS_PER_GB = 4
-_PACKAGE = Path(__file__).resolve().parents[1]
-# A wheel holds `sql/` inside the package; a checkout has it beside the package.
-SQL_FOLDER = _PACKAGE / "sql" if (_PACKAGE / "sql").is_dir() else _PACKAGE.parent / "sql"
 
 
 @contextmanager

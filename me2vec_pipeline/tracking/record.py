@@ -171,7 +171,7 @@ class Record:
             cause = describe(cause)
         elif isinstance(cause, BaseException):
             cause = f"It ended in a {type(cause).__name__}. The Dagster run has the details."
-        self.status = "FAILED"
+        self.status, self.models = "FAILED", []
         self.tags[FAILURE] = f"The step '{words(step)}' failed. {cause}"
 
     def merge(self, later: "Record") -> None:

@@ -122,14 +122,14 @@ def embed_patients(
     return {"counts": {"patients": len(vectors), "with_no_known_event": int((known == 0).sum())}}
 
 
-def align_to_anchor(
-    folder: Path, settings: Settings, cohort: Output, anchor: Output, **stages: Output
-) -> Summary:
-    if anchor.summary["anchor"] is None:
-        return {"counts": {}, "anchor": None}
-    theirs = {name: Output(anchor.folder / name, cohort.summary) for name in ("cohort", *stages)}
+def align_to_anchor(folder: Path, settings: Settings, **stages: Output) -> Summary:
+    """`stages` has the snapshot's cohort and three stages, and those that its anchor could make."""
+    ours = {name: output for name, output in stages.items() if f"anchor_{name}" in stages}
+    theirs = {name: stages[f"anchor_{name}"] for name in ours}
+    if "patient_embeddings" not in theirs:
+        return {"counts": {}, "anchor": None, "content": None, "note": "It keeps its own axes."}
     rotations, shared = align(
-        fitted_model(settings, cohort, **stages),
+        fitted_model(settings, **ours),
         fitted_model(settings, **theirs),
         open_cohort(theirs["cohort"]).sample(_ALIGNED_EVENTS, settings.seed),
     )
@@ -137,7 +137,7 @@ def align_to_anchor(
     shown = shared[shared.people >= MIN_SHOWN_COUNT]
     return {
         "counts": {"shared_services": len(shared)},
-        "anchor": anchor.summary["anchor"],
+        "anchor": theirs["cohort"].summary["as_of"],
         "median_cosine": float(shown.cosine.median()) if len(shown) else None,
         "moved": _named(shown.nsmallest(_MOVED_NAMED, "cosine"), "cosine"),
     }

@@ -176,7 +176,7 @@ def test_the_same_seed_gives_the_same_vectors_whatever_the_row_order(finished, c
 def test_a_changed_setting_reruns_only_what_follows_it(small, tmp_path):
     cli(*small)
     before = steps(tmp_path / "home")
-    after_patients = {"patient_embeddings", "anchor", "aligned_embeddings", "drift", "model"}
+    after_patients = {"patient_embeddings", "aligned_embeddings", "drift", "model"}
     for setting, changed in {
         "patients.recency=0": after_patients,
         "doctors.epochs=3": {"doctor_embeddings", *after_patients},

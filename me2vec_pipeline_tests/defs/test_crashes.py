@@ -3,6 +3,7 @@
 import errno
 import multiprocessing
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -65,9 +66,9 @@ class Project:
             "--no-checks",
             "--set",
             "dimensions=16",
+            "--set",
+            "patients.encoder_steps=10",
         ]
-        self.write(0)
-        cli(*self.run)
 
     def write(self, seed):
         communities(seed=seed).to_csv(self.folder / "claims.csv", index=False)
@@ -84,9 +85,17 @@ class Project:
         return runs.search_runs([runs.get_experiment_by_name("me2vec/claims").experiment_id])
 
 
+@pytest.fixture(scope="module")
+def first_run(tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("first"))
+    project.write(0)
+    cli(*project.run)
+    return project.folder
+
+
 @pytest.fixture
-def project(tmp_path):
-    return Project(tmp_path)
+def project(first_run, tmp_path):
+    return Project(shutil.copytree(first_run, tmp_path / "project"))
 
 
 def test_a_kill_in_each_stage(project):

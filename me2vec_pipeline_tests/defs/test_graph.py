@@ -17,16 +17,9 @@ from me2vec_pipeline_tests.helpers import cli, vectors
 QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
 
-class Project:
-    def __init__(self, folder, settings=""):
-        self.folder, self.home, self.config = folder, Home(folder / "home"), folder / "me2vec.toml"
-        (folder / "in").mkdir()
-        months(1, 3).to_csv(folder / "in" / "claims.csv", index=False)
-        self.config.write_text(
-            f'source = "claims"\ninput = "in"\nperiod = "month"\ndimensions = 8\n{settings}\n'
-            "[evaluation]\nfolds = 2\nresamples = 50\n"
-        )
-        self.definitions = build_definitions(config=self.config, home=self.home.root)
+class Launchpad:
+    def __init__(self, home, config=None):
+        self.home, self.definitions = home, build_definitions(config, home.root)
 
     def launch(self, job, partition=LATEST, settings=None, assets=None, checks=None, tags=None):
         repository = self.definitions.get_repository_def()
@@ -53,6 +46,18 @@ class Project:
                 context
             )
         return [request.partition_key for request in tick.run_requests], tick.cursor
+
+
+class Project(Launchpad):
+    def __init__(self, folder, settings=""):
+        self.folder, self.config = folder, folder / "me2vec.toml"
+        (folder / "in").mkdir()
+        months(1, 3).to_csv(folder / "in" / "claims.csv", index=False)
+        self.config.write_text(
+            f'source = "claims"\ninput = "in"\nperiod = "month"\ndimensions = 8\n{settings}\n'
+            "patients.encoder_steps = 10\n[evaluation]\nfolds = 2\nresamples = 50\n"
+        )
+        super().__init__(Home(folder / "home"), self.config)
 
 
 def materialized(result):
@@ -90,8 +95,23 @@ def test_what_made_or_scored_nothing_is_neither_green_nor_red(project):
         passed["specialty"] and not {"readmission", "node_classification", "drift"} & passed.keys()
     )
     early = project.launch("claims_main", "2020-01-31")
-    assert early.success and materialized(early) == {"records", "cohort", "samples", "anchor"}
+    made = {name for name in materialized(early) if not name.startswith("anchor_")}
+    assert early.success and made == {"records", "cohort", "samples"}
     assert {check.check_name for check in early.get_asset_check_evaluations()} == {"contract"}
+
+
+@pytest.mark.parametrize("partition", [LATEST, "2020-01-31"], ids=["no risk", "too little data"])
+def test_a_backfill_of_all_assets_leaves_none_for_dagster_to_count_as_failed(project, partition):
+    run = project.launch(None, partition, tags={"dagster/backfill": "lineage"})
+    assets = {spec.key.path[-1] for spec in project.definitions.resolve_all_asset_specs()}
+    assert run.success and materialized(run) == assets
+    why = {
+        event.asset_key.path[-1]: event.materialization.metadata.get("made_nothing")
+        for event in run.get_asset_materialization_events()
+    }
+    assert why["risk_list"] and why["report"] and bool(why["result"]) == (partition != LATEST)
+    result = find_result(project.home)
+    assert result.manifest["partition"] == LATEST and "risk_list" in result.manifest["skipped"]
 
 
 def test_a_dataset_that_was_run_only_in_the_ui_is_there_without_its_config(project):

@@ -9,11 +9,15 @@ import pandas as pd
 import pytest
 
 from me2vec_pipeline import build_definitions, tracking
+from me2vec_pipeline.defs.backfill import backfill
+from me2vec_pipeline.defs.dataset import Dataset
 from me2vec_pipeline.defs.instance import open_instance
 from me2vec_pipeline.numerics.sparse import unit_rows
 from me2vec_pipeline.storage.home import Home
 from me2vec_pipeline.storage.results import all_results, find_result
 from me2vec_pipeline_tests.helpers import cli, communities, refusal, vectors
+
+YEAR = date(2020, 1, 1), date(2020, 12, 31)
 
 
 def months(first, count, seed=0):
@@ -31,25 +35,16 @@ def months(first, count, seed=0):
 
 
 class Project:
-    def __init__(self, folder):
-        self.folder, self.home = folder, Home(folder / "home")
-        (folder / "in").mkdir(parents=True)
-        self.options = (
-            "--source",
-            "claims",
-            "--input",
-            folder / "in",
-            "--home",
-            self.home.root,
-            "--no-checks",
-            "--set",
-            "period=month",
-            "--set",
-            "dimensions=16",
-        )
+    def __init__(self, folder, extract):
+        self.folder, self.extract, self.home = folder, extract, Home(folder / "home")
+        self.options = ("--source", "claims", "--input", extract, "--home", self.home.root)
+        self.options += ("--no-checks", "--set", "period=month", "--set", "dimensions=16")
 
     def backfill(self, first="2020-01-01", last="2020-12-31"):
         return cli("backfill", "--from", first, "--to", last, *self.options)
+
+    def dataset(self, **changes):
+        return Dataset(self.home, "claims", self.home.datasets()["claims"] | changes)
 
     def export(self, as_of):
         cli("export", "--home", self.home.root, "--as-of", as_of, "--out", self.folder / as_of)
@@ -73,17 +68,29 @@ class Project:
         return [request.partition_key for request in data.run_requests]
 
 
-@pytest.fixture
-def project(tmp_path):
-    project = Project(tmp_path / "project")
-    months(1, 5).to_csv(project.folder / "in" / "claims.csv", index=False)
+@pytest.fixture(scope="module")
+def backfilled(tmp_path_factory):
+    """January alone, then a tick of the schedule, then the other three months."""
+    project = Project(tmp_path_factory.mktemp("backfilled"), tmp_path_factory.mktemp("extract"))
+    months(1, 5).to_csv(project.extract / "claims.csv", index=False)
+    project.said = project.backfill(last="2020-01-31")
+    project.scheduled = project.tick("schedule")
+    project.said += project.backfill()
     return project
 
 
-def test_a_backfill_makes_each_snapshot_once(project):
-    output = project.backfill()
+@pytest.fixture
+def project(backfilled, tmp_path):
+    """A copy of that home, on the same input."""
+    shutil.copytree(backfilled.home.root, tmp_path / "home")
+    yield Project(tmp_path, backfilled.extract)
+    (backfilled.extract / "late.csv").unlink(missing_ok=True)
+
+
+def test_a_backfill_makes_each_snapshot_once(backfilled, project):
+    output = backfilled.said
     assert (
-        "4 of 4" in output
+        "3 of 4" in output
         and "2020-01-31: too little data" in output
         and "2020-04-30: done" in output
     )
@@ -96,18 +103,17 @@ def test_a_backfill_makes_each_snapshot_once(project):
         "2020-04-30",
     ]
     assert "0 of 4" in project.backfill()
+    assert "4 of 4" in next(backfill(project.dataset(anchor="2020-03-31"), "unchecked", *YEAR))
     assert "records run from" in refusal(
         "backfill", "--from", "2021-01-01", "--to", "2021-12-31", *project.options
     )
 
 
 def test_later_events_and_the_order_of_a_backfill_change_no_snapshot(project, tmp_path):
-    project.backfill()
-    other = Project(tmp_path / "other")
-    shutil.copy(project.folder / "in" / "claims.csv", other.folder / "in")
+    other = Project(tmp_path / "other", shutil.copytree(project.extract, tmp_path / "in"))
     later = months(5, 2, seed=50)
     later.assign(code="A" + later.code, specialty="another", description="new words").to_csv(
-        other.folder / "in" / "more.csv", index=False
+        other.extract / "more.csv", index=False
     )
     cli("run", *other.options, "--as-of", "2020-04-30")
     expected, found = project.export("2020-04-30"), other.export("2020-04-30")
@@ -115,7 +121,6 @@ def test_later_events_and_the_order_of_a_backfill_change_no_snapshot(project, tm
 
 
 def test_snapshots_are_rotated_onto_the_anchor(project):
-    project.backfill()
     anchor, later = project.export("2020-02-29"), project.export("2020-04-30")
     for name, least in {"services": 0.8, "doctors": 0.7, "patients": 0.7}.items():
         assert np.median((unit_rows(anchor[name]) * unit_rows(later[name])).sum(axis=1)) > least
@@ -137,13 +142,27 @@ def test_snapshots_are_rotated_onto_the_anchor(project):
     )
 
 
-def test_drift_names_the_service_that_moved(project):
+def test_the_anchor_is_fitted_once_and_by_assets_of_its_own(project):
+    assert len(list(project.home.root.glob("store/service_embeddings-*"))) == 3
+    with open_instance(project.home) as instance:
+
+        def version(asset, partition):
+            wanted = dg.AssetRecordsFilter(dg.AssetKey(["claims", asset]), [partition])
+            (record,) = instance.fetch_materializations(wanted, 2).records
+            return record.asset_materialization.tags["dagster/data_version"]
+
+        for stage in ("cohort", "service_embeddings", "doctor_embeddings"):
+            assert version(f"anchor_{stage}", "2020-04-30") == version(stage, "2020-02-29")
+
+
+def test_drift_names_the_service_that_moved(tmp_path):
+    project = Project(tmp_path, tmp_path / "claims.csv")
     events = months(1, 9)
     march_on = events.date >= "2020-03-01"
     events["code"] = events.code.mask(march_on & (events.code == "g0_5"), "g0_6").mask(
         march_on & (events.code == "g1_5"), "g0_5"
     )
-    events.to_csv(project.folder / "in" / "claims.csv", index=False)
+    events.to_csv(project.extract, index=False)
     cli("run", *project.options, "--as-of", "2020-08-31")
     assert (
         find_result(project.home).step("aligned_embeddings").summary["moved"][0]["service"]
@@ -156,19 +175,18 @@ def test_drift_names_the_service_that_moved(project):
         assert ": g0_5 (cosine" in check.evaluation.description
 
 
-def test_the_schedule_catches_up_and_the_sensor_refreshes_what_late_claims_affect(project):
-    project.backfill(last="2020-01-31")
-    assert project.tick("schedule") == ["2020-02-29", "2020-03-31", "2020-04-30"]
-    project.backfill()
+def test_the_schedule_catches_up_and_the_sensor_refreshes_what_late_claims_affect(
+    backfilled, project
+):
+    assert backfilled.scheduled == ["2020-02-29", "2020-03-31", "2020-04-30"]
     assert project.tick("sensor") == []
-    months(3, 1, seed=9).head(50).to_csv(project.folder / "in" / "late.csv", index=False)
+    months(3, 1, seed=9).head(50).to_csv(project.extract / "late.csv", index=False)
     assert project.tick("sensor") == ["latest"]  # which reads the new file
     cli("run", *project.options)
     assert project.tick("sensor") == ["2020-03-31", "2020-04-30"]
 
 
 def test_pruning_keeps_the_newest_snapshots_whole(project):
-    project.backfill()
     expected = project.export("2020-04-30")
     assert "Removed 0 snapshots and 0.0 MB" in cli("prune", "--home", project.home.root)
     size = len(list(project.home.root.glob("store/*-*")))

@@ -9,7 +9,6 @@ import uuid
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
-from functools import cache
 from pathlib import Path
 
 import pyarrow as pa
@@ -17,6 +16,7 @@ import pyarrow as pa
 from me2vec_pipeline.sources.reading.cleaning import Account, Finding
 from me2vec_pipeline.sources.reading.files import LocalFile
 from me2vec_pipeline.sources.reading.tables import InputTable
+from me2vec_pipeline.storage.code_version import code_version
 from me2vec_pipeline.storage.home import read_json, write_json
 from me2vec_pipeline.storage.store import digest
 
@@ -44,7 +44,7 @@ def keep(staged: Staged, recipe: str) -> None:
     keys = [content_key(table) for table in staged.tables]
     _share(staged.rows, folder / staged.rows.name)
     note = {
-        "code": _code_version(),
+        "code": code_version("sources"),
         "recipe": recipe,
         "tables": keys,
         "accounts": [asdict(account) for account in staged.accounts],
@@ -79,7 +79,9 @@ def reuse(tables: Sequence[InputTable], recipe: str, scratch: Path) -> Iterator[
 def prune(folder: Path, present: Collection[str]) -> None:
     """Delete the rows of every table that has changed or been withdrawn."""
     for path, note in _notes(folder):
-        if note.get("code") != _code_version() or not all(k in present for k in note["tables"]):
+        if note.get("code") != code_version("sources") or not all(
+            k in present for k in note["tables"]
+        ):
             _remove(path)
 
 
@@ -105,8 +107,3 @@ def _share(source: Path, target: Path) -> None:
         os.link(source, target)
     except OSError:  # some file systems have no links
         shutil.copyfile(source, target)
-
-
-@cache
-def _code_version() -> str:
-    return digest([path.read_text("utf-8") for path in sorted(Path(__file__).parent.glob("*.py"))])
