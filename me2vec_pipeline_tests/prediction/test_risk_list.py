@@ -180,7 +180,7 @@ def test_a_table_of_unlike_people_makes_no_list_until_its_population_is_stated(
     new = (*model, "--source", "claims", "--input", study[0] / "in", "--out", tmp_path / "l.csv")
     said = refusal("score", *new)
     assert said.endswith(labelled["risk_list"].summary["notes"][1])
-    told = ("about 45 to 90 years old", "Most of the labelled have ICD10CM:D72 ", "min_age")
+    told = ("about 45 to 85 years old", "Most of the labelled have ICD10CM:D72 ", "min_age")
     assert all(words in said for words in (*told, "Hardly any of the labelled have ICD10CM:C91 "))
     cli("score", *new, "--set", "labels.min_age=45", "--set", f"labels.inclusion_codes={TELLING}")
     assert 100 < len(pd.read_csv(tmp_path / "l.csv")) < 500
