@@ -12,7 +12,7 @@ _BY_MODULE = {
     "outcomes": ("outcomes", "small_outcomes", "patient_ablation"),
     "services": ("indications", "icd_transfer", "icd_neighbours", "service_ablation"),
     "specialties": ("specialties", "specialty_calibration", "specialty_audit"),
-    "risk": ("risk_outcomes", "risk_counts", "risk_speed"),
+    "risk": ("risk_outcomes", "risk_counts", "risk_studies", "risk_speed"),
     "recommendation": ("recommendation",),
     "stages": ("stages",),
     "commands": ("commands", "full_size", "new_month", "scale", "triple_scale"),

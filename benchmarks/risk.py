@@ -1,5 +1,6 @@
 """The risk models: their ranking and calibration on real outcomes, their counts, and their speed."""
 
+import json
 import runpy
 import subprocess
 import sys
@@ -23,6 +24,12 @@ from me2vec_pipeline.synthetic import write_population
 
 SETS = ("meps_icd9", "meps_icd10", "nhds_2010")
 STUDY = ("--set", "study.name=cll", "--set", "study.case_codes=C91.1")
+EARLY = ("--set", "study.gap_days=182")
+MEPS_STUDIES = {
+    "early": ("case_codes=250", "gap_days=182"),
+    "heart": ("case_codes=410-414", "inclusion_codes=401"),
+    "admitted": ("outcome=admission",),
+}
 SNAPSHOT = pd.Timestamp("2018-12-31")
 
 
@@ -32,9 +39,12 @@ def risk_outcomes() -> Iterator[Row]:
     tool = runpy.run_path(str(TOOLS / "outcomes.py"))
     for name in SETS:
         study = tool["load"](DATA / name)
-        rival = tool["aurocs"](study, tool["count_rival"](study, demographics=True)).mean(axis=1)
+        rival = tool["scores"](study, tool["count_rival"](study, demographics=True)).auroc.mean(
+            axis=1
+        )
         risks: list[tuple[np.ndarray, np.ndarray]] = []
-        ours = tool["aurocs"](study, _recording(tool["our_risk_model"](study), risks)).mean(axis=1)
+        recorded = _recording(tool["our_risk_model"](study), risks)
+        ours = tool["scores"](study, recorded).auroc.mean(axis=1)
         with_all = risks[len(risks) // len(study.labels) - 1 :: len(risks) // len(study.labels)]
         slopes = [
             calibration_slope(pd.DataFrame({"risk": risk, "label": labels[rows], "weight": 1.0}))
@@ -60,27 +70,63 @@ def _recording(predict, risks: list):
 
 
 def risk_counts(seeds: int = 5) -> Iterator[Row]:
-    """A leukaemia study on the built-in claims as of 2018-12-31, against the next year's new cases."""
+    """A leukaemia study of the built-in claims with a gap of 182 days. The backtest's cases stand
+    beside a count made here, of the people listed on its date who were diagnosed 182 to 365 days
+    later. The early precision is their share of that list's top 5%."""
     for seed in range(SEED, SEED + seeds):
-        folder, out = (Path(scratch().name, f"cll-{seed}{end}") for end in ("", ".parquet"))
+        folder = Path(scratch().name, f"cll-{seed}")
         write_population(SyntheticSettings(seed=seed), folder)
-        source = ("--source", "claims", "--input", folder, "--as-of", SNAPSHOT.date())
-        _command(f"cll-home-{seed}", "run", "--no-checks", *source, *STUDY)
-        _command(f"cll-home-{seed}", "score", "--task", "cll", "--out", out)
-        listed, claims = pd.read_parquet(out), pd.read_parquet(folder / "claims.parquet")
-        coded = claims[claims.code.str.startswith("C91.1")].astype(
-            {"patient_id": "str", "date": "M8[s]"}
-        )
-        first = listed.patient_id.map(coded.groupby("patient_id").date.min())
-        cases = first <= SNAPSHOT + pd.Timedelta(days=365)
-        yield {
+        source, home = ("--source", "claims", "--input", folder, *STUDY), f"cll-home-{seed}"
+        _command(home, "run", *source, *EARLY)
+        _command(home, "export", "--out", out := folder.with_name(f"cll-{seed}-out"))
+        metrics = json.loads((out / "metrics.json").read_text())
+        row = {
             "seed": seed,
-            "listed": len(listed),
-            "expected cases": f"{listed.risk.sum():.1f}",
-            "observed cases": int(cases.sum()),
-            "ratio": f"{listed.risk.sum() / cases.sum():.2f}",
-            "cases in the top 1%": int(cases.head(len(listed) // 100).sum()),
+            "the backtest's expected": f"{metrics['backtest/cll/expected_cases']:.1f}",
         }
+        row["its observed"] = metrics["backtest/cll/observed_cases"]
+        claims = pd.read_parquet(folder / "claims.parquet")
+        for name, gap in (("without the gap", ()), ("with the gap", EARLY)):
+            listed = _listed(home, "cll", *source, *gap, "--as-of", SNAPSHOT.date())
+            cases = _days_to_first(listed, claims, "C91.1").between(182, 365)
+            row["counted"] = int(cases.sum())
+            row[f"early precision {name}"] = f"{cases.head(len(listed) // 20).mean():.1%}"
+        yield row
+
+
+def risk_studies() -> Iterator[Row]:
+    """Studies of meps_icd9 with its enrolment: one and three in a checked run, and the diabetes list
+    of 2012-12-15 against the cases among those who were followed for a year."""
+    meps, folder = DATA / "meps_icd9", Path(scratch().name, "meps-enrolled")
+    folder.mkdir()
+    for path in (meps / "enrolment.parquet", meps / "records" / "claims.parquet"):
+        (folder / path.name).symlink_to(path.resolve())
+    source = ("--source", "claims", "--input", folder)
+    for count in (1, 3):
+        chosen = list(MEPS_STUDIES.items())[:count]
+        stated = [f"--set=studies.{name}.{value}" for name, values in chosen for value in values]
+        yield timed(f"run ({count} of 3 studies)", f"studies-{count}", "run", *source, *stated)
+    diabetes = ("--set", "study.name=diabetes", "--set", "study.case_codes=250")
+    listed = _listed("studies-3", "diabetes", *source, *diabetes, "--as-of", "2012-12-15")
+    cover = pd.read_parquet(folder / "enrolment.parquet").astype(str)
+    listed = listed.merge(cover).query("enrolment_end >= '2013-12-15'")
+    cases = _days_to_first(listed, pd.read_parquet(folder / "claims.parquet"), "250") <= 365
+    yield {
+        "": "new diabetes",
+        "result": f"{listed.risk.sum():.0f} expected, {cases.sum()} occurred",
+    }
+
+
+def _listed(home: str, task: str, *options: object) -> pd.DataFrame:
+    _command(home, "run", "--no-checks", *options)
+    _command(home, "score", "--task", task, "--out", out := Path(scratch().name, "listed.parquet"))
+    return pd.read_parquet(out)
+
+
+def _days_to_first(listed: pd.DataFrame, claims: pd.DataFrame, code: str) -> pd.Series:
+    coded = claims[claims.code.str.startswith(code)].astype({"patient_id": "str", "date": "M8[s]"})
+    first = listed.patient_id.map(coded.groupby("patient_id").date.min())
+    return (first - listed.prediction_time).dt.days
 
 
 def _command(home: str, *arguments: object) -> None:
