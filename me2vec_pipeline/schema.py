@@ -14,7 +14,7 @@ class Table:
 
 
 # What a source's SQL fills. Times are naive; `known_at` decides which snapshots see a row, and
-# a row without one is seen by all.
+# a row without one is seen by all. `withdrawn_at` is when a claim was reversed or replaced.
 SOURCE_TABLES = {
     # One row a service given. A row that is left out carries the reason in `exclusion`.
     "source_events": Table(
@@ -35,6 +35,7 @@ SOURCE_TABLES = {
             "claim": "UBIGINT",  # the same on all rows of one of the patient's claims
             "is_diagnosis": "BOOLEAN",  # where the code does not show it
             "known_at": "TIMESTAMP",
+            "withdrawn_at": "TIMESTAMP",
             "exclusion": "VARCHAR",
         }
     ),
@@ -79,6 +80,7 @@ RECORDS = {
             "specialty": "VARCHAR",  # what this row says of its doctor
             "known_at": "TIMESTAMP",
             "available_at": "TIMESTAMP",  # the first moment at which a prediction may use it
+            "withdrawn_at": "TIMESTAMP",  # and the first at which it no longer may
         },
         optional=(
             "source_service_id",
@@ -86,6 +88,7 @@ RECORDS = {
             "inpatient",
             "doctor_id",
             "specialty",
+            "withdrawn_at",
         ),
         references={"patient_id": "patients", "service": "services"},
     ),
@@ -143,6 +146,7 @@ RECORDS = {
             "disposition": "VARCHAR",
             "died_in_hospital": "BOOLEAN",
             "known_at": "TIMESTAMP",
+            "withdrawn_at": "TIMESTAMP",
         },
         optional=(
             "hospital_stay_id",
@@ -150,6 +154,7 @@ RECORDS = {
             "visit_number",
             "disposition",
             "died_in_hospital",
+            "withdrawn_at",
         ),
         references={"patient_id": "patients"},
     ),

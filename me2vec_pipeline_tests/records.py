@@ -42,7 +42,7 @@ def records_of(source, location, check=False, **values):
         return Records(
             db.sql(
                 """SELECT kept.*, service_id, code, description, parents
-                FROM kept JOIN record_services USING (service)
+                FROM kept JOIN record_services USING (service) WHERE withdrawn_at IS NULL
                 ORDER BY patient_id, time, service_id"""
             ).df(),
             db.sql("FROM record_patients ORDER BY ALL").df(),

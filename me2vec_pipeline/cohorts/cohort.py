@@ -33,6 +33,7 @@ def event_columns(db: Database) -> str:
         "available_at": "FROM kept_nodes WHERE available_later > 0",
         "value": "FROM kept_nodes WHERE with_value > 0",
         "specialty": "FROM cohort_specialties",
+        "withdrawn_at": "FROM kept_nodes WHERE withdrawn > 0",
     }
     found = db.sql(f"SELECT {', '.join(f'EXISTS ({q})' for q in needed.values())}").fetchall()[0]
     return ", ".join(["patient", "time", "service", "doctor", *compress(needed, found)])

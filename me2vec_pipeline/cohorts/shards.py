@@ -59,6 +59,8 @@ def _show_events(db: sql.Database, folder: Path) -> None:
     events = _read(db, shard_path(folder, 0).parent.glob("*.parquet"))
     if "available_at" not in events.columns:
         events = events.select("*, time AS available_at")
+    if "withdrawn_at" not in events.columns:
+        events = events.select("*, NULL::TIMESTAMP AS withdrawn_at")
     events.create_view("cohort_events")
 
 

@@ -1,6 +1,7 @@
 """A cohort's folder, read as journeys a shard at a time.
 
 `events/00000.parquet` and so on each hold a run of patient numbers, and no person spans two.
+They also hold the events that were withdrawn, if any were, which only windows can contain.
 Format 1 has one `events.parquet` instead, which is read as a single shard.
 """
 
@@ -111,7 +112,8 @@ class StoredCohort:
         return replace(type(parts[0]).join(parts), doctors=self.doctors)
 
     def services_seen_by(self, doctor: int) -> np.ndarray:
-        if self.doctors_are_specialties or self.ends is not None:
+        withdraws = "withdrawn_at" in pq.read_schema(self._files[0]).names
+        if self.doctors_are_specialties or self.ends is not None or withdraws:
             return reduce(add, (shard.services_seen_by(doctor) for shard in self.shards()))
         # Two columns are enough, and far quicker to read than journeys.
         theirs = _read(self._files, columns=["service"], filters=[("doctor", "=", doctor)])
@@ -222,6 +224,10 @@ def _journeys(
 ) -> Journeys:
     """`patients` is a run of patient numbers, and `events` and `team` are theirs."""
     first = patients.patient.iloc[0] if len(patients) else 0
+    withdrawn = None
+    if "withdrawn_at" in events.column_names:
+        withdrawn = events.filter(events["withdrawn_at"].is_valid()).to_pandas()
+        events = events.filter(events["withdrawn_at"].is_null()).drop_columns("withdrawn_at")
     columns = {name: events[name].to_numpy() for name in events.column_names}
     sizes = np.bincount(columns.pop("patient") - first, minlength=len(patients))
     claimed = columns.pop("specialty", None)
@@ -232,6 +238,7 @@ def _journeys(
         "offsets": offsets_of(sizes),
         "window_minutes": SOURCES[source].window_minutes,
         "votes": _votes(doctors, specialties, claimed) if len(specialties) else None,
+        "withdrawn": withdrawn,
         **{name: microseconds(c) if c.dtype.kind == "M" else c for name, c in columns.items()},
     }
     if not SOURCES[source].doctors_are_specialties:

@@ -57,6 +57,9 @@ class Journeys:
     available_at: np.ndarray | None = None
     value: np.ndarray | None = None  # float32, NaN where an event has no measured value
     votes: SpecialtyVotes | None = None  # None where no claim states a specialty
+    # Events of claims that were reversed or replaced since, and so are in earlier windows only:
+    # the event arrays as columns, with patient, specialty (the vote) and withdrawn_at.
+    withdrawn: pd.DataFrame | None = None
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
@@ -69,8 +72,10 @@ class Journeys:
             for name in first._event_arrays()
         }
         claimed = [part.votes.claimed for part in parts if part.votes]
+        withdrawn = [part.withdrawn for part in parts if part.withdrawn is not None]
         return replace(
             first,
+            withdrawn=pd.concat(withdrawn) if withdrawn else None,
             patients=pd.concat([part.patients for part in parts], ignore_index=True),
             offsets=offsets_of(np.concatenate([part.sizes for part in parts])),
             votes=first.votes and replace(first.votes, claimed=np.concatenate(claimed)),
@@ -157,10 +162,11 @@ class Journeys:
         return replace(drawn, doctors=self.doctors)
 
     def take(self, rows: np.ndarray) -> Self:
-        return self._subset(rows, *_spans(self.offsets[rows], self.offsets[rows + 1]))
+        taken = self._subset(rows, *_spans(self.offsets[rows], self.offsets[rows + 1]))
+        return taken.keep_withdrawn("patient", taken.patients.patient)
 
     def windows(self, rows: np.ndarray, start: np.ndarray, end: np.ndarray) -> Self:
-        """A journey for each of `rows`: what happened from `start` on and was known by `end`."""
+        """A journey for each of `rows`: what happened from `start` on and stood at `end`."""
         start, end = microseconds(start), microseconds(end)
         first = self._first_where(rows, np.greater_equal, start)
         last = np.maximum(first, self._first_where(rows, np.greater, end))
@@ -168,7 +174,8 @@ class Journeys:
         if self.available_at is not None:
             known = is_known(self.available_at[events], np.repeat(end, last - first))
             offsets, events = offsets_of(known)[offsets], events[known]
-        return self._subset(rows, offsets, events)
+        cut = self._subset(rows, offsets, events)
+        return cut if self.withdrawn is None else cut._restored(self.withdrawn, start, end)
 
     def until(self, rows: np.ndarray, end: np.ndarray) -> Self:
         return self.windows(rows, np.full(len(rows), np.iinfo(np.int64).min), end)
@@ -192,6 +199,11 @@ class Journeys:
 
     def keep_events(self, keep: np.ndarray) -> Self:
         return self._with_events(offsets_of(keep)[self.offsets], keep)
+
+    def keep_withdrawn(self, column: str, values: np.ndarray | pd.Series) -> Self:
+        if self.withdrawn is None:
+            return self
+        return replace(self, withdrawn=self.withdrawn[self.withdrawn[column].isin(values)])
 
     def without_edges(self, patient: np.ndarray, doctor: np.ndarray) -> Self:
         """With every trace of these patient-doctor edges gone."""
@@ -221,6 +233,26 @@ class Journeys:
     def _subset(self, rows: np.ndarray, offsets: np.ndarray, events: np.ndarray) -> Self:
         patients = self.patients.iloc[rows].reset_index(drop=True)
         return replace(self._with_events(offsets, events), patients=patients)
+
+    def _restored(self, withdrawn: pd.DataFrame, start: np.ndarray, end: np.ndarray) -> Self:
+        """These windows, with the events that were withdrawn only after their ends."""
+        pairs = self.patients[["patient"]].reset_index(names="row").merge(withdrawn)
+        found = {
+            name: microseconds(column) if column.dtype.kind == "M" else column.to_numpy()
+            for name, column in pairs.sort_values(["row", "time"]).items()
+        }
+        row, time = found["row"], found["time"]
+        stood = (start[row] <= time) & (time <= end[row])
+        stood &= is_known(found.get("available_at", time), end[row])
+        stood &= ~is_known(found["withdrawn_at"], end[row])
+        at = self._first_where(row[stood], np.greater, time[stood])
+        arrays = {n: np.insert(getattr(self, n), at, found[n][stood]) for n in self._event_arrays()}
+        votes = self.votes and replace(
+            self.votes, claimed=np.insert(self.votes.claimed, at, found["specialty"][stood])
+        )
+        offsets = self.offsets + offsets_of(np.bincount(row[stood], minlength=len(self)))
+        whole = replace(self, votes=votes, withdrawn=None, **arrays)
+        return whole._with_events(offsets, np.arange(offsets[-1]))
 
     def _first_where(self, rows: np.ndarray, compare: np.ufunc, moment: np.ndarray) -> np.ndarray:
         """A binary search in every journey at once."""

@@ -74,7 +74,10 @@ def load_windows(
 
 def under_rules(model: Model, journeys: Journeys, placed: PlacedServices) -> Journeys:
     if model.event_rules.get("own_codes_only"):
-        return journeys.keep_events((placed.own_row >= 0)[journeys.service])
+        own = placed.own_row >= 0
+        return journeys.keep_events(own[journeys.service]).keep_withdrawn(
+            "service", own.nonzero()[0]
+        )
     return journeys
 
 

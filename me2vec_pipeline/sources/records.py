@@ -96,7 +96,7 @@ def _refuse_size(db: Database) -> None:
     events, services = db.sql(
         "SELECT sum(events), count(DISTINCT service_id) FROM spellings WHERE exclusion IS NULL"
     ).fetchall()[0]
-    if not events:
+    if not services:
         raise UserError("The input holds no usable event.")
     if events > MAX_EVENTS or services > MAX_SERVICES:
         raise UserError(

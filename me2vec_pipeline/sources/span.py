@@ -23,8 +23,14 @@ class Span:
 
 
 def known_span(db: Database) -> Span:
-    """From the first to the last day on which events became known, without strays."""
-    counts = db.sql("SELECT known_at::DATE, count(*) FROM record_events GROUP BY 1 ORDER BY 1")
+    """From the first to the last day on which events became known or were withdrawn, but for strays."""
+    counts = db.sql(
+        """SELECT known_at::DATE, count(*) FROM (
+               SELECT known_at FROM record_events
+               UNION ALL SELECT withdrawn_at FROM record_events WHERE withdrawn_at IS NOT NULL
+               UNION ALL SELECT withdrawn_at FROM record_encounters WHERE withdrawn_at IS NOT NULL
+           ) GROUP BY 1 ORDER BY 1"""
+    )
     return span_of(*zip(*counts.fetchall(), strict=True))
 
 

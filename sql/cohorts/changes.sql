@@ -57,7 +57,12 @@ facts (known_at, fact) AS (
     UNION ALL
     SELECT known_at, hash(team) FROM record_care_team AS team
     UNION ALL
-    SELECT known_at, hash(stays) FROM record_encounters AS stays
+    SELECT unnest([known_at, withdrawn_at]), hash(*COLUMNS(* EXCLUDE (withdrawn_at)))
+    FROM record_encounters
+    UNION ALL
+    SELECT withdrawn_at, hash(patient_id, time, service_id, doctor_id, known_at, withdrawn_at)
+    FROM record_events INNER JOIN record_services USING (service)
+    WHERE withdrawn_at IS NOT NULL
     UNION ALL
     SELECT start_time, hash(patient_id, start_time) FROM record_enrolment
     UNION ALL

@@ -1,8 +1,11 @@
 -- The patients and events that vectors are built from. By default everyone with an event is in: a
 -- floor on a whole stay's events would select on what happens after a prediction time. The paper's
--- rules apply in this order: repeats, patients with few events, rare codes.
+-- rules apply in this order: repeats, patients with few events, rare codes. Withdrawn events come
+-- along for earlier windows, with their patients, services and doctors, but are never counted.
+CREATE MACRO standing(withdrawn_at) AS count(*) - count(withdrawn_at);
+
 CREATE VIEW events_without_repeats AS
-FROM known_events WHERE NOT getvariable('drop_repeats')
+FROM event_history WHERE NOT getvariable('drop_repeats') OR withdrawn_at IS NOT NULL
 UNION ALL
 SELECT * EXCLUDE (previous)
 FROM (
@@ -17,7 +20,7 @@ FROM (
 WHERE service IS DISTINCT FROM previous;
 
 CREATE TABLE patient_sizes AS
-SELECT patient_id, count(*) AS events FROM events_without_repeats GROUP BY patient_id;
+SELECT patient_id, standing(withdrawn_at) AS events FROM events_without_repeats GROUP BY patient_id;
 
 -- Each pass over the events that only a floor needs is behind a constant that skips it otherwise.
 CREATE MACRO drops_rare_codes() AS getvariable('min_code_count') > 1;
@@ -30,7 +33,7 @@ FROM events_without_repeats
 SEMI JOIN (FROM patient_sizes WHERE events >= getvariable('min_events')) USING (patient_id)
 WHERE drops_rare_codes()
 GROUP BY service
-HAVING count(*) >= getvariable('min_code_count');
+HAVING standing(withdrawn_at) >= getvariable('min_code_count');
 
 CREATE VIEW common_events AS
 FROM events_without_repeats WHERE NOT drops_rare_codes() OR service IN (FROM common_services);
@@ -38,7 +41,7 @@ FROM events_without_repeats WHERE NOT drops_rare_codes() OR service IN (FROM com
 CREATE VIEW kept_sizes AS
 FROM patient_sizes WHERE NOT drops_rare_codes()
 UNION ALL
-SELECT patient_id, count(*) FROM common_events WHERE drops_rare_codes() GROUP BY patient_id;
+SELECT patient_id, standing(withdrawn_at) FROM common_events WHERE drops_rare_codes() GROUP BY patient_id;
 
 CREATE TABLE judged_patients AS
 SELECT
@@ -49,7 +52,7 @@ SELECT
     kept.events,
     CASE
         WHEN sizes.events IS NULL THEN '1 no events'
-        WHEN sizes.events < getvariable('min_events')
+        WHEN greatest(sizes.events, 1) < getvariable('min_events')
             THEN '2 fewer than ' || getvariable('min_events') || ' events'
         WHEN kept.events IS NULL THEN '3 rare codes only'
         WHEN getvariable('require_specialty')
@@ -73,7 +76,7 @@ numbered AS (
         kept.*,
         row_number() OVER (ORDER BY person_id, patient_id) - 1 AS patient,
         dense_rank() OVER (ORDER BY person_id) - 1 AS person,
-        ceil(sum(events) OVER (ORDER BY person_id) / events_a_shard - 1e-9) AS part
+        greatest(ceil(sum(events) OVER (ORDER BY person_id) / events_a_shard - 1e-9), 1) AS part
     FROM kept, whole
 )
 
@@ -95,8 +98,9 @@ SELECT
     service,
     doctor_id,
     specialty,
-    count(*) AS events,
-    count(doctor_id) AS with_doctor,
+    standing(withdrawn_at) AS events,
+    count(withdrawn_at) AS withdrawn,
+    count(doctor_id) FILTER (withdrawn_at IS NULL) AS with_doctor,
     count(value) AS with_value,
     count(*) FILTER (available_at > time) AS available_later
 FROM common_events
@@ -152,6 +156,7 @@ WITH active AS (
 elected AS (
     SELECT doctor_id, number, spelling, is_on_file
     FROM specialty_votes
+    WHERE mentions > 0
     GROUP BY doctor_id, number, spelling, is_on_file
     QUALIFY row_number() OVER (PARTITION BY doctor_id ORDER BY sum(mentions) DESC, number) = 1
 )
@@ -175,7 +180,8 @@ SELECT
     coalesce(doctor, -1) AS doctor,
     available_at,
     try_cast(value AS FLOAT) AS value,
-    coalesce(votes.number, -1) AS specialty
+    coalesce(votes.number, -1) AS specialty,
+    withdrawn_at
 FROM common_events
 INNER JOIN cohort_patients USING (patient_id)
 INNER JOIN service_numbers AS services USING (service)

@@ -2,7 +2,13 @@
 CREATE MACRO as_of() AS getvariable('as_of')::TIMESTAMP;
 CREATE MACRO by_now(moment) AS CASE WHEN moment <= as_of() THEN moment END;
 
-CREATE VIEW known_events AS FROM record_events WHERE known_at <= as_of();
+-- With the events that were withdrawn by now, which the windows of earlier predictions still hold.
+CREATE VIEW event_history AS
+SELECT * REPLACE (by_now(withdrawn_at) AS withdrawn_at)
+FROM with_withdrawals('record_events')
+WHERE known_at <= as_of();
+
+CREATE VIEW known_events AS FROM event_history WHERE withdrawn_at IS NULL;
 
 CREATE VIEW known_care_team AS FROM record_care_team WHERE known_at <= as_of();
 
@@ -18,8 +24,8 @@ FROM record_services;
 -- A hospital stay that is still running has no end yet. An ICU stay is known whole or not at all.
 CREATE VIEW known_encounters AS
 SELECT * REPLACE (CASE WHEN setting = 'inpatient' THEN by_now(end_time) ELSE end_time END AS end_time)
-FROM record_encounters
-WHERE known_at <= as_of();
+FROM with_withdrawals('record_encounters')
+WHERE known_at <= as_of() AND by_now(withdrawn_at) IS NULL;
 
 CREATE VIEW known_enrolment AS
 SELECT * REPLACE (least(end_time, as_of()) AS end_time)

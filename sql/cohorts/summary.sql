@@ -54,6 +54,7 @@ systems AS (
     INNER JOIN kept_nodes USING (service)
     INNER JOIN service_numbers USING (service)
     INNER JOIN people USING (number)
+    WHERE events > 0
     GROUP BY name
 )
 

@@ -62,6 +62,7 @@ windows AS (
     FROM cohort_events
     INNER JOIN eligible USING (patient)
     WHERE time <= window_end AND coalesce(time >= window_start, true) AND known_by(available_at, window_end)
+        AND known_by(withdrawn_at, window_end) IS NOT true
     GROUP BY candidate
 ),
 

@@ -60,14 +60,9 @@ END;
 
 CREATE MACRO is_diagnosis(service_id) AS regexp_matches(service_id, '^(DX|ICD9CM|ICD10CM):');
 
--- Each line of a claim repeats its diagnoses, which count once, on the first line. `events` names
--- a table whose `diagnosis_of` is the claim's key on diagnoses, and null on all else.
-CREATE MACRO count_diagnoses_once(events) AS TABLE
-FROM query_table(events)
-QUALIFY diagnosis_of IS NULL OR row_number() OVER (
-    PARTITION BY patient_id, diagnosis_of, service, source_service_id
-    ORDER BY time, known_at, doctor_id, specialty, value, inpatient
-) = 1;
+-- For sources that withdraw nothing, and for records that were stored without that column.
+CREATE MACRO with_withdrawals(name) AS TABLE
+FROM query_table(name) UNION ALL BY NAME SELECT NULL::TIMESTAMP AS withdrawn_at WHERE false;
 
 -- A discharge status, as a UB-04 code or in words.
 CREATE MACRO read_disposition(status) AS CASE

@@ -1,8 +1,19 @@
--- The events without the repeats that repeats.sql found.
-CREATE VIEW repeated_diagnoses AS
-FROM claimed_events SEMI JOIN repeated_keys USING (diagnosis_key);
-
+-- The events without the repeats that repeats.sql found. Each line of a claim repeats its diagnoses,
+-- which count once, on the first line that is known. If that is withdrawn, the next takes over.
 CREATE OR REPLACE VIEW counted_events AS
 FROM claimed_events ANTI JOIN repeated_keys USING (diagnosis_key)
 UNION ALL
-FROM count_diagnoses_once('repeated_diagnoses');
+SELECT * EXCLUDE (free_from) REPLACE (greatest(known_at, free_from) AS known_at)
+FROM (
+    SELECT
+        *,
+        max(coalesce(withdrawn_at, 'infinity')) OVER (
+            PARTITION BY patient_id, diagnosis_of, service, source_service_id
+            ORDER BY known_from, time, known_at, doctor_id, specialty, value, inpatient,
+                withdrawn_at DESC NULLS FIRST
+            ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING
+        ) AS free_from
+    FROM claimed_events
+    SEMI JOIN repeated_keys USING (diagnosis_key)
+)
+WHERE free_from IS NULL OR free_from < coalesce(withdrawn_at, 'infinity');

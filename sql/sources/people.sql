@@ -1,5 +1,5 @@
 -- The stays, one row for each patient, and the doctor ids that stand for nobody.
-CREATE TABLE record_encounters AS FROM source_encounters;
+CREATE TABLE record_encounters AS FROM with_withdrawals('source_encounters');
 
 -- Someone who appears only in events or admissions is a patient too.
 CREATE TABLE record_patients AS
@@ -8,6 +8,7 @@ WITH stays AS (
         patient_id,
         min(end_time) FILTER (died_in_hospital AND setting = 'inpatient') AS fatal_discharge
     FROM record_encounters
+    WHERE withdrawn_at IS NULL
     GROUP BY patient_id
 )
 

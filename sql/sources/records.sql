@@ -1,8 +1,12 @@
 -- The source-blind records.
 
--- The days in hospital, and from when each stay was known. A stay of over a year is a mistyped date.
+-- The days in hospital, and when each stay was known to stand. A stay of over a year is a mistyped date.
 CREATE TABLE hospital_days AS
-SELECT patient_id AS inpatient_id, day::DATE AS day, min(known_at) AS stay_known_at
+SELECT
+    patient_id AS inpatient_id,
+    day::DATE AS day,
+    min(known_at) AS stay_known_at,
+    max(coalesce(withdrawn_at, 'infinity')) AS stay_withdrawn_at
 FROM record_encounters, unnest(generate_series(
     start_time::DATE,
     CASE WHEN end_time < start_time + INTERVAL 1 YEAR THEN end_time ELSE start_time END::DATE,
@@ -34,11 +38,13 @@ SELECT
     service,
     source_service_id,
     CASE WHEN isfinite(value) THEN value END AS value,
-    coalesce(inpatient, stay_known_at <= available_at, false) AS inpatient,
+    coalesce(inpatient, stay_known_at <= available_at AND available_at < stay_withdrawn_at, false)
+        AS inpatient,
     CASE WHEN NOT getvariable('has_placeholders') OR is_real THEN doctor_id END AS doctor_id,
     CASE WHEN is_real AND doctor_id IS NOT NULL THEN known_specialty(specialty) END AS specialty,
     CASE WHEN getvariable('has_dates') THEN greatest(known_at, time) ELSE known_at END AS known_at,
-    available_at
+    available_at,
+    withdrawn_at
 FROM timed
 LEFT JOIN hospital_days ON patient_id = inpatient_id AND time::DATE = day;
 

@@ -14,7 +14,7 @@ FROM coded_events
 LEFT JOIN diagnosis_services USING (service);
 
 INSERT INTO repeated_keys
-SELECT diagnosis_key, count(*) - 1 AS repeats
+SELECT diagnosis_key, greatest(count(*) - count(withdrawn_at) - 1, 0) AS repeats
 FROM claimed_events
 WHERE diagnosis_key IS NOT NULL
 GROUP BY diagnosis_key

@@ -16,7 +16,7 @@ SELECT
     source_code_system,
     source_code,
     exclusion,
-    count(*) AS events,
+    count(*) - count(withdrawn_at) AS events,
     count(description) > 0 AS has_text,
     min(known_from) AS first_known_at,
     max(known_from) AS last_known_at

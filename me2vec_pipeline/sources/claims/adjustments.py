@@ -59,7 +59,7 @@ def _meaning(name: str, column: str, cell: str, cells: Collection[str]) -> str |
 
 
 def apply_adjustments(reader: Reader, groups: list[TableGroup]) -> None:
-    """Leave in each group's view the rows that still stand, and count the others."""
+    """Leave in each group's view the rows that ever stood, and count those that no longer do."""
     claims = [g for g in groups if {"events", "admissions", "adjustments"} & set(g.layout.roles)]
     signed = [group for group in claims if group.layout.has_any(_SIGNS)]
     if not signed:
@@ -77,7 +77,8 @@ def apply_adjustments(reader: Reader, groups: list[TableGroup]) -> None:
         reader.db.execute(
             f"""CREATE VIEW {judged} AS FROM judged_rows('{group.view}');
                 CREATE VIEW {group.view}_standing AS
-                SELECT * EXCLUDE (fate) FROM {judged} WHERE fate IS NULL"""
+                SELECT * EXCLUDE (fate) FROM {judged}
+                WHERE fate IS NULL OR withdrawn_at > arrival(care_date, known_at)"""
         )
         for fate, count, first in reader.db.execute(
             f"""SELECT fate, count(*), min(input_row) FROM {judged}

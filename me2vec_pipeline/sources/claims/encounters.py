@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from me2vec_pipeline.sources.claims.layouts import IDS, OF_A_STAY, Layout
+from me2vec_pipeline.sources.claims.layouts import FLAGS, IDS, OF_A_STAY, STATUSES, Layout
 from me2vec_pipeline.sources.claims.selection import TableGroup
 from me2vec_pipeline.sources.reading.reader import Reader
 from me2vec_pipeline.storage.sql import run_script, scalar
@@ -42,6 +42,8 @@ def _link(reader: Reader, group: TableGroup, others: list[TableGroup], lacking: 
     by_claim = layout.has("claim_id") and any(other.layout.has("claim_id") for other in others)
     key = "claim_id" if by_claim else "encounter_id"
     link = f"(patient_id, {key})" if layout.has("patient_id") else key
+    # Lines that have versions of their own may be those of a later header.
+    at_first = by_claim and not layout.has_any(STATUSES | FLAGS | {"claim_version"})
     reader.union(
         f"{view}_others",
         [
@@ -54,7 +56,7 @@ def _link(reader: Reader, group: TableGroup, others: list[TableGroup], lacking: 
         f"""CREATE VIEW {view}_keyed AS SELECT *, {link} AS link FROM {view};
             CREATE VIEW {view}_named AS
             FROM {view}_others SEMI JOIN (FROM {view}_keyed WHERE {lacking}) USING (link);
-            CREATE TABLE {view}_encounters AS FROM encounter_facts('{view}_named');
+            CREATE TABLE {view}_encounters AS FROM encounter_facts('{view}_named', {at_first});
             CREATE VIEW {view}_linked AS FROM completed_rows('{view}_keyed', '{view}_encounters')"""
     )
     group.view += "_linked"

@@ -51,7 +51,8 @@ def count_unusable(reader: Reader, group: TableGroup) -> None:
         f"""SELECT CASE WHEN coalesce({", ".join(codes)}) IS NULL THEN 'no code'
                         WHEN care_date IS NULL OR patient_id IS NULL THEN 'no date' END AS problem,
                    count(*), min(input_row)
-            FROM {group.view} WHERE problem IS NOT NULL GROUP BY problem ORDER BY problem"""
+            FROM {group.view} WHERE problem IS NOT NULL AND withdrawn_at IS NULL
+            GROUP BY problem ORDER BY problem"""
     ).fetchall()
     for problem, count, first in found:
         if problem == "no date" and group.layout.has_any(IDS):

@@ -1,4 +1,4 @@
--- Which rows of claims do not stand. Only the families that have an adjustment are looked at.
+-- Which rows of claims do not stand, and since when. Only the families that have an adjustment are looked at.
 
 -- A reversal may have an id of its own that nothing else has. It is then about the claim with the
 -- same day and codes.
@@ -30,12 +30,21 @@ adopted AS (
 SELECT
     nearby.*,
     hash(ledger, patient_id, coalesce(adopted.family, named_family)) AS family,
-    (coalesce(claim_version, 0), coalesce(known_at, '-infinity')) AS position
+    (coalesce(claim_version, 0), coalesce(known_at, '-infinity')) AS position,
+    arrival(care_date, known_at) AS arrived_at
 FROM nearby
 LEFT JOIN adopted USING (input_row);
 
-CREATE TABLE claims_fates AS
-WITH priced AS (
+-- A family is judged as it was at each moment when one of its rows arrived.
+CREATE TABLE claims_verdicts AS
+WITH states AS (
+    SELECT * REPLACE (hash(family, moment) AS family)
+    FROM claims_families
+    INNER JOIN (SELECT DISTINCT family, arrived_at AS moment FROM claims_families) USING (family)
+    WHERE arrived_at <= moment
+),
+
+priced AS (
     SELECT
         *,
         action IN ('original', 'replacement') AS is_billed,
@@ -43,7 +52,7 @@ WITH priced AS (
         min(amount) FILTER (is_billed) OVER same_line AS least_paid,
         max(amount) FILTER (is_billed) OVER same_line AS most_paid,
         min(position) FILTER (is_billed) OVER same_line AS first_billed
-    FROM claims_families
+    FROM states
     WINDOW same_line AS (PARTITION BY family, codes)
 ),
 
@@ -92,11 +101,7 @@ weighed AS (
 
 SELECT
     input_row,
-    ledger,
-    patient_id,
-    claim_id,
-    original_claim_id,
-    action,
+    moment,
     cancels,
     CASE
         WHEN action = 'denied' THEN 'a denied claim'
@@ -110,12 +115,24 @@ SELECT
     END AS fate
 FROM weighed;
 
-CREATE TABLE claims_fallen_rows AS SELECT input_row, fate FROM claims_fates WHERE fate IS NOT NULL;
+CREATE TABLE claims_fates AS
+FROM claims_families
+INNER JOIN (
+    SELECT
+        input_row,
+        arg_max_null(cancels, moment) AS cancels,
+        arg_max_null(fate, moment) AS fate,
+        min(moment) FILTER (fate IS NOT NULL) AS fell_at
+    FROM claims_verdicts
+    GROUP BY input_row
+) USING (input_row);
+
+CREATE VIEW claims_fallen_rows AS SELECT input_row, fate, fell_at FROM claims_fates WHERE fate IS NOT NULL;
 
 -- A claim that has fallen whole, or that a later one names, falls in every table that has its id.
 CREATE TABLE claims_fallen AS
 WITH whole AS (
-    SELECT patient_id, claim_id, min(fate) AS fate
+    SELECT patient_id, claim_id, min(fate) AS fate, max(fell_at) AS fell_at
     FROM claims_fates
     WHERE claim_id IS NOT NULL AND fate IS DISTINCT FROM 'a refund of part of a payment'
     GROUP BY ledger, patient_id, claim_id
@@ -129,17 +146,20 @@ named AS (
         CASE action
             WHEN 'replacement' THEN 'a claim that an adjustment replaced'
             ELSE 'a reversed or voided claim'
-        END
+        END,
+        arrived_at
     FROM claims_fates
     WHERE original_claim_id != claim_id AND (action = 'replacement' OR cancels = 'claim')
 )
 
-SELECT patient_id, claim_id, min(fate) AS fate
+SELECT patient_id, claim_id, min(fate) AS fate, min(fell_at) AS fell_at
 FROM (FROM whole UNION ALL FROM named)
 GROUP BY patient_id, claim_id;
 
 CREATE MACRO judged_rows(view_name) AS TABLE
-SELECT claims.*, coalesce(fallen_rows.fate, fallen.fate) AS fate
+SELECT
+    claims.* REPLACE (least(fallen_rows.fell_at, fallen.fell_at) AS withdrawn_at),
+    coalesce(fallen_rows.fate, fallen.fate) AS fate
 FROM query_table(view_name) AS claims
 LEFT JOIN claims_fallen_rows AS fallen_rows USING (input_row)
 LEFT JOIN claims_fallen AS fallen USING (patient_id, claim_id);

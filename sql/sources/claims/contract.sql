@@ -2,7 +2,10 @@
 CREATE OR REPLACE VIEW source_events AS
 FROM no_events UNION ALL BY NAME FROM claims_events;
 
+-- A withdrawn claim describes only a patient whom nothing else does.
 CREATE OR REPLACE VIEW source_patient_rows AS
+WITH standing AS NOT MATERIALIZED (FROM claims_demographics WHERE withdrawn_at IS NULL)
+
 SELECT
     patient_id,
     person_id,
@@ -13,7 +16,11 @@ SELECT
     site,
     NULL::TIMESTAMP AS known_at,
     input_row
-FROM claims_demographics
+FROM (
+    FROM standing
+    UNION ALL
+    FROM claims_demographics ANTI JOIN standing USING (patient_id) WHERE withdrawn_at IS NOT NULL
+)
 WHERE patient_id IS NOT NULL;
 
 CREATE OR REPLACE VIEW source_encounters AS
@@ -24,7 +31,8 @@ WITH bills AS (
         bill_end,
         CASE WHEN died_in_hospital = 1 THEN 'died' ELSE read_disposition(discharge_status) END
             AS disposition,
-        greatest(known_at, stay_start) AS known_at
+        greatest(known_at, stay_start) AS known_at,
+        withdrawn_at
     FROM claims_admissions
     WHERE stay_start IS NOT NULL AND patient_id IS NOT NULL
 )
@@ -39,9 +47,10 @@ SELECT
     arg_min(disposition, list_position(['died', 'transfer', 'other', 'still_patient'], disposition))
         AS disposition,
     bool_or(disposition = 'died') AS died_in_hospital,
-    min(known_at) AS known_at
+    min(known_at) AS known_at,
+    withdrawn_at
 FROM bills
-GROUP BY patient_id, stay_start, bill_end;
+GROUP BY patient_id, stay_start, bill_end, withdrawn_at;
 
 CREATE OR REPLACE VIEW source_enrolment AS
 SELECT DISTINCT patient_id, enrolment_start AS start_time, enrolment_end AS end_time

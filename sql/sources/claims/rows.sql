@@ -35,12 +35,18 @@ SELECT
     coalesce(
         discharge_date,
         CASE WHEN coalesce(is_stay, admission_date IS NOT NULL) THEN through_date END
-    ) AS bill_end
+    ) AS bill_end,
+    NULL::TIMESTAMP AS withdrawn_at
 FROM typed;
+
+-- The moment from which a row counts.
+CREATE MACRO arrival(care_date, known_at) AS
+coalesce(greatest(latest_moment(care_date), latest_moment(known_at)), '-infinity');
 
 -- One row for each `link`, from its header where it has one. An id that several patients share says
 -- nothing of who is meant, and the codes of a stay that has not ended have no time yet.
-CREATE MACRO encounter_facts(encounters) AS TABLE
+-- `at_first` dates a claim by its first header, and not by one that reverses it later.
+CREATE MACRO encounter_facts(encounters, at_first) AS TABLE
 SELECT
     link,
     min(patient_id) AS patient,
@@ -49,7 +55,10 @@ SELECT
         WHEN count(stay_start) = 0 OR count(bill_end) > 0
             THEN arg_max(row_end, latest_moment(row_end))
     END AS last_moment,
-    arg_max(known_at, latest_moment(known_at)) FILTER (is_header) AS received,
+    CASE
+        WHEN is_header AND at_first THEN arg_min(known_at, latest_moment(known_at))
+        WHEN is_header THEN arg_max(known_at, latest_moment(known_at))
+    END AS received,
     arg_min(doctor_id, (care_date, doctor_id)) AS doctor,
     first(specialty ORDER BY care_date, doctor_id, specialty) FILTER (doctor_id IS NOT NULL)
         AS doctors_specialty
@@ -135,5 +144,6 @@ SELECT
         WHEN NOT may_wait THEN known_at
         WHEN origin = 'known later' THEN later_of(received, discharged)
         ELSE received
-    END AS known_at
+    END AS known_at,
+    withdrawn_at
 FROM judged;

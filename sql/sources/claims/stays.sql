@@ -7,7 +7,8 @@ WITH bills AS (
         encounter_id,
         claim_id,
         stay_start,
-        coalesce(bill_end, CASE WHEN is_stay AND admission_date IS NULL THEN date END) AS stay_end
+        coalesce(bill_end, CASE WHEN is_stay AND admission_date IS NULL THEN date END) AS stay_end,
+        withdrawn_at
     FROM claims_with_stays
     WHERE stay_start IS NOT NULL
 )
@@ -15,8 +16,10 @@ WITH bills AS (
 SELECT patient_id, stay_key, min(stay_start) AS admitted, max(stay_end) AS discharged
 FROM bills, unnest([encounter_id, claim_id, 'admitted ' || stay_start::DATE]) AS keys (stay_key)
 WHERE stay_key != '-1'
-GROUP BY patient_id, stay_key
-HAVING claim_key(stay_key) IS NOT NULL OR admitted = max(stay_start);
+GROUP BY patient_id, stay_key, withdrawn_at
+HAVING claim_key(stay_key) IS NOT NULL OR admitted = max(stay_start)
+-- The bills that stand, or else those that stood last.
+QUALIFY row_number() OVER (PARTITION BY patient_id, stay_key ORDER BY withdrawn_at DESC NULLS FIRST) = 1;
 
 -- Emergency care of the three days before an admission is billed with it.
 CREATE MACRO in_their_stays(claims) AS TABLE
@@ -25,7 +28,8 @@ SELECT
     coalesce(
         care_date::DATE BETWEEN admitted::DATE - 3 AND coalesce(discharged, care_date)::DATE, false
     ) AS in_stay,
-    CASE WHEN in_stay THEN discharged END AS stay_end
+    -- A bill that was replaced keeps its own end.
+    CASE WHEN in_stay AND (withdrawn_at IS NULL OR bill_end IS NULL) THEN discharged END AS stay_end
 FROM (
     SELECT
         *,
