@@ -246,7 +246,9 @@ class Journeys:
         stood &= is_known(found.get("available_at", time), end[row])
         stood &= ~is_known(found["withdrawn_at"], end[row])
         at = self._first_where(row[stood], np.greater, time[stood])
-        arrays = {n: np.insert(getattr(self, n), at, found[n][stood]) for n in self._event_arrays()}
+        arrays: dict[str, Any] = {
+            n: np.insert(getattr(self, n), at, found[n][stood]) for n in self._event_arrays()
+        }
         votes = self.votes and replace(
             self.votes, claimed=np.insert(self.votes.claimed, at, found["specialty"][stood])
         )

@@ -94,7 +94,10 @@ def _services(rows: pa.Table, naming: Naming) -> tuple[np.ndarray, pd.DataFrame]
     era = np.searchsorted(_ERA_STARTS, rows["date"].to_numpy(), side="right")
     names = ("code_system", "code_0", "code_version", "era", "description")
     spelling, spellings = _distinct(rows.append_column("era", [era]), names)
-    named = [(naming.name(*cells, Era(era)), text) for *cells, era, text in spellings]
+    named = [
+        (naming.name(label, code, version, Era(era)), text)
+        for label, code, version, era, text in spellings
+    ]
     number, ids = _numbered([service.service_id for service, _ in named])
     if len(set(named)) > len(ids) or any(service.exclusion for service, _ in named):
         raise NotPlain

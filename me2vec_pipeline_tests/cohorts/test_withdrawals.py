@@ -10,8 +10,9 @@ from me2vec_pipeline.cohorts import cohort
 from me2vec_pipeline.cohorts.samples import build_samples
 from me2vec_pipeline.cohorts.shards import write_cohort
 from me2vec_pipeline.cohorts.stored import StoredCohort
+from me2vec_pipeline.inference.frames import FrameReader
 from me2vec_pipeline.storage import sql
-from me2vec_pipeline_tests.helpers import loaded, write_tables
+from me2vec_pipeline_tests.helpers import ROOT, loaded, write_tables
 from me2vec_pipeline_tests.sources.test_claim_rules import LEDGERS
 
 MONTHS = (2, 3, 4)
@@ -114,3 +115,24 @@ def test_a_sample_needs_an_event_that_stood_on_its_day(tmp_path):
         assert db.sql("SELECT prediction_time::DATE FROM samples").fetchall() == [
             (date(2020, 2, 29),)
         ]
+
+
+def test_one_patients_frame_holds_a_withdrawn_claim_for_earlier_windows():
+    rows, reader = ledgers(), FrameReader()
+    with pytest.warns(UserWarning, match="reversed or voided"):
+        journeys = reader.journeys(rows[rows.patient_id == "reversed"].assign(sex="F"))
+    samples = pd.DataFrame({"patient_id": "reversed", "prediction_time": FIRST_DAYS})
+    samples = reader.samples(journeys, samples)
+    assert list(journeys.sizes) == [0] and set(samples.sex) == {"female"}
+    assert list(journeys.sample_windows(samples)[1].sizes) == [1, 0, 0]
+
+
+def test_records_that_were_stored_without_withdrawals_open():
+    store = ROOT / "me2vec_pipeline_tests" / "fixtures" / "format_2" / "home" / "store"
+    with sql.connect() as db:
+        sql.attach_tables(db, next(store.glob("records-*")), "record_")
+        cohort.open_snapshot(db, date.max)
+        known, stored = (
+            sql.count_rows(db, p, ("events", "encounters")) for p in ("known_", "record_")
+        )
+    assert known == stored and known["events"]

@@ -53,9 +53,9 @@ CREATE MACRO known_doctor(id) AS CASE
 END;
 
 -- What tells one claim of a patient from the next. Null where the id is a placeholder.
+-- With a long IN list, even the scans that need no key would pay for a join.
 CREATE MACRO claim_key(id) AS CASE
-    WHEN lower(ltrim(id, '0')) NOT IN ('', '-1', '-9', '-', '?', 'unk', 'unknown', 'none', 'missing')
-        THEN hash(id)
+    WHEN NOT regexp_matches(id, '^(?i:0+|-[19]?|\?|unk(nown)?|none|missing)$') THEN hash(id)
 END;
 
 CREATE MACRO is_diagnosis(service_id) AS regexp_matches(service_id, '^(DX|ICD9CM|ICD10CM):');
