@@ -133,7 +133,7 @@ RECORDS = {
         },
         references={"patient_id": "patients"},
     ),
-    # Stays in a bed. `setting`: inpatient, icu or stepdown. `disposition`: died, other, and for a
+    # `setting`: inpatient, icu, stepdown, or emergency for a visit. `disposition`: died, other, and for a
     # hospital bill still_patient or transfer, or for a unit stay icu or left_hospital.
     "encounters": Table(
         {

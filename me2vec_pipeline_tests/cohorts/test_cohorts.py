@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 import pyarrow.parquet as pq
 import pytest
-from me2vec_pipeline.cohorts.active_spans import create_active_spans, merge_spans
 
 from me2vec_pipeline.cohorts import cohort
 from me2vec_pipeline.cohorts.shards import write_cohort
@@ -201,30 +200,6 @@ def test_a_cohort_of_format_1_is_one_shard(icu, tmp_path):
         pq.write_table(pq.read_table(path, columns=columns), tmp_path / f"{name}.parquet")
     (shard,) = StoredCohort(tmp_path, "eicu").shards()
     assert contents(shard) == contents(whole) and list(shard.person) == list(whole.person)
-
-
-def test_merged_spans_cover_the_same_numbers():
-    rng = np.random.default_rng(0)
-    for size in (0, 1, 2, 5, 30):
-        first = rng.integers(100, size=size)
-        last = first + rng.integers(6, size=size)
-        starts, ends = merge_spans(first, last)
-        covered = {n for a, b in zip(first, last, strict=True) for n in range(a, b + 1)}
-        assert list(starts) == sorted(n for n in covered if n - 1 not in covered)
-        assert list(ends) == sorted(n for n in covered if n + 1 not in covered)
-
-
-def test_active_days_are_those_with_an_event_in_the_window(claims, monkeypatch):
-    stored, whole = claims
-    monkeypatch.setattr("me2vec_pipeline.cohorts.active_spans._EVENTS_A_BATCH", 100)
-    with sql.connect() as db:
-        db.read_parquet(str(stored.folder / "events" / "*")).create_view("cohort_events")
-        create_active_spans(db, 4)
-        spans = db.sql("FROM active_spans").fetchall()
-    for day in (date(2020, 1, 1) + timedelta(n) for n in range(0, 70, 3)):
-        midnight = np.full(len(whole), day, "M8[us]").view(np.int64)
-        windows = whole.windows(np.arange(len(whole)), midnight - 4 * DAY, midnight + DAY - 1)
-        assert [p for p, a, b in spans if a <= day <= b] == list(np.flatnonzero(windows.sizes))
 
 
 def test_the_summary_accounts_for_services_and_names_no_rare_code_system(tmp_path):

@@ -201,6 +201,40 @@ def test_rules_follow_the_person_across_a_change_of_id(tmp_path):
     assert labels(sampled(tmp_path, study=CLL)[0]["cll"]) == {"b_new": 0, "c_old": 1}
 
 
+def test_a_code_counts_for_as_long_as_its_claim_stood(tmp_path):
+    rows = [f"{row},,,9" for row in checkups("barred_then", "never_ill")]
+    for person, day in (("barred_then", "2019-06-01"), ("never_ill", "2020-03-01")):
+        rows += [f"{person},{day},C91.10,x,{day},9", f"{person},{day},C91.10,x,2020-06-01,-9"]
+    write_tables(tmp_path, claims=table("patient_id,date,code,claim_id,known_at,paid_amount", rows))
+    samples, listed, _ = sampled(tmp_path, study=CLL, cohort__run_out_days=0)
+    assert labels(samples["cll"]) == {"never_ill": 0}
+    assert listed["cll"] == {"barred_then", "never_ill"}
+
+
+def test_an_emergency_visit_is_told_by_its_type_its_place_or_its_concept(tmp_path):
+    rows = [f"{row},office,11" for row in checkups("1", "2", "3")]
+    rows += ["1,2020-02-01,R07.9,Emergency,", "2,2020-02-01,R07.9,,23"]
+    header, study = "patient_id,date,code,encounter_type,place_of_service", {"outcome": "emergency"}
+    write_tables(tmp_path / "claims", claims=table(header, rows))
+    assert labels(
+        sampled(tmp_path / "claims", study=study | {"index_dates": [DAY]})[0]["case_control"]
+    ) == {"1": 1, "2": 1, "3": 0}
+    conditions = (row.replace("I10", "320128") for row in checkups("1", "2"))
+    write_tables(
+        tmp_path / "omop",
+        person="person_id,year_of_birth\n1,1950\n2,1950",
+        condition_occurrence=table(
+            "person_id,condition_start_date,condition_concept_id", conditions
+        ),
+        visit_occurrence="""person_id,visit_occurrence_id,visit_concept_id,visit_start_date
+            1,1,9203,2020-02-01
+            2,2,9202,2020-02-01""",
+    )
+    with loaded("omop", tmp_path / "omop", study=study) as (db, _, settings):
+        build_samples(db, settings)
+        assert set(db.sql("SELECT patient_id FROM samples WHERE label = 1").fetchall()) == {("1",)}
+
+
 def test_matched_controls_share_a_date_a_sex_and_an_age_and_stand_for_everyone(tmp_path):
     people = {"case": "1951-01-01,F", "too_old": "1944-01-01,F", "man": "1951-01-01,M"}
     people |= {f"twin{n}": "1951-01-01,F" for n in range(6)}

@@ -237,7 +237,7 @@ def test_the_day_of_care_tells_the_version_and_lists_follow():
 
 def listed(db, *entries, **options):
     notes = store_listed_events(db, "study", {"case_codes": entries}, **options)
-    people = db.sql("SELECT patient_id FROM listed_events").fetchall()
+    people = db.sql("SELECT person_id FROM listed_events").fetchall()
     return {patient.removeprefix("has ") for (patient,) in people}, notes
 
 

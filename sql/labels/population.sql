@@ -5,16 +5,6 @@
 -- No `window_start` means all earlier records. Where there is a `member_on`, the person must be
 -- alive and enrolled on that day.
 CREATE OR REPLACE TABLE placed AS
-WITH first_codes AS (
-    SELECT
-        person_id,
-        min(available_at) FILTER (list = 'inclusion_codes') AS included_at,
-        min(available_at) FILTER (list = 'risk_codes') AS at_risk_from,
-        min(available_at) FILTER (list = 'exclusion_codes') AS excluded_at
-    FROM listed_events
-    GROUP BY person_id
-)
-
 SELECT
     asked.* EXCLUDE (exclusion),
     patient,
@@ -38,16 +28,17 @@ SELECT
             THEN 'D outside the age range'
         WHEN age_years IS NULL AND getvariable('needs_age') THEN 'E age not known'
         WHEN coalesce(people.sex, '') != getvariable('only_sex')::VARCHAR THEN 'E not of the stated sex'
-        WHEN getvariable('needs_inclusion_code') AND known_by(included_at, window_end) IS NOT true
+        WHEN getvariable('needs_inclusion_code') AND NOT has_code(codes, 'inclusion_codes', window_end)
             THEN 'F no inclusion code'
-        WHEN getvariable('needs_risk_code') AND known_by(at_risk_from, window_end) IS NOT true
+        WHEN getvariable('needs_risk_code') AND NOT has_code(codes, 'risk_codes', window_end)
             THEN 'G no risk code'
-        WHEN known_by(excluded_at, window_end) THEN 'H has an exclusion code'
+        WHEN has_code(codes, 'exclusion_codes', window_end) THEN 'H has an exclusion code'
+        WHEN has_code(codes, 'case_codes', window_end) THEN 'H has had a case code'
     END AS exclusion
 FROM asked
 LEFT JOIN known_patients AS people USING (patient_id)
 LEFT JOIN (SELECT patient_id, patient FROM cohort_patients) USING (patient_id)
-LEFT JOIN first_codes USING (person_id)
+LEFT JOIN listed_people USING (person_id)
 LEFT JOIN observation
     ON people.person_id = observation.person_id
     AND coalesce(member_on, prediction_time::DATE) BETWEEN first_day AND last_day;

@@ -1,7 +1,7 @@
 -- The days on which a study's admissions or emergency visits began, unless it names its own codes.
--- Stays are used where the records have any. Codes mark the others: a kind of visit, CPT's first
--- day of hospital care and its emergency visits, the emergency room's revenue centres and place of
--- service, and MEDS's registration.
+-- Encounters mark them, and so do some codes: a kind of visit, CPT's first day of hospital care and
+-- its emergency visits, the emergency room's revenue centres, and MEDS's registration. Codes mark
+-- admissions only where the records have no stays.
 CREATE OR REPLACE VIEW recorded_visits AS
 WITH marks AS (
     SELECT service
@@ -9,11 +9,16 @@ WITH marks AS (
     WHERE regexp_full_match(upper(service_id), CASE getvariable('visits')
         WHEN 'admission' THEN '(VISIT|ENCOUNTER)\w*:(INPATIENT|ADMISSION|IP|ERIP)|HCPCS:9922[1-3]'
         WHEN 'emergency' THEN '(VISIT|ENCOUNTER)\w*:(EMERGENCY|ED|ER|ERIP)|HCPCS:(9928[1-5]|G038[0-4])'
-            || '|REV[^:]*:0?(45\d|981)|(POS|PLACE[^:]*):23|ED_REGISTRATION.*'
+            || '|REV[^:]*:0?(45\d|981)|ED_REGISTRATION.*'
     END)
 )
 
 SELECT person_id, admitted::DATE AS day FROM hospital_stays WHERE getvariable('visits') = 'admission'
+UNION ALL
+SELECT person_id, start_time::DATE
+FROM known_encounters
+INNER JOIN known_patients USING (patient_id)
+WHERE setting = 'emergency' AND getvariable('visits') = 'emergency'
 UNION ALL
 SELECT person_id, time::DATE
 FROM known_events

@@ -2,7 +2,7 @@
 -- `gap_days` to `horizon_days` later. Someone diagnosed sooner needed no finding, and is no case.
 CREATE OR REPLACE TABLE first_cases AS
 WITH RECURSIVE case_days AS (
-    SELECT DISTINCT person_id, time::DATE AS day FROM listed_events WHERE list = 'case_codes'
+    SELECT DISTINCT person_id, time::DATE AS day FROM listed_events WHERE list = 'case_codes' AND withdrawn_at IS NULL
 ),
 
 -- Counting each code as early as the spacing allows finds the longest run there is.
@@ -20,17 +20,16 @@ counted AS (
 SELECT
     person_id,
     min(time::DATE) AS first_case,
-    min(available_at) AS case_known_at,
     person_id IN (SELECT person_id FROM counted WHERE codes = getvariable('case_code_count'))
     OR (getvariable('inpatient_code_suffices') AND bool_or(inpatient) IS true) AS is_confirmed
 FROM listed_events
-WHERE list = 'case_codes'
+WHERE list = 'case_codes' AND withdrawn_at IS NULL
 GROUP BY person_id;
 
 CREATE OR REPLACE TABLE outcome_days AS
 SELECT person_id, first_case AS day FROM first_cases WHERE is_confirmed
 UNION
-SELECT person_id, time::DATE FROM listed_events WHERE list = 'visit_codes'
+SELECT person_id, time::DATE FROM listed_events WHERE list = 'visit_codes' AND withdrawn_at IS NULL
 UNION
 SELECT person_id, died_on FROM deaths WHERE getvariable('outcome') = 'death'
 UNION
@@ -50,10 +49,8 @@ SELECT
     coalesce(first_case, day) AS settled_on,
     NOT is_confirmed AND first_case BETWEEN counts_from AND member_on + getvariable('horizon_days')::INTEGER
         AS is_unconfirmed,
-    CASE
-        WHEN member_on > getvariable('last_day') THEN '1 follow-up is not complete by the as-of date'
-        WHEN case_known_at <= window_end THEN '2 already has a case code'
-    END AS exclusion
+    CASE WHEN member_on > getvariable('last_day') THEN '1 follow-up is not complete by the as-of date' END
+        AS exclusion
 FROM people
 LEFT JOIN first_cases ON people.person_id = first_cases.person_id
 ASOF LEFT JOIN outcome_days ON people.person_id = outcome_days.person_id AND counts_from <= day;

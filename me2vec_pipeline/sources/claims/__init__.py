@@ -79,6 +79,9 @@ def load_groups(reader: Reader, groups: list[TableGroup]) -> None:
     for role in _PLAIN_ROLES:
         views = [f"FROM {group.view}" for group in having(role)]
         reader.union(f"claims_{role}", views or ["FROM claim_rows('claims_nothing')"])
+    typed = [g for g in groups if g.layout.has_any({"encounter_type", "place_of_service"})]
+    views = [f"FROM {group.view}" for group in typed]
+    reader.union("claims_visits", views or ["FROM claim_rows('claims_nothing')"])
     dictionaries = [_dictionary_query(reader, group) for group in having("dictionary")]
     reader.union("source_codes", ["FROM no_codes", *dictionaries])
     for group in having("events"):

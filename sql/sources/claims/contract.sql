@@ -50,7 +50,18 @@ SELECT
     min(known_at) AS known_at,
     withdrawn_at
 FROM bills
-GROUP BY patient_id, stay_start, bill_end, withdrawn_at;
+GROUP BY patient_id, stay_start, bill_end, withdrawn_at
+UNION ALL BY NAME
+SELECT
+    patient_id,
+    'emergency' AS setting,
+    care_date AS start_time,
+    min(greatest(known_at, care_date)) AS known_at,
+    withdrawn_at
+FROM claims_visits
+WHERE (place_of_service = '23' OR is_emergency(encounter_type))
+    AND care_date IS NOT NULL AND patient_id IS NOT NULL
+GROUP BY ALL;
 
 CREATE OR REPLACE VIEW source_enrolment AS
 SELECT DISTINCT patient_id, enrolment_start AS start_time, enrolment_end AS end_time

@@ -1,5 +1,7 @@
 -- The rules for the rows of one claims table. Each macro takes the name of a view.
 
+CREATE MACRO is_emergency(encounter_type) AS regexp_matches(lower(encounter_type), 'emergency|^(ed|er|ei|emer)$');
+
 -- Whether a claim is for a stay in an acute hospital. Nursing homes, hospices and home care bill
 -- with admission dates too, and so do the doctors who visit an inpatient. Null: it does not say.
 CREATE MACRO is_hospital_stay(encounter_type, bill_type) AS CASE
@@ -10,7 +12,7 @@ CREATE MACRO is_hospital_stay(encounter_type, bill_type) AS CASE
         || '|pharm|dental|dme|^(op|amb|rx|10|20|30|40|50|71|72|81|82)$'
     ) THEN false
     WHEN regexp_matches(lower(encounter_type), 'inpat|^(ip|imp|ei|60|61)$') THEN true
-    WHEN regexp_matches(lower(encounter_type), 'emergency|^(ed|er)$') THEN false
+    WHEN is_emergency(encounter_type) THEN false
 END;
 
 -- `care_date` is the row's own time. `bill_end` is the discharge, or where an interim bill stops.

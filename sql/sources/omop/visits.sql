@@ -7,6 +7,8 @@ SELECT
     -- Inpatient Visit, Emergency Room and Inpatient Visit, Inpatient Hospital, Intensive Care,
     -- Inpatient Critical Care Facility, Inpatient Cardiac Care Facility.
     visit_concept_id IN ('9201', '262', '8717', '32037', '581379', '581383') AS is_stay,
+    -- Emergency Room Visit, Emergency Room and Inpatient Visit, Emergency Room - Hospital.
+    visit_concept_id IN ('9203', '262', '8870') AS is_emergency,
     greatest(date, datetime) AS start_time,
     greatest(visit_end_date, visit_end_datetime) AS end_time,
     CASE
@@ -41,4 +43,8 @@ SELECT DISTINCT
     disposition = 'died' AS died_in_hospital,
     start_time AS known_at
 FROM omop_visits
-WHERE is_stay AND start_time IS NOT NULL;
+WHERE is_stay AND start_time IS NOT NULL
+UNION BY NAME
+SELECT person_id AS patient_id, 'emergency' AS setting, start_time, start_time AS known_at
+FROM omop_visits
+WHERE is_emergency AND start_time IS NOT NULL;
