@@ -14,9 +14,9 @@ from me2vec_pipeline.errors import UserError
 def backfill(dataset: Dataset, job: str, first: date, last: date) -> Iterator[str]:
     """Yields a line for the plan, and one for each snapshot as it is finished."""
     snapshot = dataset.snapshot()
-    if not (records := staleness.look_at_input(snapshot)[1]):
+    if not (records := staleness.look_at_input(snapshot, compute=True)[1]):
         launch(dataset, "records", None, {PERIODS_TAG: "false"})
-        if not (records := staleness.look_at_input(snapshot)[1]):
+        if not (records := staleness.look_at_input(snapshot, compute=True)[1]):
             raise UserError("The input changed while it was read. Run again once it is complete.")
     periods = [str(end) for end in snapshot.complete_periods(records) if first <= end <= last]
     if not periods:

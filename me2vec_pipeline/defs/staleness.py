@@ -47,11 +47,12 @@ def way_of_reading(snapshot: Snapshot) -> str:
     return digest(snapshot.recipe(STEPS["records"]), settings.input, settings.labels.file)
 
 
-def look_at_input(snapshot: Snapshot) -> tuple[object, Summary | None]:
-    """The input's fingerprint and the summary of its records, each None if that needs reading."""
+def look_at_input(snapshot: Snapshot, compute: bool = False) -> tuple[object, Summary | None]:
+    """The input's fingerprint and the summary of its records, which is None until they are made.
+    Without `compute`, no row is read, and the fingerprint is None where that would be needed."""
     from me2vec_pipeline.defs.inputs import input_tables
 
-    with input_tables(snapshot, {}, compute=False) as external:
+    with input_tables(snapshot, {}, compute) as external:
         key = snapshot.key(STEPS["records"], {}, external.fingerprint)
     return external.fingerprint, snapshot.store.summary(key)
 

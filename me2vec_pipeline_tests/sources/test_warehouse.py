@@ -6,7 +6,7 @@ import sqlite3
 import subprocess
 import tempfile
 import time
-from contextlib import closing
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import boto3
@@ -40,16 +40,20 @@ PROGRAMS = next(Path("/usr/lib/postgresql").glob("*/bin"), None)
 PASSWORD = "Zqx-secret"
 
 
-@pytest.fixture(scope="module")
-def port():
+OWNER = {"user": "nobody"} if os.geteuid() == 0 else {}  # Postgres refuses root
+
+
+@contextmanager
+def postgres(*make_data):
+    """A server whose data folder that command makes."""
     if not PROGRAMS:
         pytest.skip("needs Postgres from Debian's packages")
     with tempfile.TemporaryDirectory() as folder:
-        owner = {"cwd": folder} | ({"user": "nobody"} if os.geteuid() == 0 else {})  # not as root
+        owner = OWNER | {"cwd": folder}
         shutil.chown(folder, owner.get("user", os.geteuid()))
         Path(folder, "password").write_text(PASSWORD)
-        setup = ["-U", "me", "--no-sync", "-A", "password", "--pwfile", "password", "-E", "UTF8"]
-        subprocess.run([PROGRAMS / "initdb", *setup, "data"], check=True, **owner)
+        command = [PROGRAMS / make_data[0], *make_data[1:], "-U", "me", "--no-sync", "-D", "data"]
+        subprocess.run(command, check=True, **owner)
         options = ["-h", "127.0.0.1", "-p", str(port := free_port()), "-k", "", "-F"]
         server = subprocess.Popen(
             [PROGRAMS / "postgres", "-D", "data", *options, "-c", "autovacuum=off"], **owner
@@ -61,6 +65,12 @@ def port():
         finally:
             server.send_signal(3)
             server.wait()
+
+
+@pytest.fixture(scope="module")
+def port():
+    with postgres("initdb", "-A", "password", "--pwfile", "password", "-E", "UTF8") as port:
+        yield port
 
 
 class Database:
@@ -204,27 +214,64 @@ def test_a_change_is_noticed_at_once(database, tmp_path, change):
     assert after[1] != before[1]
 
 
-def test_an_unchanged_table_is_neither_summed_nor_fetched(database, tmp_path, monkeypatch):
-    def others_have_left():
-        return database.run("SELECT count(*) FROM pg_stat_activity WHERE datid > 0") == [(1,)]
+def others_have_left(database):
+    """So that their writes are in the counters."""
+    wait_for(
+        lambda: database.run("SELECT count(*) FROM pg_stat_activity WHERE datid > 0") == [(1,)]
+    )
+    time.sleep(0.2)
 
-    def state():
-        tables = find_tables(database.url)
-        found = changes.state(tables)
+
+def sensed(database, cache):
+    tables = find_tables(database.url)
+    try:
+        return changes.fingerprint(tables, cache, compute=False)
+    finally:
         changes.release(tables)
-        return found
 
-    first = state()
-    wait_for(lambda: others_have_left() and not time.sleep(0.2))
+
+def test_a_run_fetches_no_unchanged_table_and_the_sensor_sums_none(database, tmp_path, monkeypatch):
+    others_have_left(database)
     fingerprint, rows, _ = load(database.url, tmp_path)
+    assert load(database.url, tmp_path) == (fingerprint, rows, 3)
     monkeypatch.setattr(Postgres, "checksum", lambda *_: pytest.fail("the table was scanned"))
-    assert load(database.url, tmp_path) == (fingerprint, rows, 3)
     database.run("CREATE TABLE public.elsewhere AS SELECT 1")
-    wait_for(lambda: others_have_left() and not time.sleep(0.2))
-    assert load(database.url, tmp_path) == (fingerprint, rows, 3)
-    assert state() == first
+    others_have_left(database)
+    assert sensed(database, tmp_path) == fingerprint
     database.run("UPDATE claims SET code = 'new'")
-    wait_for(lambda: state() != first)
+    wait_for(lambda: sensed(database, tmp_path) is None)
+
+
+def test_a_renamed_value_of_an_enum_is_noticed(database, tmp_path):
+    database.run(
+        """CREATE TYPE code AS ENUM ('paid');
+           ALTER TABLE claims ALTER code TYPE code USING 'paid'"""
+    )
+    others_have_left(database)
+    load(database.url, tmp_path)
+    database.run("ALTER TYPE code RENAME VALUE 'paid' TO 'denied'")
+    others_have_left(database)
+    noticed = sensed(database, tmp_path) is None
+    assert {row[2] for row in load(database.url, tmp_path)[1]} == {"denied"} and noticed
+
+
+def test_a_standby_shows_a_commit_while_an_older_transaction_is_open(database, tmp_path):
+    copy = ("pg_basebackup", "-h", "127.0.0.1", "-p", str(database.port), "-R", "-c", "fast")
+    with postgres(*copy) as port, database.session() as older, database.session() as writer:
+        standby = Database(port, "ward")
+
+        def replayed(statement):
+            database.run(statement)
+            ((place,),) = database.run("SELECT pg_current_wal_lsn()")
+            wait_for(lambda: standby.run("SELECT pg_last_wal_replay_lsn() >= %s", place)[0][0])
+
+        older.cursor().execute("BEGIN; SELECT txid_current()")
+        writer.cursor().execute("BEGIN; UPDATE claims SET code = 'new'")
+        replayed("CREATE TABLE public.later AS SELECT 1")
+        assert load(standby.url, tmp_path)[1] == CLEAN
+        writer.cursor().execute("COMMIT")
+        replayed("SELECT 1")
+        assert {row[2] for row in load(standby.url, tmp_path)[1]} == {"new"}
 
 
 def test_a_run_sees_one_state(database, tmp_path):

@@ -30,15 +30,19 @@ def state(tables: Sequence[InputTable]) -> str:
 def fingerprint(tables: Sequence[InputTable], cache: Path, compute: bool = True) -> str | None:
     """Changes with the input's content. None where that needs reading and `compute` is off.
 
+    A database's marks can miss a change. They serve only without `compute`, to tell a sensor that
+    a run is worth starting, and a run takes the checksum.
+
     `cache` is a folder for this input alone. From now on the cleaned rows of `tables` are kept
     there. With `compute`, those of any other table are deleted.
     """
     origins, known = _origins(tables), cached.read_note(cache / "checksums.json")
-    seen = in_parallel(lambda origin: origin.marks_seen(), origins, "Looking for changes")
-    keys = {
-        o: [digest(o.address, m) for m in marks] for o, marks in zip(origins, seen, strict=True)
-    }
-    sums = {o: known[key] for o in origins for key in keys[o] if key in known}
+    sure = in_parallel(lambda origin: origin.marks_seen(), origins, "Looking for changes")
+    keys, sums = {}, {}
+    for origin, marks in zip(origins, sure, strict=True):
+        keys[origin] = digest(origin.address, *(marks or ["unsure", origin.mark()]))
+        if keys[origin] in known and (marks or not compute):
+            sums[origin] = known[keys[origin]]
     if unknown := [origin for origin in origins if origin not in sums]:
         if not compute:
             return None
@@ -51,7 +55,7 @@ def fingerprint(tables: Sequence[InputTable], cache: Path, compute: bool = True)
     contents = [cached.content_key(table) for table in tables]
     if compute:
         cached.prune(cache, set(contents))
-        if (noted := {key: sums[o] for o in origins for key in keys[o]}) != known:
+        if (noted := {keys[origin]: sums[origin] for origin in origins}) != known:
             write_json(cache / "checksums.json", noted)
     return digest(contents)
 

@@ -1,8 +1,6 @@
-"""What Postgres offers beyond other databases: COPY, and sure signs that nothing has changed."""
+"""What Postgres offers beyond other databases: COPY, checksums, and counters of writes."""
 
-import json
 import os
-import re
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -34,27 +32,14 @@ _TABLES = """
     ORDER BY relname"""
 _COUNTERS = """
     SELECT schemaname, relname, pg_relation_filenode(relid), n_tup_ins, n_tup_upd, n_tup_del
-    FROM pg_stat_user_tables"""
-# Another session's writes reach the counters when it ends, or after ten idle seconds. Older
-# servers may lose them, and a standby has none.
-_COUNTERS_ARE_COMPLETE = """
-    SELECT current_setting('server_version_num')::int >= 150000
-        AND current_setting('track_counts')::bool AND NOT pg_is_in_recovery()
-        AND NOT EXISTS (
-            SELECT FROM pg_stat_activity
-            WHERE datname = current_database() AND pid != pg_backend_pid() AND usesysid IS NOT NULL
-                AND (state = 'idle' AND state_change < now() - INTERVAL '90 s') IS NOT TRUE
-        )"""
-_SERVER = """
-    SELECT pg_postmaster_start_time()::text, stats_reset::text, txid_current_snapshot()::text,
-        pg_last_wal_replay_lsn()::text
-    FROM pg_stat_database WHERE datname = current_database()"""
-# Such a plan's rows can change while every table in it stays the same.
-_UNFORESEEABLE = re.compile(
-    r"(Foreign|Function|Custom) Scan|CURRENT_|LOCALTIME|\b(now|random|\w+_timestamp)\("
-)
-
-Counters = dict[tuple[str, str], list[int]]
+    FROM pg_stat_all_tables"""
+# A restart resets the counters, and a standby keeps none.
+_SERVER = "SELECT pg_postmaster_start_time()::text, pg_last_wal_replay_lsn()::text"
+# The tables that we have read, whose file is no longer the one that our snapshot knows.
+_REWRITTEN = """
+    SELECT count(*) FROM pg_locks JOIN pg_class ON pg_class.oid = relation
+    WHERE pid = pg_backend_pid() AND relkind IN ('r', 'm')
+        AND relfilenode NOT IN (0, pg_relation_filenode(relation))"""
 
 
 class Postgres(Warehouse):
@@ -70,9 +55,12 @@ class Postgres(Warehouse):
         self.url = self.url.set(drivername="postgresql+psycopg2", query=options)
 
     def begin(self, connection: sa.Connection) -> None:
-        self._counters_before = _counters(connection)
+        # Before the snapshot is taken, so that they never show a write that it lacks.
+        counters = connection.exec_driver_sql(_COUNTERS)
+        self._counters = {(schema, table): counts for schema, table, *counts in counters}
+        self._server = list(connection.exec_driver_sql(_SERVER).one())
         connection.rollback()
-        self._server = list(connection.exec_driver_sql(_SERVER).one())  # takes the snapshot
+        connection.exec_driver_sql("SELECT 1")  # takes the snapshot
         connection.exec_driver_sql(
             "SET DateStyle = ISO; SET idle_in_transaction_session_timeout = 0"
         )
@@ -124,7 +112,6 @@ class Postgres(Warehouse):
             sending.result()
 
     def _plan(self, relation: Relation, costs: bool = False) -> dict[str, Any]:
-        """Planning reads no rows, and keeps the tables from being truncated until we end."""
         explain = f"EXPLAIN (VERBOSE, COSTS {costs}, FORMAT JSON) SELECT * FROM {relation.clause}"
         return self.run(explain, relation.name).scalar_one()[0]["Plan"]
 
@@ -132,37 +119,17 @@ class Postgres(Warehouse):
         return int(self._plan(relation, costs=True)["Plan Rows"])
 
     def mark(self, relation: Relation) -> Any:
-        plan, (_, counters) = self._plan(relation), self._counters_before
-        started, _, _, replayed = self._server
-        return [plan, [counters.get(table) for table in _tables_in(plan)], started, replayed]
-
-    def marks_seen(self, relation: Relation) -> list[Any]:
         plan = self._plan(relation)
-        with self.connected(relation.name) as connection:
-            looks = self._counters_before, _counters(connection)
-        before, after = ([seen.get(table, [0]) for table in _tables_in(plan)] for _, seen in looks)
-        if [file for file, *_ in before] != [file for file, *_ in after]:
-            raise changed_while_read(relation.name)  # TRUNCATE empties even an older snapshot
-        if _UNFORESEEABLE.search(json.dumps(plan)):
-            return []
-        started, reset, snapshot, _ = self._server
-        marks = [[plan, started, snapshot]]  # no write at all has been committed since
-        if before == after and all(complete for complete, _ in looks):
-            marks.append([plan, started, reset, after])
-        return marks
+        tables = [*_tables_in(plan), ("pg_catalog", "pg_enum")]
+        return [plan, [self._counters.get(table) for table in tables], self._server]
 
     def checksum(self, relation: Relation) -> str:
         """Summed by the server, so that no row is sent."""
         total = "count(*), sum(hashtextextended(input_table::text, 0))"
-        return str(self.run(f"SELECT {total} FROM {relation.clause}", relation.name).one())
-
-
-def _counters(connection: sa.Connection) -> tuple[bool, Counters]:
-    """Whether the server's counts of writes are up to date, and each table's file and counts."""
-    connection.exec_driver_sql("SELECT pg_stat_clear_snapshot()")
-    complete = connection.exec_driver_sql(_COUNTERS_ARE_COMPLETE).scalar_one()
-    rows = connection.exec_driver_sql(_COUNTERS)
-    return complete, {(schema, table): counts for schema, table, *counts in rows}
+        found = self.run(f"SELECT {total} FROM {relation.clause}", relation.name).one()
+        if self.run(_REWRITTEN, relation.name).scalar_one():
+            raise changed_while_read(relation.name)  # TRUNCATE empties even an older snapshot
+        return str(found)
 
 
 def _tables_in(plan: dict[str, Any]) -> Iterator[tuple[str, str]]:
