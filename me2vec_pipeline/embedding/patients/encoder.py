@@ -5,13 +5,10 @@ features: a service its code, parent codes, groups and words, and a doctor their
 hidden layer sums the features' embeddings. `encoder_training.py` teaches it to infer hidden nodes.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
-import scipy.sparse as sp
 
 from me2vec_pipeline.embedding.patients import proximity_closed
-from me2vec_pipeline.embedding.patients.hybrids import HybridEdges
+from me2vec_pipeline.embedding.patients.hybrids import HybridEdges, Nodes
 from me2vec_pipeline.embedding.patients.joining import join
 from me2vec_pipeline.embedding.patients.proximity_closed import Weights
 from me2vec_pipeline.numerics.sparse import (
@@ -22,37 +19,10 @@ from me2vec_pipeline.numerics.sparse import (
     entry_rows,
     multiply,
     normalize_rows,
-    with_data,
 )
 from me2vec_pipeline.numerics.threads import one_thread
 
 _JOURNEYS_JOINED = 20_000
-
-
-@dataclass(frozen=True)
-class Nodes:
-    """(journeys, services + doctor rows), in one sparsity pattern."""
-
-    weights: Sparse
-    events: np.ndarray  # for each entry; 0 for a doctor, so that no event counts twice
-
-    @classmethod
-    def of(cls, edges: HybridEdges) -> "Nodes":
-        counts, unfaded = edges.by_service
-        services = with_data(counts, np.log1p(counts.data) * unfaded)
-        doctors = with_data(edges.by_doctor, np.log1p(edges.by_doctor.data))
-        weights = sp.hstack([services, doctors], "csr")
-        events = np.zeros(weights.nnz, np.float32)
-        events[weights.indices < counts.shape[1]] = counts.data
-        return cls(weights, events)
-
-    def amounts(self, systems: np.ndarray) -> np.ndarray:
-        """The logs of each journey's events, of its distinct services, and of those in each code
-        system. `systems` is (nodes, code systems)."""
-        rows, size = entry_rows(self.weights), self.weights.shape[0]
-        totals = [np.bincount(rows, part, size) for part in (self.events, self.events > 0)]
-        totals.append(binary(self.weights) @ systems)
-        return np.log1p(np.column_stack(totals), dtype=np.float32)
 
 
 def known_features(edges: HybridEdges, nodes: np.ndarray, weights: Weights) -> Sparse:

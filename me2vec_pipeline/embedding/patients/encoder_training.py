@@ -20,8 +20,7 @@ from torch.nn import functional
 
 from me2vec_pipeline.embedding.doctors.placement import DoctorStage
 from me2vec_pipeline.embedding.journeys import people_per_column
-from me2vec_pipeline.embedding.patients.encoder import Nodes
-from me2vec_pipeline.embedding.patients.hybrids import HybridEdges
+from me2vec_pipeline.embedding.patients.hybrids import HybridEdges, Nodes
 from me2vec_pipeline.embedding.patients.proximity_closed import Weights
 from me2vec_pipeline.embedding.services.tokens import SYSTEM
 from me2vec_pipeline.numerics.optimize import Adam

@@ -9,12 +9,20 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
+import scipy.sparse as sp
 
 from me2vec_pipeline.config import ModelSettings
 from me2vec_pipeline.embedding.doctors.placement import DoctorStage
 from me2vec_pipeline.embedding.journeys import MINUTE, Journeys
 from me2vec_pipeline.embedding.services.placement import PlacedServices
-from me2vec_pipeline.numerics.sparse import Sparse, multiply, normalize_rows, with_data
+from me2vec_pipeline.numerics.sparse import (
+    Sparse,
+    binary,
+    entry_rows,
+    multiply,
+    normalize_rows,
+    with_data,
+)
 
 
 @dataclass(frozen=True)
@@ -83,3 +91,29 @@ class HybridEdges:
 
     def _damped(self, counts: Sparse) -> np.ndarray:
         return 1 + np.log(counts.data) if self.settings.patients.sublinear else counts.data
+
+
+@dataclass(frozen=True)
+class Nodes:
+    """What the encoder reads: (journeys, services + doctor rows), in one sparsity pattern."""
+
+    weights: Sparse
+    events: np.ndarray  # for each entry; 0 for a doctor, so that no event counts twice
+
+    @classmethod
+    def of(cls, edges: HybridEdges) -> "Nodes":
+        counts, unfaded = edges.by_service
+        services = with_data(counts, np.log1p(counts.data) * unfaded)
+        doctors = with_data(edges.by_doctor, np.log1p(edges.by_doctor.data))
+        weights = sp.hstack([services, doctors], "csr")
+        events = np.zeros(weights.nnz, np.float32)
+        events[weights.indices < counts.shape[1]] = counts.data
+        return cls(weights, events)
+
+    def amounts(self, systems: np.ndarray) -> np.ndarray:
+        """The logs of each journey's events, of its distinct services, and of those in each code
+        system. `systems` is (nodes, code systems)."""
+        rows, size = entry_rows(self.weights), self.weights.shape[0]
+        totals = [np.bincount(rows, part, size) for part in (self.events, self.events > 0)]
+        totals.append(binary(self.weights) @ systems)
+        return np.log1p(np.column_stack(totals), dtype=np.float32)

@@ -48,7 +48,7 @@ def find_tables(location: str, queries: Mapping[str, str] | None = None) -> list
     """`queries` stand in for a database's tables of the same names."""
     location = withhold(location)
     if is_url(location) and not is_bucket(location):
-        from me2vec_pipeline.sources.reading.warehouse import warehouse_tables
+        from me2vec_pipeline.sources.reading.databases import warehouse_tables
 
         tables, skipped = warehouse_tables(location, queries or {})
     elif queries:

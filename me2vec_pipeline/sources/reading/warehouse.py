@@ -4,7 +4,7 @@ import hashlib
 import os
 import threading
 import weakref
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
@@ -13,7 +13,7 @@ from typing import Any, ClassVar
 import pyarrow as pa
 import sqlalchemy as sa
 
-from me2vec_pipeline.config.secrets import redact, reveal, without_secrets
+from me2vec_pipeline.config.secrets import redact, without_secrets
 from me2vec_pipeline.errors import UserError
 from me2vec_pipeline.sources.reading.files import LocalFile, Origin
 from me2vec_pipeline.sources.reading.tables import BATCH_ROWS, Batches, InputTable, plain_name
@@ -21,31 +21,6 @@ from me2vec_pipeline.sources.reading.tables import BATCH_ROWS, Batches, InputTab
 PASSWORD_VARIABLE = "ME2VEC_DATABASE_PASSWORD"
 _FETCH_ROWS = BATCH_ROWS // 8
 _ONE_STATE = {"mysql": "REPEATABLE READ", "mariadb": "REPEATABLE READ", "mssql": "SNAPSHOT"}
-
-
-def warehouse_tables(
-    location: str, queries: Mapping[str, str]
-) -> tuple[list[InputTable], dict[str, str]]:
-    """The schema's tables and views with `queries` in their places, and those closed to us."""
-    url = reveal(location)
-    if url.get_backend_name() in ("postgres", "postgresql"):
-        from me2vec_pipeline.sources.reading.postgres import Postgres
-
-        warehouse: Warehouse = Postgres(url)
-    else:
-        warehouse = Warehouse(url)
-    replaced = {name.lower() for name in queries}
-    names = {name: ok for name, ok in warehouse.names().items() if name.lower() not in replaced}
-    tables: list[InputTable] = [
-        *(WarehouseTable(warehouse, name) for name, may_read in names.items() if may_read),
-        *(WarehouseTable(warehouse, name, query) for name, query in queries.items()),
-    ]
-    if not tables:
-        raise UserError(
-            f"{warehouse.address} has no table that this user may read. Name the schema at the end "
-            "of the URL, as in ?schema=cdm."
-        )
-    return tables, {name: "this user may not read it" for name, ok in names.items() if not ok}
 
 
 class Warehouse:
