@@ -113,7 +113,7 @@ def _registration(result: Result, registered: Mapping[str, str] | None) -> list[
         elif address := (registered or {}).get(model_name(manifest["dataset"], task)):
             lines.append(f"{model} is registered in MLflow as {address}.")
         else:
-            lines.append(f"{model} will be registered once MLflow has taken this run.")
+            lines.append(f"{model} is not registered yet, because MLflow has not taken this run.")
     return lines
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from me2vec_pipeline.config.secrets import redact
+from me2vec_pipeline.errors import UserError
 from me2vec_pipeline.storage.home import Home, write_json
 from me2vec_pipeline.tracking import client, runs
 from me2vec_pipeline.tracking.links import run_url
@@ -45,19 +46,43 @@ def deliver(home: Home) -> dict[str, Sent]:
         return sent
     with client.store_lock(home):
         for record, paths in _waiting(home):
+            mlflow = None
             try:
-                run, registered = runs.send(client.connect(home), home, record)
+                mlflow = client.connect(home)
+                run, registered = runs.send(mlflow, home, record)
             except Exception as error:  # MLflow passes on whatever its store or transport raises
-                log.warning(
-                    "MLflow did not take the run (%s). It waits in the home for the next run.",
-                    type(error).__name__,
-                )
+                if mlflow and _is_our_fault(error):
+                    _set_aside(paths, error)
+                else:
+                    log.warning(
+                        "MLflow did not take the run (%s). It waits in the home for the next run.",
+                        type(error).__name__,
+                    )
                 continue
             url = run_url(home, run.info.experiment_id, run.info.run_id)
             sent[record.identity] = Sent(run.info.run_id, url, registered, record.tags)
             for path in paths:
                 path.unlink()
     return sent
+
+
+def _is_our_fault(error: Exception) -> bool:
+    """Python's own errors come from a bug, and a value that MLflow refuses stays refused."""
+    if isinstance(error, OSError | MemoryError):
+        return isinstance(error, FileNotFoundError)
+    is_refused = getattr(error, "error_code", None) == "INVALID_PARAMETER_VALUE"
+    return is_refused or isinstance(error, UserError) or type(error).__module__ == "builtins"
+
+
+def _set_aside(paths: list[Path], error: Exception) -> None:
+    for path in paths:
+        path.rename(path.with_suffix(".failed"))
+    log.error(
+        "The run could not be logged to MLflow, and waiting will not help (%s). Please report this. "
+        "Its record is kept as %s/*.failed, and is sent again if you rename it to *.json.",
+        redact(f"{type(error).__name__}: {error}"),
+        paths[0].parent,
+    )
 
 
 def _waiting(home: Home) -> list[tuple[Record, list[Path]]]:

@@ -12,6 +12,7 @@ from me2vec_pipeline import UserError, tracking
 from me2vec_pipeline.config import nest, resolve
 from me2vec_pipeline.storage.home import Home, write_json
 from me2vec_pipeline.storage.results import find_result
+from me2vec_pipeline.tracking import outbox
 from me2vec_pipeline_tests.results import FORMAT_1, check, comparison, old_result, with_checks
 from me2vec_pipeline_tests.servers import mlflow_server
 
@@ -195,7 +196,10 @@ def test_a_risk_model_is_registered_on_its_backtest_and_gives_risks(finished, tm
     assert list(sent.registered) == [name]
     source = tracking.connect(home).get_model_version_download_uri(name, sent.registered[name][-1])
     events = pd.read_parquet(finished["out"] / "events.parquet")
-    model, events = mlflow.pyfunc.load_model(source), events.assign(birth_year=1950, sex="F")
+    model, events = (
+        mlflow.pyfunc.load_model(source),
+        events.assign(birth_year=1950, sex="F", prediction_time=events.time.max()),
+    )
     risks = model.predict(events)
     assert list(risks) == ["patient_id", "prediction_time", "risk"]
     assert "reasons" in model.predict(events[:50], {"reasons": 2})
@@ -217,3 +221,25 @@ def test_links_follow_the_ports_in_use(local):
     sent, run = logged(local)
     assert sent.url.startswith("http://127.0.0.1:5011/") and "machine_learning" in sent.url
     assert "(http://127.0.0.1:3011/runs/" in run.data.tags["mlflow.note.content"]
+
+
+@pytest.mark.parametrize("fault", ["a bug", "a refused value"])
+def test_a_record_that_can_never_be_sent_is_set_aside_once(result, monkeypatch, fault):
+    said, record = [], record_of(result)
+    monkeypatch.setattr(outbox.log, "error", lambda text, *values: said.append(text % values))
+    if fault == "a bug":
+        record.curves["loss"] = None
+    else:
+        record.metrics["precision@10"] = 1.0
+    tracking.post(result.home, record)
+    assert tracking.deliver(result.home) == tracking.deliver(result.home) == {}
+    assert [path.suffix for path in result.home.root.glob("outbox/*")] == [".failed"]
+    assert len(said) == 1 and ("TypeError" if fault == "a bug" else "precision@10") in said[0]
+
+
+def test_a_record_waits_while_mlflows_address_is_mistyped(local, monkeypatch):
+    tracking.post(local.home, record := record_of(local))
+    with monkeypatch.context() as patch:
+        patch.setenv("MLFLOW_TRACKING_URI", "htp://127.0.0.1")
+        assert tracking.deliver(local.home) == {}
+    assert record.identity in tracking.deliver(local.home)
