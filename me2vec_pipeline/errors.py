@@ -26,9 +26,14 @@ class NotApplicable(Exception):
 
 
 EXPECTED = (UserError, OSError, MemoryError)  # shown as one message, without a traceback
+_FULL = ("No space left on device", "disk is full")  # DuckDB and SQLite give no error number
 
 
 def describe(error: Exception) -> str:
+    if isinstance(error, OSError) and any(words in str(error) for words in _FULL):
+        return (
+            "The disk is full: No space left on device. Earlier results are whole. Free some space."
+        )
     if isinstance(error, OSError):
         where = f" ({error.filename})" if error.filename else ""
         return f"A file could not be read or written: {error.strerror or error}{where}."

@@ -1,8 +1,11 @@
 """Running a job in this process, on the same instance and assets as the UI."""
 
 import json
+import sys
 from collections.abc import Iterable, Mapping
+from contextlib import redirect_stderr
 from dataclasses import dataclass
+from typing import Any, TextIO
 from uuid import uuid4
 
 import dagster as dg
@@ -20,6 +23,20 @@ from me2vec_pipeline.storage.materialized import Materialized
 from me2vec_pipeline.storage.results import Result
 
 _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
+
+
+@dataclass(frozen=True)
+class _WithoutLostEvents:
+    """Dagster prints a line for each event that it could not store, and then raises the error."""
+
+    stream: TextIO
+
+    def write(self, text: str) -> int:
+        is_lost = text[:36] == "Exception while writing logger call "
+        return 0 if is_lost else self.stream.write(text)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.stream, name)
 
 
 @dataclass(frozen=True)
@@ -45,7 +62,7 @@ def launch(
     for step, key in (upstream or {}).items():
         Materialized(home, dataset.name, partition, run_id).keep(step, key, beyond_this_run=False)
     try:
-        with open_instance(home) as instance:
+        with open_instance(home) as instance, redirect_stderr(_WithoutLostEvents(sys.stderr)):
             tidy_up(home, instance)
             dataset.add_partitions(instance, [partition] if partition else [])
             with run_lock(home, run_id):
@@ -54,8 +71,8 @@ def launch(
                 )
             run = instance.get_run_by_id(run_id)
     except OperationalError as error:
-        raise UserError(
-            f"Dagster's database could not be used: {error.orig}. Is the disk full?"
+        raise OSError(
+            f"{error.orig} in Dagster's database, as when the disk has no space"
         ) from None
     if not result.success:
         raise _cause(result)
@@ -97,5 +114,8 @@ def _cause(result: dg.ExecuteInProcessResult) -> BaseException:
                 return UserError(failure.description)
             if error.cls_name in ("DagsterExecutionInterruptedError", "KeyboardInterrupt"):
                 return KeyboardInterrupt()
+            root = error.cause or error  # Dagster wraps what is raised between our steps
+            if root.cls_name in ("OSError", "PermissionError", "OperationalError"):
+                return OSError(root.message.splitlines()[0].partition(": ")[2])
             return RuntimeError(f"The run failed.\n{error.to_string()}")
     return RuntimeError("The run failed.")

@@ -20,6 +20,8 @@ from me2vec_pipeline.storage.results import LATEST
 
 LOOPBACK = "127.0.0.1"
 _STOP_SECONDS = 20
+# The command `dagster-daemon`, whether or not its folder is on the PATH.
+_DAEMON = "from importlib.metadata import entry_points as e; e(group='console_scripts')['dagster-daemon'].load()()"
 WORKSPACE = {
     "load_from": [
         {
@@ -57,7 +59,7 @@ def serve(
     environment |= {"ME2VEC_CONFIG": str(config.resolve())} if config else {}
     commands = {
         "dagster-webserver": [
-            "dagster_webserver",
+            *("-m", "dagster_webserver"),
             "-h",
             LOOPBACK,
             "-p",
@@ -65,10 +67,10 @@ def serve(
             "-w",
             str(workspace),
         ],
-        "dagster-daemon": ["dagster._daemon", "run", "-w", str(workspace)],
+        "dagster-daemon": ["-c", _DAEMON, "run", "-w", str(workspace)],
     }
     if "mlflow" in ports:
-        commands["mlflow"] = tracking.server_command(home, LOOPBACK, ports["mlflow"])
+        commands["mlflow"] = ["-m", *tracking.server_command(home, LOOPBACK, ports["mlflow"])]
     for stop in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(stop, signal.default_int_handler)
     servers: dict[str, subprocess.Popen] = {}
@@ -77,7 +79,7 @@ def serve(
         for name, command in commands.items():
             log = running.enter_context((home.folder("logs") / f"{name}.log").open("w"))
             servers[name] = subprocess.Popen(
-                [sys.executable, "-m", *command],
+                [sys.executable, *command],
                 env=environment,
                 cwd=home.root,
                 stdin=subprocess.DEVNULL,

@@ -19,7 +19,7 @@ def set_aside_if_damaged(path: Path) -> None:
                 return
     except sqlite3.DatabaseError as error:
         if error.sqlite_errorname not in ("SQLITE_CORRUPT", "SQLITE_NOTADB"):
-            raise
+            raise OSError(f"{error} in {path}, as when the disk has no space") from None
     for ending in ("", "-wal", "-shm"):
         if (file := Path(f"{path}{ending}")).exists():
             file.replace(f"{path}.damaged{ending}")

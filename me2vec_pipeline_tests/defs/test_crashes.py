@@ -5,19 +5,25 @@ import multiprocessing
 import os
 import shutil
 import signal
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
+from pathlib import Path
 
 import dagster as dg
+import pyarrow.csv
 import pytest
+from click.testing import CliRunner
 from sqlalchemy.exc import OperationalError
 
 from me2vec_pipeline import tracking
 from me2vec_pipeline.cli import main
 from me2vec_pipeline.defs.instance import open_instance
-from me2vec_pipeline.storage import store
+from me2vec_pipeline.defs.io_manager import StoreIOManager
+from me2vec_pipeline.storage import sql, store
 from me2vec_pipeline.storage.home import Home
-from me2vec_pipeline.storage.results import find_result
+from me2vec_pipeline.storage.results import find_result, publish
 from me2vec_pipeline.tracking import client
 from me2vec_pipeline_tests.helpers import (
     ME2VEC,
@@ -100,7 +106,14 @@ def project(first_run, tmp_path):
 
 def test_a_kill_in_each_stage(project):
     processes = multiprocessing.get_context("forkserver")  # which imports the libraries once
-    processes.set_forkserver_preload([__name__, "mlflow", "me2vec_pipeline.training.steps"])
+    ours = (
+        "training.steps",
+        "defs.launch",
+        "embedding.patients.encoder_training",
+        "reporting.maps",
+    )
+    preloaded = [__name__, "mlflow", "sklearn.manifold", *(f"me2vec_pipeline.{m}" for m in ours)]
+    processes.set_forkserver_preload(preloaded)
     good = project.export()
     project.write(1)
     for stage in (
@@ -147,13 +160,49 @@ def test_a_full_disk(project, monkeypatch, writes):
     assert project.export() != good
 
 
+def in_duckdb(*_, **__):
+    with sql.connect() as db:
+        db.execute("COPY (FROM range(99999)) TO '/dev/full' (FORMAT csv, USE_TMP_FILE false)")
+
+
+def in_arrow(*_, **__):
+    pyarrow.csv.write_csv(pyarrow.table({"a": range(99999)}), "/dev/full")
+
+
+def in_sqlite(*_, **__):
+    with closing(sqlite3.Connection(":memory:")) as db:
+        db.executescript("PRAGMA max_page_count = 1; CREATE TABLE a (b)")
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
+@pytest.mark.parametrize(
+    ("owner", "name", "full"),
+    [
+        (sqlite3, "connect", in_sqlite),
+        (StoreIOManager, "handle_output", in_arrow),
+        (store, "write_json", in_duckdb),
+    ],
+    ids=["opening Dagster's database", "between two steps", "in a step"],
+)
+def test_a_full_disk_during_the_first_score(finished, tmp_path, monkeypatch, owner, name, full):
+    home = Home(shutil.copytree(finished["home"], tmp_path / "home"))
+    unscored = find_result(home).manifest
+    shutil.rmtree(home.root / "store" / unscored["steps"].pop("risk_list"))
+    del unscored["steps"]["risk_models"]
+    publish(home, "results", unscored)
+    monkeypatch.setattr(owner, name, full)
+    assert "The disk is full" in refusal("score", "--home", home.root, "--out", tmp_path / "a.csv")
+    assert find_result(home).manifest == unscored
+
+
 def test_a_disk_too_full_for_dagster_to_record_the_failure(project, monkeypatch):
     def full(*_, **__):
         raise OperationalError("INSERT", None, Exception("database or disk is full"))
 
     with monkeypatch.context() as patch:
         patch.setattr(dg.DagsterInstance, "handle_new_event", full)
-        assert "database or disk is full" in refusal(*project.run)
+        said = CliRunner().invoke(main, project.run, catch_exceptions=False).output
+    assert said.startswith("Error: The disk is full") and said.count("\n") == 1
     cli(*project.run)
     with open_instance(project.home) as instance:
         assert [run.status.value for run in instance.get_runs()] == [

@@ -29,6 +29,7 @@ def test_results_follow_files_that_come_change_and_go(tmp_path):
     extra.parent.mkdir()
     claims.to_csv(tmp_path / "in" / "claims.csv", index=False)
     run = ("run", "--source", "claims", "--input", extra.parent, "--home", home.root, "--no-checks")
+    run += ("--set", "patients.solver=closed_form")  # so that no run waits for torch
     cli(*run, "--set", "dimensions=12", "--as-of", "2020-02-29")
     cli(*run, "--set", "dimensions=8")
 

@@ -79,7 +79,7 @@ def stack(tmp_path):
     months(2, 3).to_csv(tmp_path / "input" / "claims.csv", index=False)
     (tmp_path / "input" / "me2vec.toml").write_text(
         'source = "claims"\ninput = "."\nperiod = "month"\ndimensions = 16\n'
-        "cohort.shard_events = 2000\n"
+        "cohort.shard_events = 2000\npatients.encoder_steps = 10\n"
     )
     for name in ("dagster", "workspace"):
         (Home(tmp_path / "me2vec").folder("dagster") / f"{name}.yaml").write_text(

@@ -85,6 +85,7 @@ def test_every_folder_of_sql_belongs_to_a_step(checkout):
 
 def test_no_step_reads_a_setting_that_it_does_not_declare(tmp_path, monkeypatch):
     values = {"dimensions": 8, "synthetic": {"patients": 700, "services": 400}}
+    values |= {"patients": {"encoder_steps": 10}}
     snapshot = Snapshot(
         Home(tmp_path).create(), "small", values | {"evaluation": {"folds": 2, "resamples": 50}}
     )
