@@ -83,15 +83,17 @@ def launch(
 
 
 def complete(result: Result, step: str) -> Result:
-    """Make a step that the result's run left for later, from that result's own outputs."""
+    """Make a step that the result's run left for later, from its own records and cohort."""
     manifest = result.manifest
     dataset = Dataset(result.home, manifest["dataset"], manifest["settings"])
-    missing = [name for name in STEPS if name in with_ancestors(step) and not result.has(name)]
     partition = manifest["partition"]
+    snapshot, needed = dataset.snapshot(partition), with_ancestors(step) - with_ancestors("cohort")
+    # Samples that an earlier release made may lack what today's steps read.
+    missing = [n for n in needed if manifest["recipes"].get(n) != snapshot.recipe(STEPS[n])]
     run = launch(dataset, "risk", partition, {UNTRACKED_TAG: "true"}, missing, manifest["steps"])
     of_run = Materialized(result.home, dataset.name, partition, run.run_id)
     made = {name: out for name in missing if (out := of_run.open(name, beyond_this_run=False))}
-    return amend_result(dataset.snapshot(partition), result, made)
+    return amend_result(snapshot, result, made)
 
 
 def _stop(result: dg.ExecuteInProcessResult) -> str | None:

@@ -3,14 +3,18 @@
 import shutil
 from functools import cache
 
+import pandas as pd
 import pytest
 from dagster._core.execution.api import create_execution_plan
 
 from me2vec_pipeline.defs import snapshot
+from me2vec_pipeline.defs.graph import steps_of
 from me2vec_pipeline.reporting import presentation
-from me2vec_pipeline.storage.home import Home
+from me2vec_pipeline.storage.home import Home, read_json, write_json
 from me2vec_pipeline.storage.results import find_result
 from me2vec_pipeline_tests.defs.test_graph import Launchpad
+from me2vec_pipeline_tests.helpers import cli
+from me2vec_pipeline_tests.results import FORMAT_1
 
 
 @pytest.fixture
@@ -52,3 +56,19 @@ def test_the_result_waits_for_every_step_of_its_run(project):
 
     (last,) = (step for step in parents if step.endswith("result__publish"))
     assert ancestors(last) == parents.keys() - {last}
+
+
+def test_the_first_score_of_a_result_that_an_earlier_release_left_unchecked(tmp_path):
+    fixture = FORMAT_1.with_name("format_2")
+    home = Home(shutil.copytree(fixture / "home", tmp_path / "home"))
+    path = find_result(home).path
+    manifest = read_json(path) | {"checks": []}
+    for step in steps_of("evaluation", "risk"):
+        del manifest["steps"][step.name], manifest["recipes"][step.name]
+    samples = pd.read_parquet(find_result(home).step("samples").folder / "samples.parquet")
+    samples[["patient_id", "prediction_time", "label"]].to_csv(tmp_path / "labels.csv", index=False)
+    manifest["settings"]["labels"]["file"] = str(tmp_path / "labels.csv")
+    write_json(path, manifest)
+    cli("score", "--home", home.root, "--out", tmp_path / "list.csv")
+    assert pd.read_csv(tmp_path / "list.csv").risk.between(0, 1).sum() > 100
+    assert find_result(home).manifest["steps"]["model"] == manifest["steps"]["model"]
