@@ -10,7 +10,7 @@ from me2vec_pipeline.errors import UserError
 from me2vec_pipeline.storage.drafts import UNFINISHED, atomic_file
 from me2vec_pipeline.storage.migrations import upgrade_settings
 
-FORMAT = 2
+FORMAT = 3
 _RESULT_FOLDERS = ("store", "drafts", "results", "comparisons", "too_small", "datasets", "outbox")
 OWN_NAMES = (
     *_RESULT_FOLDERS,

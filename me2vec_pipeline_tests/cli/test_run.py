@@ -122,7 +122,7 @@ def test_mlflow_holds_the_run_and_is_linked_both_ways(finished):
 def test_the_home_is_private_versioned_and_ignored(finished):
     assert stat.S_IMODE(finished["home"].stat().st_mode) == 0o700
     assert (finished["home"] / ".gitignore").read_text().split() == ["*"]
-    assert json.loads((finished["home"] / "home.json").read_text()) == {"format": 2}
+    assert json.loads((finished["home"] / "home.json").read_text()) == {"format": 3}
 
 
 def test_a_home_in_the_input_folder_hides_and_reads_only_its_own_files(tmp_path):

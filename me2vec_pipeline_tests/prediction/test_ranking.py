@@ -107,7 +107,7 @@ def test_a_previous_list_that_could_be_misread_is_refused(listed, tmp_path):
 
 
 def publish_warning(result):
-    findings = {"findings": [{"task": "outcome", "status": "warning"}]}
+    findings = {"findings": [{"task": "outcome", "status": "warning", "metrics": {}}]}
     result.manifest["steps"]["backtest"] = (
         Store(result.home).ensure("warned", lambda _: findings).key
     )

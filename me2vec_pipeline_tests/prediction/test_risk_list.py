@@ -199,7 +199,11 @@ def test_score_writes_the_top_of_the_homes_list(finished, tmp_path):
         tmp_path / "l.csv",
     )
     listed = pd.read_csv(tmp_path / "l.csv")
-    assert list(listed.columns) == COLUMNS and listed["rank"].tolist() == [1, 2, 3]
+    assert set(listed.columns) == {*COLUMNS, "remaining_risk"} and listed["rank"].tolist() == [
+        1,
+        2,
+        3,
+    ]
     assert (tmp_path / "l.csv").stat().st_mode & 0o077 == 0
     assert RiskModel.load(finished["out"] / "model", "readmission").horizon_days == 30
 

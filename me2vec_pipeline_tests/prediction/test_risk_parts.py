@@ -199,11 +199,16 @@ def test_list_metrics_of_a_list_worked_out_by_hand():
             "weight": [1, 1, 1, 15, 1, 981.0],
             "sex": ["F", "female", "M", "M", None, "f"],
             "age_years": [80, 79, 44, 45, None, 18],
+            "prediction_time": pd.Timestamp("2020-01-01"),
+            "outcome_time": pd.to_datetime(
+                ["2020-01-11", "2020-01-31", "2020-01-31", None, "2020-12-01", None]
+            ),
         }
     )
     top = pd.DataFrame(list_metrics.top_rows(scored))
     assert top.listed.tolist() == [1, 10, 50]
     np.testing.assert_allclose(top.precision, [1, 2.5 / 10, (3 + 32 / 982) / 50])
+    assert top.median_lead_days.tolist()[:2] == [10, 30]
     np.testing.assert_allclose(top.lift, top.precision / 0.004)
     np.testing.assert_allclose(top.number_needed_to_review, 1 / top.precision)
     np.testing.assert_allclose(top.baseline_precision, 0.004)

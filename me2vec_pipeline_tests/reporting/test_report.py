@@ -261,7 +261,8 @@ def test_the_terminal_ends_with_the_backtest_and_the_list(tmp_path):
     result = old_result(tmp_path / "home")
     outcomes = [{"task": "cll", "outcome": "a first diagnosis", "cases": 2, "controls": 8}]
     samples = result.step("samples").summary | {"outcomes": outcomes}
-    result = with_checks(result, {"samples": samples, "risk_models": {"tasks": ["cll"]}})
+    listed = {"tasks": ["cll"], "counts": {"listed_for_cll": 40}}
+    result = with_checks(result, {"samples": samples, "risk_models": listed, "risk_list": listed})
     weak = check("readmission", "readmission", 0.51, 0.5, "warning")
     result = with_checks(result, {"readmission": weak, "backtest": backtest()})
     said = run_summary(result, None, None, {"me2vec-synthetic-risk-cll": "models:/risk/3"})

@@ -11,14 +11,15 @@ from me2vec_pipeline.config import ReadingSettings
 from me2vec_pipeline.errors import UserError
 from me2vec_pipeline.sources.reading.reader import Field, clean_frame
 from me2vec_pipeline.sources.reading.tables import Frame
+from me2vec_pipeline_tests.helpers import events_of
 
 LOST = "the row is left out"
 
 
-def cleaned(cells, field, keep_time=True, column="cell", **values):
+def cleaned(cells, field, column="cell", **values):
     frame = Frame("test", pd.DataFrame({"cell": cells, "other": "x"}))
     settings = ReadingSettings(**{"max_unreadable_share": 1} | values)
-    rows, _ = clean_frame(frame, {"cell": field, "other": Field()}, settings, keep_time)
+    rows, _ = clean_frame(frame, {"cell": field, "other": Field()}, settings)
     found = dict(zip(rows["input_row"].to_pylist(), rows[column].to_pylist(), strict=True))
     return [found.get(row, LOST) for row in range(len(cells))]
 
@@ -123,7 +124,8 @@ def test_one_instant_is_one_time_however_its_zone_is_written():
         assert set(cleaned(cells, Field("date"))) == {datetime(2020, 7, 1, 1, 30)}
         in_chicago = cleaned(cells, Field("date"), time_zone="America/Chicago")
         assert set(in_chicago) == {datetime(2020, 6, 30, 20, 30)}
-    assert cleaned(typed, Field("date"), keep_time=False) == [datetime(2020, 6, 30)]
+    events = pd.DataFrame({"patient_id": [1], "date": typed, "code": "a"})
+    assert events_of("claims", events)[0][1] == "2020-06-30 00:00:00"  # read to its local day
 
 
 def test_day_numbers_that_could_be_either_get_a_question():
@@ -148,4 +150,4 @@ def test_day_numbers_that_could_be_either_get_a_question():
     ],
 )
 def test_whether_a_cell_had_a_time_of_day(cells, has_time):
-    assert cleaned(cells, Field("date", clock=True), False, "cell_has_time") == has_time
+    assert cleaned(cells, Field("date", clock=True), "cell_has_time") == has_time
