@@ -112,7 +112,7 @@ def drug_lists() -> OutcomeSet:
 def _task(journeys: Journeys, samples: pd.DataFrame, task: str) -> OutcomeSet:
     rows = samples[samples.task == task]
     labels = pd.DataFrame({task: rows.label.to_numpy()})
-    return OutcomeSet(journeys, journeys.windows_of(rows), window_ends(rows), labels)
+    return OutcomeSet(journeys, journeys.sample_windows(rows)[1], window_ends(rows), labels)
 
 
 def eicu_problems() -> tuple[OutcomeSet, OutcomeSet]:

@@ -12,9 +12,10 @@ from benchmarks.datasets import snapshot
 from me2vec_pipeline.config import nest, resolve_model
 from me2vec_pipeline.evaluation import links, metrics
 from me2vec_pipeline.evaluation.baselines.me2vec import ME2VecMethod
-from me2vec_pipeline.evaluation.baselines.method import LinkVectors, damped
+from me2vec_pipeline.evaluation.baselines.method import LinkVectors
 from me2vec_pipeline.evaluation.baselines.plain import Popularity
 from me2vec_pipeline.evaluation.hidden_edges import HiddenEdges
+from me2vec_pipeline.numerics.sparse import damped
 from me2vec_pipeline.reporting.tables import Row, with_interval
 
 RECALL = f"recall_at_{links.TOP}"

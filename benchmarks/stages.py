@@ -117,9 +117,9 @@ def _doctors(library: str, steps: int) -> float:
 def _patients(library: str, folders: dict[str, Path], epochs: int) -> pd.DataFrame:
     """On the first days. Returns the vectors of the first copy of the demo."""
     journeys = _journeys(folders["cohort"])
-    journeys = journeys.windows_of(
+    journeys = journeys.sample_windows(
         pd.read_parquet(folders["samples"] / "samples.parquet").query("task == 'long_stay'")
-    )
+    )[1]
     doctors, settings = saved_model.load_doctors(folders["doctor_embeddings"]), ModelSettings()
     placed = saved_model.load_services(folders["service_embeddings"]).place(journeys.services)
     with _clock():

@@ -43,4 +43,5 @@ def journeys_in(db: Database, source: str) -> Journeys:
     """The whole cohort of `build_cohort` in memory."""
     tables = {name: db.sql(f"FROM cohort_{name}").to_arrow_table() for name in SMALL_TABLES}
     events = db.sql(f"SELECT {event_columns(db)} FROM unsorted_events ORDER BY ALL")
-    return journeys_from_tables(tables | {"events": events.to_arrow_table()}, source)
+    services = tables["services"].to_pandas().drop(columns="service")
+    return journeys_from_tables(tables | {"events": events.to_arrow_table()}, services, source)

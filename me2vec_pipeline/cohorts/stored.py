@@ -60,22 +60,17 @@ class StoredCohort:
         return _patient_frame(self._table("patients"))
 
     @cached_property
-    def demographics(self) -> pd.DataFrame:
-        """Row k is patient k: birth_date and sex, missing where the source has none."""
-        return self._table("patients", ["birth_date", "sex"]).to_pandas()
-
-    @cached_property
     def services(self) -> pd.DataFrame:
         return self._table("services").to_pandas().drop(columns="service")
 
     @cached_property
     def doctors(self) -> pd.DataFrame:
-        doctors = self._doctors.select(["doctor_id", "specialty"]).to_pandas()
-        if self.ends is None or not len(self._specialties):
+        doctors = self._staff["doctors"].select(["doctor_id", "specialty"]).to_pandas()
+        if self.ends is None or not (votes := _votes(self._staff, np.empty(0))):
             return doctors
         parts = map(self._cut_shard, range(self.shard_count))
         tally = reduce(add, (part.votes.tally(part.doctor) for part in parts if part.votes))
-        return _votes(self._doctors, self._specialties, np.empty(0)).decide(doctors, tally)
+        return votes.decide(doctors, tally)
 
     @cached_property
     def sizes(self) -> np.ndarray:
@@ -140,15 +135,9 @@ class StoredCohort:
     def _cut_shard(self, number: int) -> Journeys:
         first, stop = self._bounds[number : number + 2]
         ours = [("patient", ">=", first), ("patient", "<", stop)]
-        journeys = _journeys(
-            _read(self._files[number]),
-            _patient_frame(self._table("patients", filters=ours)),
-            self.services,
-            self._doctors,
-            self._specialties,
-            self._table("care_team", filters=ours),
-            self.source,
-        )
+        tables = {name: self._table(name, filters=ours) for name in ("patients", "care_team")}
+        tables |= self._staff | {"events": _read(self._files[number])}
+        journeys = journeys_from_tables(tables, self.services, self.source)
         if self.ends is None:
             return journeys
         return journeys.until(np.arange(len(journeys)), self.ends[first:stop])
@@ -171,14 +160,9 @@ class StoredCohort:
         return (self.folder / "events.parquet").exists()
 
     @cached_property
-    def _doctors(self) -> pa.Table:
-        return self._table("doctors")
-
-    @cached_property
-    def _specialties(self) -> pd.Index:
-        if self._is_format_1:
-            return pd.Index([], dtype="str")
-        return pd.Index(self._table("specialties").to_pandas().specialty)
+    def _staff(self) -> dict[str, pa.Table]:
+        names = ["doctors"] if self._is_format_1 else ["doctors", "specialties"]
+        return {name: self._table(name) for name in names}
 
     def _table(self, name: str, columns: list[str] | None = None, filters: Any = None) -> pa.Table:
         return _read(self.folder / f"{name}.parquet", columns=columns, filters=filters)
@@ -188,20 +172,6 @@ def shard_path(folder: Path, number: int) -> Path:
     return folder / "events" / f"{number:05}.parquet"
 
 
-def journeys_from_tables(tables: Mapping[str, pa.Table], source: str) -> Journeys:
-    """From a whole cohort's tables in memory."""
-    named = tables["specialties"].to_pandas().specialty if "specialties" in tables else []
-    return _journeys(
-        tables["events"],
-        _patient_frame(tables["patients"]),
-        tables["services"].to_pandas().drop(columns="service"),
-        tables["doctors"],
-        pd.Index(named, dtype="str"),
-        tables["care_team"],
-        source,
-    )
-
-
 def _patient_frame(table: pa.Table) -> pd.DataFrame:
     patients = table.select([c for c in _PATIENT_COLUMNS if c in table.column_names]).to_pandas()
     if "person" not in patients:  # format 1
@@ -209,20 +179,18 @@ def _patient_frame(table: pa.Table) -> pd.DataFrame:
     return patients
 
 
-def _votes(doctors: pa.Table, specialties: pd.Index, claimed: np.ndarray) -> SpecialtyVotes:
-    return SpecialtyVotes(specialties, doctors["on_file"].to_numpy(), claimed)
+def _votes(tables: Mapping[str, pa.Table], claimed: np.ndarray) -> SpecialtyVotes | None:
+    if not len(tables.get("specialties", ())):
+        return None
+    names = pd.Index(tables["specialties"].to_pandas().specialty)
+    return SpecialtyVotes(names, tables["doctors"]["on_file"].to_numpy(), claimed)
 
 
-def _journeys(
-    events: pa.Table,
-    patients: pd.DataFrame,
-    services: pd.DataFrame,
-    doctors: pa.Table,
-    specialties: pd.Index,
-    team: pa.Table,
-    source: str,
+def journeys_from_tables(
+    tables: Mapping[str, pa.Table], services: pd.DataFrame, source: str
 ) -> Journeys:
-    """`patients` is a run of patient numbers, and `events` and `team` are theirs."""
+    """The `patients` are a run of patient numbers, and the `events` and `care_team` are theirs."""
+    patients, events = _patient_frame(tables["patients"]), tables["events"]
     first = patients.patient.iloc[0] if len(patients) else 0
     withdrawn = None
     if "withdrawn_at" in events.column_names:
@@ -234,15 +202,15 @@ def _journeys(
     parts: dict[str, Any] = {
         "patients": patients,
         "services": services,
-        "doctors": doctors.select(["doctor_id", "specialty"]).to_pandas(),
+        "doctors": tables["doctors"].select(["doctor_id", "specialty"]).to_pandas(),
         "offsets": offsets_of(sizes),
         "window_minutes": SOURCES[source].window_minutes,
-        "votes": _votes(doctors, specialties, claimed) if len(specialties) else None,
+        "votes": _votes(tables, claimed),
         "withdrawn": withdrawn,
         **{name: microseconds(c) if c.dtype.kind == "M" else c for name, c in columns.items()},
     }
     if not SOURCES[source].doctors_are_specialties:
         return Journeys(**parts)
-    entries = team.to_pandas()
+    entries = tables["care_team"].to_pandas()
     entries = entries.assign(patient=entries.patient - first, time=microseconds(entries.time))
     return TeamJourneys(**parts, care_team=entries).with_care_team(entries)

@@ -15,8 +15,8 @@ from me2vec_pipeline.numerics.sparse import (
     column_sizes,
     count_pairs,
     entry_rows,
-    merge_rows,
-    with_data,
+    pair_keys,
+    pruned,
 )
 
 NO_DOCTOR = -1
@@ -184,12 +184,6 @@ class Journeys:
         """Everyone, with each sampled person's journeys cut at their first prediction."""
         return self.until(np.arange(len(self)), first_predictions(samples, self.patients))
 
-    def windows_of(self, samples: pd.DataFrame) -> Self:
-        """A journey for each sample, whose `patient` is a row number of these journeys."""
-        return self.windows(
-            samples.patient.to_numpy(), samples.window_start.to_numpy(), window_ends(samples)
-        )
-
     def sample_windows(self, samples: pd.DataFrame) -> tuple[np.ndarray, Self]:
         """The positions of the samples whose cohort-wide `patient` is here, and their windows."""
         row = pd.Index(self.patients.patient).get_indexer(samples.patient)
@@ -216,9 +210,7 @@ class Journeys:
     def removable_edges(self) -> Sparse:
         """The optional edges without which a journey still has a doctor's events to go by."""
         edges = self.optional_edges()
-        removable = with_data(edges, (np.diff(edges.indptr) > 1)[entry_rows(edges)]).copy()
-        removable.eliminate_zeros()
-        return removable
+        return pruned(edges, (np.diff(edges.indptr) > 1)[entry_rows(edges)])
 
     def _event_arrays(self) -> list[str]:
         return [name for name in _EVENT_ARRAYS if getattr(self, name) is not None]
@@ -269,8 +261,10 @@ class Journeys:
 
 def people_per_column(counts: Sparse, person: np.ndarray) -> np.ndarray:
     """How many distinct people have an entry in each column of a journeys-by-anything matrix."""
-    one_journey_each = np.bincount(person).max(initial=0) <= 1
-    return column_sizes(counts if one_journey_each else merge_rows(counts, person))
+    journeys = np.bincount(person)
+    if journeys.max(initial=0) > 1:
+        counts = count_pairs(person, np.arange(len(person)), (len(journeys), len(person))) @ counts
+    return column_sizes(counts)
 
 
 def microseconds(moments: np.ndarray | pd.Series) -> np.ndarray:
@@ -314,10 +308,7 @@ def among_edges(
     patient: np.ndarray, doctor: np.ndarray, other_patient: np.ndarray, other_doctor: np.ndarray
 ) -> np.ndarray:
     """Whether each patient-doctor pair is one of the other pairs."""
-    ours, others = (
-        np.asarray(p, np.int64) << 32 | (np.asarray(d, np.int64) + 1)
-        for p, d in ((patient, doctor), (other_patient, other_doctor))
-    )
+    ours, others = pair_keys(patient, doctor), pair_keys(other_patient, other_doctor)
     return pd.Series(ours).isin(others).to_numpy()
 
 

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from me2vec_pipeline.numerics.sparse import Sparse, count_pairs, entry_rows
+from me2vec_pipeline.numerics.sparse import Sparse, count_pairs, entry_rows, pair_keys
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +32,7 @@ class SpecialtyVotes:
 
     def within_journeys(self, journey: np.ndarray, doctor: np.ndarray) -> np.ndarray:
         """Each event's doctor's specialty, by the provider file or else by that journey's claims."""
-        pair, pairs = pd.factorize(journey.astype(np.int64) << 32 | (doctor + 1))
+        pair, pairs = pd.factorize(pair_keys(journey, doctor))
         cast = self.claimed >= 0
         voted = winners(count_pairs(pair[cast], self.claimed[cast], (len(pairs), len(self.names))))
         on_file = np.append(self.on_file, -1)[doctor]

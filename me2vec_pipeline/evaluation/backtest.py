@@ -21,6 +21,7 @@ from me2vec_pipeline.errors import NotEnoughData
 from me2vec_pipeline.evaluation import list_metrics
 from me2vec_pipeline.evaluation.baselines.count_rival import CountRival
 from me2vec_pipeline.evaluation.metrics import bootstrap, intervals, ranking, weighted
+from me2vec_pipeline.evaluation.samples import shuffled
 from me2vec_pipeline.evaluation.verdicts import Finding, judge, summarize
 from me2vec_pipeline.numerics.threads import side_by_side
 from me2vec_pipeline.prediction import sampling
@@ -118,7 +119,7 @@ def _score(
     taught = sampling.for_training(task, cohort, trial[0], max(most // _FITS, 1000), seed)
     asked = sampling.bounded(cohort, trial[1], most, seed)
     if settings.evaluation.shuffle_labels:
-        taught, asked = _shuffled(taught, seed), _shuffled(asked, seed + 1)
+        taught, asked = shuffled(taught, seed), shuffled(asked, seed + 1)
     both = pd.concat([taught, asked], ignore_index=True)
     windows, (train, test) = (
         sampling.windows_of(cohort, both),
@@ -145,12 +146,6 @@ def _score(
     return asked.assign(
         **dict(zip(jobs, side_by_side(lambda job: job(), jobs.values()), strict=True))
     )
-
-
-def _shuffled(samples: pd.DataFrame, seed: int) -> pd.DataFrame:
-    order = np.random.default_rng(seed).permutation(len(samples))
-    moved = {name: samples[name].to_numpy()[order] for name in ("label", "weight", "followed")}
-    return samples.assign(**moved, outcome_time=pd.NaT)
 
 
 def assess(task: str, scored: pd.DataFrame, settings: Settings) -> tuple[Finding, dict[str, Any]]:

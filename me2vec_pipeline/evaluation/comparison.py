@@ -1,6 +1,5 @@
 """The comparison as steps: one a method, one and a check an experiment, and the report's figures."""
 
-import logging
 import time
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -24,6 +23,7 @@ from me2vec_pipeline.evaluation.baselines.registry import (
     SEQUENCES,
     SWEEP,
     Entry,
+    headlines,
 )
 from me2vec_pipeline.evaluation.metrics import intervals
 from me2vec_pipeline.evaluation.samples import bounded_samples
@@ -32,9 +32,7 @@ from me2vec_pipeline.storage.saved_model import write_arrays
 from me2vec_pipeline.storage.store import Output, Summary
 from me2vec_pipeline.training.outputs import model_settings, open_cohort
 
-log = logging.getLogger(__name__)
 _MOST_EVENTS = 3_000_000  # beside those of the scored patients
-_HEADLINES = ("share_80/auroc", "link_prediction/auroc", "readmission/auroc", "people/auroc")
 
 
 @dataclass(frozen=True)
@@ -117,8 +115,7 @@ def _bounded(
     drawn = draw_people(
         cohort.patients.person.to_numpy(), cohort.sizes, _MOST_EVENTS, settings.seed
     )
-    patients = np.union1d(drawn, samples.patient.to_numpy(int))
-    return cohort.take(patients), samples.assign(patient=np.searchsorted(patients, samples.patient))
+    return cohort.take(np.union1d(drawn, samples.patient.to_numpy(int))), samples
 
 
 def _draws_file(number: int, experiment: str) -> str:
@@ -199,9 +196,8 @@ def _judge(table: dict[str, Summary], experiment: str) -> Summary:
     """Warn where ME2Vec's score could be chance, or it loses to a rival."""
     outcome = table[REFERENCE]["experiments"][experiment]
     findings = [
-        _finding(table, metric.split("/")[1] if metric.count("/") > 1 else experiment, metric)
-        for metric in table[REFERENCE]["metrics"]
-        if metric.endswith("/auroc" if experiment == SEQUENCES else _HEADLINES)
+        _finding(table, task or experiment, metric)
+        for _, task, metric in headlines(table[REFERENCE]["metrics"])
     ]
     status: Any = "too little data" if outcome["status"] == "done" else outcome["status"]
     return summarize(

@@ -5,6 +5,7 @@ so any two can be subtracted for a paired interval.
 """
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -25,10 +26,10 @@ from me2vec_pipeline.evaluation.samples import (
     draw_labels,
     label_budgets,
     prevalence,
-    require_both_classes,
     scorable,
 )
 from me2vec_pipeline.numerics.threads import one_thread
+from me2vec_pipeline.prediction.predictor import require_cases
 
 SHARES = (20, 40, 60, 80)
 READMISSION_FOLDS = 10
@@ -52,7 +53,7 @@ class Trial:
     entry: Entry
     model_settings: ModelSettings
     journeys: Journeys
-    all_samples: pd.DataFrame  # their `patient` is a row of `journeys`
+    all_samples: pd.DataFrame  # of patients in `journeys`
     settings: Settings
 
     @property
@@ -86,7 +87,7 @@ class Trial:
         rows = dict(
             zip(tasks, np.split(window, np.cumsum([*map(len, tasks.values())])), strict=False)
         )
-        windows = self.journeys.windows_of(samples.drop_duplicates(keys))
+        _, windows = self.journeys.sample_windows(samples.drop_duplicates(keys))
         if self.entry.classifier == "its own":
             rivals = {t: CountRival.of(windows.take(rows[t]), window_ends(tasks[t])) for t in tasks}
             return {task: partial(rival.log_odds, seed=seed) for task, rival in rivals.items()}
@@ -191,15 +192,10 @@ def readmission(trial: Trial) -> Scores:
     groups |= {band: samples.age_years.between(*ages) for band, ages in AGE_BANDS.items()}
     for group, member in groups.items():
         member = member.fillna(False).to_numpy(bool)
-        try:
-            require_both_classes(samples[member], trial.settings.evaluation.min_class_size)
-        except NotEnoughData:
-            continue
-        scores.draws |= trial.draw(
-            f"readmission/{group}",
-            metrics.ranking(labels[member], risk[member]),
-            samples[member],
-        )
+        with suppress(NotEnoughData):
+            require_cases(samples[member], trial.settings.evaluation.min_class_size)
+            found = metrics.ranking(labels[member], risk[member])
+            scores.draws |= trial.draw(f"readmission/{group}", found, samples[member])
     return scores
 
 
@@ -228,12 +224,10 @@ def unseen(trial: Trial) -> Scores:
     samples, scores = pd.concat(trial.tasks("all").values(), ignore_index=True), Scores()
     for split, risk in unseen_risks(trial, samples).items():
         for task, scored in samples.assign(risk=risk).dropna(subset="risk").groupby("task"):
-            try:
-                require_both_classes(scored, trial.settings.evaluation.min_class_size)
-            except NotEnoughData:
-                continue
-            found = metrics.ranking(scored.label.to_numpy(), scored.risk.to_numpy())
-            scores.draws |= trial.draw(f"unseen/{task}/{split}", found, scored)
+            with suppress(NotEnoughData):
+                require_cases(scored, trial.settings.evaluation.min_class_size)
+                found = metrics.ranking(scored.label.to_numpy(), scored.risk.to_numpy())
+                scores.draws |= trial.draw(f"unseen/{task}/{split}", found, scored)
     return scores
 
 
@@ -250,15 +244,13 @@ def unseen_risks(trial: Trial, samples: pd.DataFrame) -> dict[str, np.ndarray]:
             microseconds(samples.prediction_time) <= cutoff
         )
         risk = risks.setdefault(split, np.full(len(samples), np.nan))
-        try:
+        with suppress(NotEnoughData):
             others = trial.journeys.until(rows, np.full(len(rows), cutoff))
             for task, learner in trial.learners(tasks, others).items():
                 at = np.flatnonzero(samples.task == task)
                 known, scored = (np.flatnonzero(part[at]) for part in (train, test))
                 if len(scored):
                     risk[at[scored]] = _risks(learner, tasks[task], known, scored)
-        except NotEnoughData:
-            continue
     return risks
 
 
@@ -287,7 +279,7 @@ def sequence(trial: Trial) -> Scores:
         tasks, key=lambda name: (name == "readmission") != trial.journeys.doctors_are_specialties
     )
     samples = tasks[task]
-    windows, labels = trial.journeys.windows_of(samples), samples.label.to_numpy()
+    windows, labels = trial.journeys.sample_windows(samples)[1], samples.label.to_numpy()
     if np.bincount(labels).min() < 10:
         raise NotEnoughData("the outcome is too rare to be split in ten")
     splitter = StratifiedGroupKFold(10, shuffle=True, random_state=seed)

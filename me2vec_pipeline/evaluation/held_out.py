@@ -23,6 +23,7 @@ from me2vec_pipeline.numerics.sparse import (
     Sparse,
     binary,
     column_sizes,
+    commonest,
     count_pairs,
     entry_rows,
     normalize_rows,
@@ -54,8 +55,7 @@ class HeldOutServices:
     def of(cls, journeys: Journeys, settings: Settings, most: int = _MOST_HELD_OUT) -> Self:
         e, rng = settings.evaluation, np.random.default_rng(settings.seed)
         people = people_per_column(journeys.service_counts, journeys.person)
-        candidates = np.argsort(-people, kind="stable")[:_MOST_CANDIDATES]
-        candidates = candidates[people[candidates] >= settings.min_people]
+        candidates = commonest(people, _MOST_CANDIDATES, settings.min_people)
         if len(candidates) < _LEAST_CANDIDATES:
             raise NotEnoughData(
                 f"fewer than {_LEAST_CANDIDATES} services are shared by {settings.min_people} people"
@@ -128,13 +128,8 @@ def score_match(
     def measured(rank: np.ndarray) -> Metrics:
         return {"mrr": mean_of(1 / rank), f"recall_at_{TOP}": mean_of(rank <= TOP)}
 
-    found = beside_baseline(
-        measured(ranks[best[half], np.arange(len(half))]),
-        measured(ranks[0]),
-        held.person,
-        settings.evaluation.resamples,
-        settings.seed,
-    )
+    ours, popularity = measured(ranks[best[half], np.arange(len(half))]), measured(ranks[0])
+    found = beside_baseline(ours, popularity, held.person, settings)
     return judge(check, found | {"samples": len(half)}, "mrr", None, "popularity")
 
 
@@ -156,12 +151,9 @@ def score_patient_vectors(journeys: Journeys, fitted: Model, settings: Settings)
         return score_match("patient_vectors", held, match, settings)
 
     brief = {
-        "patients__encoder_steps": min(settings.patients.encoder_steps, _BRIEF_STEPS),
-        "doctors__max_steps": min(settings.doctors.max_steps, _BRIEF_STEPS),
+        "patients.encoder_steps": min(settings.patients.encoder_steps, _BRIEF_STEPS),
+        "doctors.max_steps": min(settings.doctors.max_steps, _BRIEF_STEPS),
     }
-    saved = score(fitted)
-    return (
-        score(Model.fit(held.rest, refit_settings(settings, **brief)))
-        if saved.status == "passed"
-        else saved
-    )
+    if (saved := score(fitted)).status != "passed":
+        return saved
+    return score(Model.fit(held.rest, refit_settings(settings, **brief)))

@@ -112,15 +112,13 @@ def chance_in_top(vectors: LinkVectors, hidden: HiddenEdges) -> np.ndarray:
 def score_links(journeys: Journeys, settings: Settings) -> Finding:
     if not settings.doctors.enabled:
         raise NotApplicable("the doctor level is switched off")
-    e, hidden = settings.evaluation, hidden_for(journeys, settings)
+    hidden = hidden_for(journeys, settings)
     # The recommender reads hybrid nodes and not the encoder, whose training would be wasted.
-    linear = {"patients__solver": "closed_form"} if settings.patients.solver == "encoder" else {}
+    linear = {"patients.solver": "closed_form"} if settings.patients.solver == "encoder" else {}
     ours, baseline = (
         link_metrics(method.fit(hidden.rest).links(hidden.rest, hidden.patient), hidden, settings)
         for method in (ME2VecMethod(refit_settings(settings, **linear)), Popularity(settings))
     )
-    metrics = beside_baseline(
-        ours, baseline, journeys.person[hidden.patient], e.resamples, settings.seed
-    )
+    metrics = beside_baseline(ours, baseline, journeys.person[hidden.patient], settings)
     metrics |= {"samples": len(hidden.patient)}
     return judge("link_prediction", metrics, "auroc", 0.5, "doctor popularity")

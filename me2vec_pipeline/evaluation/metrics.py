@@ -5,6 +5,8 @@ from collections.abc import Callable, Mapping
 import numpy as np
 import pandas as pd
 
+from me2vec_pipeline.config import Settings
+
 Metric = Callable[[np.ndarray], float]
 Metrics = dict[str, Metric]
 
@@ -123,13 +125,11 @@ def beside_baseline(
     ours: Metrics,
     baseline: Metrics,
     group: np.ndarray | pd.Series,
-    resamples: int,
-    seed: int,
+    settings: Settings,
     cross_validated: bool = False,
 ) -> dict[str, float]:
     """Our metrics, the baseline's and the paired differences, each with its interval."""
-    draws = bootstrap(
-        ours | {f"baseline_{n}": metric for n, metric in baseline.items()}, group, resamples, seed
-    )
+    both = ours | {f"baseline_{name}": metric for name, metric in baseline.items()}
+    draws = bootstrap(both, group, settings.evaluation.resamples, settings.seed)
     differences = {f"{n}_difference": draws[n] - draws[f"baseline_{n}"] for n in baseline}
     return intervals(draws, cross_validated) | intervals(differences)

@@ -20,10 +20,10 @@ from me2vec_pipeline.evaluation.samples import (
     draw_labels,
     label_budgets,
     prevalence,
-    require_both_classes,
 )
 from me2vec_pipeline.evaluation.verdicts import Finding, judge
 from me2vec_pipeline.numerics.threads import side_by_side
+from me2vec_pipeline.prediction.predictor import require_cases
 
 RIVAL = "the count rival"
 ALL = 0  # as a number of labels
@@ -126,7 +126,7 @@ def cross_predict(
 def score_task(name: str, found: Predictions, settings: Settings) -> Finding:
     task, e = found.task, settings.evaluation
     scored, rate = task.samples.iloc[found.ours.index], prevalence(task.samples)
-    require_both_classes(scored, e.min_class_size)
+    require_cases(scored, e.min_class_size)
     labels, weights = scored.label.to_numpy(), scored.weight.to_numpy()
 
     def beside_rival(
@@ -137,7 +137,7 @@ def score_task(name: str, found: Predictions, settings: Settings) -> Finding:
             for side in (found.ours, found.rival)
         )
         return metrics.beside_baseline(
-            ours, theirs, scored.person_id, e.resamples, settings.seed, len(task.splits) > 1
+            ours, theirs, scored.person_id, settings, len(task.splits) > 1
         )
 
     def auroc(scores: np.ndarray) -> metrics.Metrics:

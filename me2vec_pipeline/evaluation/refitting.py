@@ -8,11 +8,8 @@ _ENCODER_STEPS = 200
 
 
 def refit_settings(settings: ModelSettings, **changes: object) -> ModelSettings:
-    """The run's own, with a shorter training and no look-up vectors. `changes` spell a dot as __."""
+    """The run's own, with a shorter training and no look-up vectors. `changes` have dotted names."""
     values = settings.model_dump(include=set(ModelSettings.model_fields))
-    shorter: dict[str, object] = {
-        "services.lookup_steps": 0,
-        "patients.encoder_steps": min(settings.patients.encoder_steps, _ENCODER_STEPS),
-    }
-    shorter |= {name.replace("__", "."): value for name, value in changes.items()}
-    return ModelSettings(**merge(values, nest(shorter)))
+    steps = min(settings.patients.encoder_steps, _ENCODER_STEPS)
+    shorter = {"services.lookup_steps": 0, "patients.encoder_steps": steps}
+    return ModelSettings(**merge(values, nest(shorter | changes)))

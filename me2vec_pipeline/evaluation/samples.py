@@ -1,21 +1,19 @@
 """Which samples of each task are scored, and which of their labels a classifier may learn from."""
 
+from contextlib import suppress
+
 import numpy as np
 import pandas as pd
 
 from me2vec_pipeline.cohorts.stored import StoredCohort
 from me2vec_pipeline.config import Settings
 from me2vec_pipeline.errors import NotEnoughData
+from me2vec_pipeline.prediction.predictor import require_cases
 from me2vec_pipeline.prediction.sampling import bounded
 
 LABEL_BUDGETS = (200, 1000, 5000)  # the points of a learning curve, before the one with all labels
 _SAMPLES_A_CASE, _NEVER_THINNED = 6, 4000  # beyond five controls a case, an interval barely narrows
 _LEAST_CASES_TAUGHT = 5
-
-
-def require_both_classes(samples: pd.DataFrame, least: int) -> None:
-    if min(samples.person_id[samples.label == label].nunique() for label in (0, 1)) < least:
-        raise NotEnoughData(f"fewer than {least} people with, or without, the outcome")
 
 
 def bounded_samples(
@@ -33,17 +31,19 @@ def bounded_samples(
 
 def scorable(samples: pd.DataFrame, settings: Settings) -> pd.DataFrame:
     """The samples of the tasks that are large enough, with labels shuffled if that is asked for."""
-    tasks = [samples.iloc[:0]]
+    e, tasks = settings.evaluation, [samples.iloc[:0]]
     for _, task in samples.groupby("task"):
-        try:
-            require_both_classes(task, settings.evaluation.min_class_size)
-        except NotEnoughData:
-            continue
-        if settings.evaluation.shuffle_labels:
-            order = np.random.default_rng(settings.seed).permutation(len(task))
-            task = task.assign(**{c: task[c].to_numpy()[order] for c in ("label", "weight")})
-        tasks.append(task)
+        with suppress(NotEnoughData):
+            require_cases(task, e.min_class_size)
+            tasks.append(shuffled(task, settings.seed) if e.shuffle_labels else task)
     return pd.concat(tasks, ignore_index=True)
+
+
+def shuffled(samples: pd.DataFrame, seed: int) -> pd.DataFrame:
+    """For a negative control: each sample gets another's label, with the weights that go with it."""
+    order = np.random.default_rng(seed).permutation(len(samples))
+    moved = samples.filter(["label", "weight", "followed"])
+    return samples.assign(**{n: moved[n].to_numpy()[order] for n in moved}, outcome_time=pd.NaT)
 
 
 def prevalence(samples: pd.DataFrame) -> float:

@@ -84,7 +84,7 @@ def score_specialty(
         return {"accuracy": found["micro_f1"], "macro_f1": found["macro_f1"]}
 
     metrics = beside_baseline(
-        measured(ours), measured(theirs), group[scored], e.resamples, settings.seed, len(splits) > 1
+        measured(ours), measured(theirs), group[scored], settings, len(splits) > 1
     )
     chance = float(np.bincount(labels[scored]).max() / scored.sum())
     metrics |= {"chance_accuracy": chance, "samples": int(scored.sum())}

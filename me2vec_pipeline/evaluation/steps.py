@@ -11,10 +11,11 @@ from me2vec_pipeline.evaluation.held_out import score_patient_vectors, score_ser
 from me2vec_pipeline.evaluation.links import events_for_links, score_links
 from me2vec_pipeline.evaluation.outcomes import Predictions, Task, cross_predict, score_task
 from me2vec_pipeline.evaluation.refitting import MOST_EVENTS
-from me2vec_pipeline.evaluation.samples import bounded_samples, require_both_classes, scorable
+from me2vec_pipeline.evaluation.samples import bounded_samples, scorable
 from me2vec_pipeline.evaluation.specialty import score_specialty
 from me2vec_pipeline.evaluation.verdicts import Finding, attempt, summarize
 from me2vec_pipeline.numerics.threads import side_by_side
+from me2vec_pipeline.prediction.predictor import require_cases
 from me2vec_pipeline.prediction.sampling import windows_of
 from me2vec_pipeline.storage import saved_model
 from me2vec_pipeline.storage.store import Output, Summary
@@ -81,7 +82,7 @@ def outcomes(
         return cross_predict(tasks, training, table, fitted, settings)
 
     def score(task: str) -> Finding:
-        require_both_classes(chosen[chosen.task == task], settings.evaluation.min_class_size)
+        require_cases(chosen[chosen.task == task], settings.evaluation.min_class_size)
         return score_task(task, predictions()[task], settings)
 
     checks = {}

@@ -18,8 +18,8 @@ from me2vec_pipeline.inference.lookup.doctors import doctor_table, similar_docto
 from me2vec_pipeline.inference.lookup.neighbours import Neighbours, find_row
 from me2vec_pipeline.inference.lookup.services import (
     NAMING_COLUMNS,
+    search_services,
     service_table,
-    similar_services,
 )
 from me2vec_pipeline.storage import saved_model
 
@@ -130,7 +130,7 @@ class ME2Vec(BaseEstimator):
     ) -> pd.DataFrame:
         """`service` is a code, a code list entry or words of a description, or several of those.
         `system` keeps the neighbours to one code system."""
-        return similar_services(self._model, service, top, system)
+        return search_services(self._model, service, top, system).neighbours
 
     def similar_doctors(self, doctor_id: object, top: int = 10) -> pd.DataFrame:
         return similar_doctors(self._model, doctor_id, top)
@@ -205,7 +205,8 @@ class PatientIndex:
 
     def __init__(self, vectors: pd.DataFrame) -> None:
         table = vectors.index.to_frame(index=False, name="patient_id")
+        self._ids = table.patient_id.astype("str")
         self._neighbours = Neighbours(table, np.ascontiguousarray(vectors.to_numpy(np.float32)))
 
     def similar(self, patient_id: object, top: int = 10) -> pd.DataFrame:
-        return self._neighbours.around(self._neighbours.row_of(patient_id), top)
+        return self._neighbours.around(find_row(self._ids, patient_id, "patient"), top)

@@ -2,8 +2,7 @@
 
 import json
 import tempfile
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
+from contextlib import closing
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
@@ -11,7 +10,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from me2vec_pipeline.cohorts.shards import write_cohort
 from me2vec_pipeline.cohorts.stored import StoredCohort
@@ -26,7 +24,9 @@ from me2vec_pipeline.sources.reading.discovery import find_tables
 from me2vec_pipeline.storage import sql
 from me2vec_pipeline.storage.drafts import scratch_folder
 from me2vec_pipeline.storage.user_files import Inputs, replacing_folder
-from me2vec_pipeline.storage.vector_files import parquet_writer, with_embeddings, write_parquet
+from me2vec_pipeline.storage.vector_files import (
+    LevelWriter,
+)
 
 _SAMPLE_COLUMNS = ["sample_id", "patient_id", "window_start", "prediction_time", "label"]
 _SAMPLES_A_BLOCK = 50_000
@@ -55,13 +55,12 @@ def embed_files(
                 quality += window_quality
         cohort = StoredCohort(scratch, settings.source)
         placed = model.services.place(cohort.services)
-        report = _embed_patients(model, cohort, placed, draft / "patients.parquet")
+        report = _embed_patients(model, cohort, placed, draft)
         cohort = _UnderRules(cohort.folder, cohort.source, model=model, placed=placed)
-        doctors = model.embed_doctors(cohort, placed)
-        write_parquet(draft / "doctors.parquet", with_embeddings(*doctors))
+        with closing(LevelWriter(draft, "doctors", len(cohort.doctors))) as writer:
+            writer.write(*model.embed_doctors(cohort, placed))
         if windows is not None:
-            blocks = _embed_samples(model, cohort, placed, windows)
-            _write_blocks(draft / "samples.parquet", blocks)
+            _embed_samples(model, cohort, placed, windows, draft)
         report["quality"] = quality
         (draft / "coverage.json").write_text(json.dumps(report, indent=1))
     return report
@@ -79,12 +78,11 @@ class _UnderRules(StoredCohort):
 
 
 def _embed_patients(
-    model: Model, cohort: StoredCohort, placed: PlacedServices, path: Path
+    model: Model, cohort: StoredCohort, placed: PlacedServices, out: Path
 ) -> dict[str, Any]:
     coverage = new_data.Coverage(model)
     not_known: list[int] = []
-
-    def blocks() -> Iterator[pa.Table]:
+    with closing(LevelWriter(out, "patients", len(cohort.patients))) as writer:
         for shard in progress(cohort.shards(), "Embedding patients", cohort.shard_count):
             coverage.add(shard, placed)
             if not not_known:  # a shard has enough events to tell, before the rest are embedded
@@ -93,9 +91,7 @@ def _embed_patients(
             vectors, known = model.embed_and_count(journeys, placed)
             not_known.append(int((known == 0).sum()))
             patients = journeys.patients[["patient_id", "person_id"]].assign(known_events=known)
-            yield with_embeddings(patients, vectors, known == 0)
-
-    _write_blocks(path, blocks())
+            writer.write(patients, vectors, known == 0)
     return {
         "patients": len(cohort.patients),
         "patients_not_known": sum(not_known),
@@ -104,24 +100,17 @@ def _embed_patients(
 
 
 def _embed_samples(
-    model: Model, cohort: StoredCohort, placed: PlacedServices, samples: pd.DataFrame
-) -> Iterator[pa.Table]:
+    model: Model, cohort: StoredCohort, placed: PlacedServices, samples: pd.DataFrame, out: Path
+) -> None:
     """In the order of `samples`, which need not be that of the shards, so by way of a file."""
     shape = (max(len(samples), 1), model.settings.dimensions)
     known = np.zeros(len(samples), np.int64)
-    with tempfile.TemporaryFile(dir=cohort.folder) as file:
+    writer = LevelWriter(out, "samples", len(samples))
+    with tempfile.TemporaryFile(dir=cohort.folder) as file, closing(writer):
         vectors = np.memmap(file, np.float32, "w+", shape=shape)
         for rows, windows in cohort.sample_windows(samples):
             vectors[rows], known[rows] = model.embed_and_count(windows, placed)
         listed = samples[_SAMPLE_COLUMNS].assign(known_events=known)
         for start in range(0, shape[0], _SAMPLES_A_BLOCK):
             block = slice(start, min(start + _SAMPLES_A_BLOCK, len(samples)))
-            yield with_embeddings(listed[block], np.array(vectors[block]), known[block] == 0)
-
-
-def _write_blocks(path: Path, blocks: Iterable[pa.Table]) -> None:
-    with ExitStack() as stack:
-        writer = None
-        for block in blocks:
-            writer = writer or stack.enter_context(parquet_writer(path, block.schema))
-            writer.write_table(block)
+            writer.write(listed[block], np.array(vectors[block]), known[block] == 0)

@@ -18,6 +18,18 @@ def tensor(array: np.ndarray) -> torch.Tensor:
     return torch.from_numpy(np.require(array, requirements=["C", "W"])).to(DEVICE)
 
 
+def trainable(arrays: dict[str, np.ndarray]) -> dict[str, torch.Tensor]:
+    return {name: tensor(a.astype(np.float32)).requires_grad_() for name, a in arrays.items()}
+
+
+def to_arrays(weights: dict[str, torch.Tensor]) -> dict[str, np.ndarray]:
+    return {name: weight.detach().cpu().numpy().copy() for name, weight in weights.items()}
+
+
+def from_arrays(arrays: dict[str, np.ndarray]) -> dict[str, torch.Tensor]:
+    return {name: torch.tensor(array, device=DEVICE) for name, array in arrays.items()}
+
+
 _switch = Lock()
 _modes_before: list[int] = []  # an entry for each open `reproducible`, in any thread
 
@@ -100,3 +112,7 @@ class Plateau:
 
 def cosine_rate(peak: float, step: int, steps: int) -> float:
     return peak * 0.5 * (1 + math.cos(math.pi * step / steps))
+
+
+def mean_losses(losses: list[float], steps: int) -> list[float]:
+    return [float(np.mean(losses[at : at + steps])) for at in range(0, len(losses), steps)]

@@ -25,6 +25,11 @@ def count_pairs(
     return sp.coo_array((data, (rows, columns)), shape=shape).tocsr()
 
 
+def pair_keys(patient: np.ndarray, doctor: np.ndarray) -> np.ndarray:
+    """One number for each pair. A doctor may be -1."""
+    return np.asarray(patient, np.int64) << 32 | (np.asarray(doctor, np.int64) + 1)
+
+
 class RunningSum:
     """A sum of many sparse matrices. Adding each to the total would copy the total each time."""
 
@@ -46,6 +51,13 @@ def with_data(matrix: Sparse, data: np.ndarray) -> Sparse:
     )
 
 
+def pruned(matrix: Sparse, data: np.ndarray) -> Sparse:
+    """A copy with this data, without the entries for which that is 0."""
+    matrix = with_data(matrix, data).copy()
+    matrix.eliminate_zeros()
+    return matrix
+
+
 def binary(matrix: Sparse) -> Sparse:
     return with_data(matrix, np.ones(matrix.nnz, np.float32))
 
@@ -58,10 +70,10 @@ def column_sizes(matrix: Sparse) -> np.ndarray:
     return np.bincount(matrix.indices, minlength=matrix.shape[1])
 
 
-def merge_rows(matrix: Sparse, group: np.ndarray, groups: int | None = None) -> Sparse:
-    """The sum of the rows of each group."""
-    shape = (int(group.max(initial=-1)) + 1 if groups is None else groups, len(group))
-    return count_pairs(group, np.arange(len(group)), shape) @ matrix
+def commonest(sizes: np.ndarray, most: int, least: int) -> np.ndarray:
+    """The positions of the `most` largest sizes, largest first, but of none below `least`."""
+    chosen = np.argsort(-sizes, kind="stable")[:most]
+    return chosen[sizes[chosen] >= least]
 
 
 def scale_rows(matrix: Sparse, factors: np.ndarray) -> Sparse:
@@ -72,6 +84,20 @@ def normalize_rows(matrix: Sparse, order: int = 2) -> Sparse:
     """Not scikit-learn's `normalize`, whose import would add 0.75 s to every look-up."""
     totals = with_data(matrix, np.abs(matrix.data) ** order).sum(axis=1) ** (1 / order)
     return scale_rows(matrix, 1 / np.maximum(totals, 1e-30))
+
+
+def damped(counts: Sparse) -> Sparse:
+    """Sublinear counts. One below 1, as a billing table can have, counts as 1."""
+    return with_data(counts, 1 + np.log(counts.data).clip(0))
+
+
+def idf_of(frequency: np.ndarray, rows: float) -> np.ndarray:
+    """scikit-learn's smoothed IDF. Its transformer needs the whole matrix, and these are totals."""
+    return np.log((1 + rows) / (1 + frequency)) + 1
+
+
+def tf_idf(counts: Sparse, idf: np.ndarray) -> Sparse:
+    return normalize_rows(with_data(counts, counts.data * idf[counts.indices]))
 
 
 def unit_rows(vectors: np.ndarray) -> np.ndarray:

@@ -7,7 +7,13 @@ import numpy as np
 import scipy.sparse as sp
 
 from me2vec_pipeline.cohorts.splits import folds_by_person
-from me2vec_pipeline.numerics.sparse import column_sizes, normalize_rows, with_data
+from me2vec_pipeline.numerics.sparse import (
+    column_sizes,
+    damped,
+    idf_of,
+    tf_idf,
+    with_data,
+)
 from me2vec_pipeline.prediction.boosting import grow_trees
 from me2vec_pipeline.prediction.calibration import mixing_weights, shift, within_class
 from me2vec_pipeline.prediction.features import Inputs
@@ -51,7 +57,7 @@ class Scaling:
     @classmethod
     def fit(cls, inputs: Inputs) -> Self:
         rows = len(inputs.vectors)
-        idf = np.log((1 + rows) / (1 + column_sizes(inputs.counts))) + 1
+        idf = idf_of(column_sizes(inputs.counts), rows)
         centre = inputs.vectors.mean(axis=0)
         centred = inputs.vectors - centre
         variances, axes = np.linalg.eigh(centred.T @ centred / rows)
@@ -64,9 +70,9 @@ class Scaling:
         counts, along = inputs.counts, (inputs.vectors - self.centre) @ self.axes
         leading = along[:, :_TREE_AXES] / np.sqrt(self.variances[:_TREE_AXES])
         # TF-IDF says what kind of care it was, and the plain logarithm how much.
-        damped = 1 + np.log(counts.data)
-        tf_idf = normalize_rows(with_data(counts, damped * self.idf[counts.indices]))
-        terms = with_data(counts, _TF_IDF_SCALE * tf_idf.data + _COUNT_SCALE * damped)
+        amount = damped(counts)
+        kind = tf_idf(amount, self.idf)
+        terms = with_data(counts, _TF_IDF_SCALE * kind.data + _COUNT_SCALE * amount.data)
         smooth = np.hstack([inputs.attributes, leading[:, :_BENT_AXES]])
         bent = [_BEND_SCALE * np.maximum(smooth - bend, 0) for bend in _BENDS]
         linear = Design(

@@ -10,7 +10,7 @@ import scipy.sparse as sp
 
 from me2vec_pipeline import terminology
 from me2vec_pipeline.embedding.journeys import MINUTE, Journeys, people_per_column
-from me2vec_pipeline.numerics.sparse import Sparse, count_pairs
+from me2vec_pipeline.numerics.sparse import Sparse, commonest, count_pairs
 
 _HOUR, _DAY = 60, 24 * 60
 _LOOKBACKS = (_HOUR, 6 * _HOUR, _DAY, 7 * _DAY, 30 * _DAY, 90 * _DAY, 365 * _DAY, 1095 * _DAY)
@@ -47,8 +47,7 @@ class Counts:
         every = cls(sorted(terms), _choose_lookbacks(ages), np.empty(0, int))
         counts = every._every_column(windows, ages, every.membership(windows.services))
         people = people_per_column(counts, windows.person)
-        kept = np.sort(np.argsort(-people, kind="stable")[:_MOST_COLUMNS])
-        kept = kept[people[kept] >= min_people]
+        kept = np.sort(commonest(people, _MOST_COLUMNS, min_people))
         lookback, term = np.divmod(kept, max(len(terms), 1))
         used, term = np.unique(term, return_inverse=True)
         shared = [every.terms[number] for number in used]

@@ -1,6 +1,5 @@
-"""L2 logistic regression on sparse and dense columns side by side, and the tuning of its penalty."""
+"""L2 logistic regression on sparse and dense columns side by side."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -9,7 +8,6 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit
 
-from me2vec_pipeline.cohorts.splits import Fold
 from me2vec_pipeline.numerics.sparse import Sparse, with_data
 
 
@@ -91,29 +89,3 @@ def fit_logistic(
         minimize(loss_and_gradient, first, jac=True, method="L-BFGS-B", options=options).x * step
     )
     return np.append(found[:-1], found[-1] - mean @ found[:-1])
-
-
-def tune_logistic(
-    design: Design,
-    labels: np.ndarray,
-    folds: list[Fold],
-    grid: Sequence[float],
-    weights: np.ndarray | None = None,
-) -> np.ndarray:
-    """The fit on all rows, with the last C of a rising `grid` that lowered the held-out loss."""
-    weights = np.ones(len(labels)) if weights is None else weights
-    parts = [(design[train], design[held]) for train, held in folds]
-    held = np.concatenate([held for _, held in folds])
-    best, best_loss = grid[0], np.inf
-    fits: Sequence[np.ndarray | None] = [None] * len(folds)
-    for c in grid:
-        tried = [
-            fit_logistic(part, labels[train], c, weights[train], start)
-            for (part, _), (train, _), start in zip(parts, folds, fits, strict=True)
-        ]
-        scores = [part.scores(fit) for (_, part), fit in zip(parts, tried, strict=True)]
-        loss = log_loss(labels[held], np.concatenate(scores), weights[held])
-        if loss > best_loss:
-            break
-        best, best_loss, fits = c, loss, tried
-    return fit_logistic(design, labels, best, weights, fits[0])

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from me2vec_pipeline.embedding.journeys import Journeys, people_per_column
-from me2vec_pipeline.numerics.sparse import Sparse, count_pairs
+from me2vec_pipeline.numerics.sparse import Sparse, commonest, count_pairs
 from me2vec_pipeline.prediction.scaling import Scale, standardized
 
 STATISTICS = ("last", "lowest", "highest", "change")
@@ -30,7 +30,7 @@ class Measurements:
         people = people_per_column(counts, windows.person)
         values, person = windows.value[measured], windows.person[journey]
         events, scales = pd.Series(service).groupby(service).indices, {}
-        for number in np.argsort(-people, kind="stable")[: min(_MOST_SERVICES, len(events))]:
+        for number in commonest(people, _MOST_SERVICES, 1):
             if scale := Scale.of(values[events[number]], person[events[number]], min_people):
                 scales[windows.services.service_id.iloc[number]] = scale
         return cls(scales)

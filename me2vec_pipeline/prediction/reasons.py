@@ -14,7 +14,7 @@ from pandas.api.extensions import ExtensionArray
 from scipy.special import logit
 
 from me2vec_pipeline import terminology
-from me2vec_pipeline.embedding.journeys import DAY, MINUTE, NO_DOCTOR, Journeys
+from me2vec_pipeline.embedding.journeys import DAY, MINUTE, NO_DOCTOR, Journeys, microseconds
 from me2vec_pipeline.numerics.sparse import Sparse, count_pairs, entry_rows, with_data
 from me2vec_pipeline.prediction.attributes import contacts
 from me2vec_pipeline.prediction.features import Inputs
@@ -68,7 +68,7 @@ def word_reasons(windows: Journeys, samples: pd.DataFrame, found: pd.DataFrame) 
     own = copies.keep_events(copies.service == np.repeat(service, copies.sizes))
     latest = own.offsets[1:] - 1
     values = np.full(len(row), np.nan) if own.value is None else own.value[latest]
-    predicted = samples.prediction_time.to_numpy("M8[us]").view(np.int64)[row]
+    predicted = microseconds(samples.prediction_time)[row]
     named = terminology.with_titles(windows.services.iloc[distinct := np.unique(service)])
     names = dict(zip(distinct, map(plain_words, named.service_id, named.description), strict=True))
     visits = dict(zip(distinct, map(_visit, named.service_id, named.description), strict=True))

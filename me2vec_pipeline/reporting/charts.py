@@ -71,10 +71,6 @@ class Line:
     intervals: Sequence[tuple[float, float]] = ()
     dots: bool = True
 
-    @property
-    def extent(self) -> list[float]:
-        return [*self.ys, *(end for interval in self.intervals for end in interval)]
-
 
 @dataclass(frozen=True)
 class LineChart:
@@ -83,6 +79,18 @@ class LineChart:
     y: Axis
     lines: Sequence[Line]
     diagonal: bool = False
+
+    @classmethod
+    def along(cls, title: str, x: Axis, unit: str, lines: Sequence[Line]) -> Self:
+        """Just high enough for the lines and their intervals."""
+        ends = [end for line in lines for interval in line.intervals for end in interval]
+        heights = [y for line in lines for y in line.ys]
+        return cls(title, x, Axis.spanning(unit, heights + ends), lines)
+
+    @classmethod
+    def learning_curve(cls, title: str, labels: Sequence[str], lines: Sequence[Line]) -> Self:
+        x = Axis.labelled("labelled samples to learn from", list(enumerate(labels)), 6)
+        return cls.along(title, x, "AUROC", lines)
 
     @property
     def legend(self) -> list[tuple[str, str]]:

@@ -165,9 +165,7 @@ def learning_curve(standing: Standing) -> list[LineChart]:
         for name, colour in _colours(standing).items()
         if set(metrics) <= set((method := standing.methods[name])["metrics"])
     ]
-    x = Axis.labelled("labelled samples to learn from", list(enumerate(labels)), 6)
-    y = Axis.spanning("AUROC", (value for line in lines for value in line.ys))
-    return [LineChart(f"{standing.title}: learning curves", x, y, lines)]
+    return [LineChart.learning_curve(f"{standing.title}: learning curves", labels, lines)]
 
 
 def readmission_curves(standing: Standing) -> list[LineChart]:

@@ -11,6 +11,7 @@ from me2vec_pipeline.reporting.backtests import group_rows, top_rows
 from me2vec_pipeline.reporting.charts import as_svg
 from me2vec_pipeline.reporting.masking import flow, flows, masked_counts, masked_rows, masked_text
 from me2vec_pipeline.reporting.scores import BACKTEST, scores
+from me2vec_pipeline.reporting.standings import ranked_by
 from me2vec_pipeline.reporting.tables import Row, as_markdown, markdown_text, with_interval
 from me2vec_pipeline.reporting.trends import trends
 from me2vec_pipeline.reporting.wording import capital, check_title, words
@@ -150,14 +151,13 @@ def experiment(step: str, output: Output) -> Metadata:
     )
     parts = [f"## {capital(check_title(name))}"]
     for metric in named:
-        entered = [method for method in methods.values() if metric in method["metrics"]]
         rows = [
             {
                 "method": method["title"],
                 "AUROC (95% CI)": with_interval(method["metrics"], metric),
                 "minus ME2Vec's": with_interval(method["metrics"], f"{metric}_difference", "+"),
             }
-            for method in sorted(entered, key=lambda method: -method["metrics"][metric])
+            for method in ranked_by(methods, metric).values()
         ]
         parts += [f"### {markdown_text(metric)}", as_markdown(rows)]
     return {"scores": Markdown("\n\n".join(parts) if named else "Nothing could be scored.")}

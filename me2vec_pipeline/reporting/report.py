@@ -10,7 +10,7 @@ from me2vec_pipeline.reporting.backtests import (
     backtest_sentence,
     calibration_blocks,
 )
-from me2vec_pipeline.reporting.charts import COLOURS, Axis, DotChart, Estimate, Line, LineChart
+from me2vec_pipeline.reporting.charts import COLOURS, DotChart, Estimate, Line, LineChart
 from me2vec_pipeline.reporting.masking import flows, masked_counts, masked_rows
 from me2vec_pipeline.reporting.page import (
     Block,
@@ -103,10 +103,8 @@ def _lead(result: Result, points: list[str]) -> list[str]:
         name if len(value) > _LONGEST_VALUE else f"{name}={value}"
         for name, value in _changed(settings).items()
     ]
-    if len(changed) > _MOST_SETTINGS:
-        changed[_MOST_SETTINGS - 1 :] = [f"{len(changed) - _MOST_SETTINGS + 1} more"]
     used = f"The settings are those of the {settings['preset']} preset"
-    used += f", except {listing(changed)}." if changed else "."
+    used += f", except {listing(changed, _MOST_SETTINGS)}." if changed else "."
     if settings["evaluation"]["shuffle_labels"]:
         used += " This is a negative control: the labels were shuffled, so scores should be chance."
     if not points:
@@ -150,15 +148,8 @@ def _learning_curves(found: list[Score]) -> list[Block]:
             ),
             Line(score.baseline_name, places, [p["baseline_auroc"] for p in curve], COLOURS[1]),
         ]
-        labels = [(n, f"{point['labels']:,}") for n, point in enumerate(curve)]
-        charts.append(
-            LineChart(
-                capital(score.title),
-                Axis.labelled("labelled samples to learn from", labels, 6),
-                Axis.spanning("AUROC", (y for line in lines for y in line.extent)),
-                lines,
-            )
-        )
+        labels = [f"{point['labels']:,}" for point in curve]
+        charts.append(LineChart.learning_curve(capital(score.title), labels, lines))
     said = (
         "Each point is a classifier that was taught with that many labels and scored on other "
         "people. Where the line still rises at its end, more labels would help."

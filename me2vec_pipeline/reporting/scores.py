@@ -77,12 +77,9 @@ class Score:
         return "" if self.baseline is None else f"{cell(self.baseline)} for {self.baseline_name}"
 
     @property
-    def figures(self) -> str:
-        return f"{self.ours}, against {self.theirs}" if self.theirs else self.ours
-
-    @property
     def outcome(self) -> str:
-        return sentence(self.verdict if self.value is None else f"{self.figures}: {self.verdict}")
+        figures = f"{self.ours}, against {self.theirs}" if self.theirs else self.ours
+        return sentence(self.verdict if self.value is None else f"{figures}: {self.verdict}")
 
     @property
     def sentence(self) -> str:

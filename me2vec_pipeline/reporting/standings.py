@@ -1,10 +1,10 @@
 """Where ME2Vec wins, ties and loses in a comparison, and against whom."""
 
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from me2vec_pipeline.evaluation.baselines.registry import headlines
 from me2vec_pipeline.reporting.charts import (
     DotChart,
     Estimate,
@@ -18,14 +18,7 @@ from me2vec_pipeline.reporting.wording import (
 
 Methods = Mapping[str, Mapping[str, Any]]
 OURS = "me2vec"
-# The metric that stands for each experiment and task: check, then task where it has several.
-_HEADLINE = re.compile(
-    r"(link_prediction|readmission)/auroc"
-    r"|(node_classification)/([^/]+)/share_80/auroc"
-    r"|(unseen)/([^/]+)/people/auroc"
-    r"|(sequence)/([^/]+)/auroc"
-)
-_MOST_NAMED = 3
+_MOST_NAMED = 4
 _LOWER_IS_BETTER = ("brier", "calibration_error")
 
 
@@ -89,9 +82,9 @@ class Standing:
             return ""
         verbs = {"ahead": "loses to", "level": "ties with", "behind": "beats"}
         clauses = [
-            f"{verb} {self._named(names)}"
+            f"{verb} {listing(titles, _MOST_NAMED, 'others')}"
             for kind, verb in verbs.items()
-            if (names := [name for name in self.rivals if self.kind(name) == kind])
+            if (titles := [self.methods[n]["title"] for n in self.rivals if self.kind(n) == kind])
         ]
         return " ".join(f"It {clause}." for clause in clauses)
 
@@ -115,21 +108,12 @@ class Standing:
         ]
         return DotChart(f"{self.title}: AUROC", rows)
 
-    def _named(self, names: Sequence[str]) -> str:
-        shown = names if len(names) <= _MOST_NAMED + 1 else names[:_MOST_NAMED]
-        titles = [self.methods[name]["title"] for name in shown]
-        return listing(titles + [f"{len(names) - len(shown)} others"] * (shown != names))
-
 
 def standings(methods: Methods) -> list[Standing]:
-    found = []
-    for metric in methods[OURS]["metrics"]:
-        if match := _HEADLINE.fullmatch(metric):
-            check, *task = filter(None, match.groups())
-            found.append(
-                Standing(check, next(iter(task), None), metric, ranked_by(methods, metric))
-            )
-    return found
+    return [
+        Standing(check, task, metric, ranked_by(methods, metric))
+        for check, task, metric in headlines(methods[OURS]["metrics"])
+    ]
 
 
 def ranked_by(methods: Methods, metric: str) -> Methods:

@@ -65,10 +65,8 @@ def _data(result: Result) -> list[str]:
     quality = records["quality"] + samples["quality"]
     if read := [entry for entry in quality if entry["finding"] == "read"]:
         names = [entry["table"] for entry in read]
-        if len(names) > _MOST_NAMED:
-            names[_MOST_NAMED - 1 :] = [f"{len(names) - _MOST_NAMED + 1:,} other tables"]
         rows = counted(sum(entry["rows"] for entry in read), "row")
-        lines.append(f"Read {rows} from {listing(names)}.")
+        lines.append(f"Read {rows} from {listing(names, _MOST_NAMED, 'other tables')}.")
     lines += left_out(quality)
     if dropped := _dropped(cohort["attrition"]):
         lines.append(f"Patients left out of the cohort: {dropped}.")

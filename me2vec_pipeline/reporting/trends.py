@@ -89,5 +89,4 @@ def _line(name: str, series: Series, colour: str) -> Line:
 
 def _chart(title: str, unit: str, lines: list[Line]) -> LineChart:
     days = [(x, str(date.fromordinal(int(x)))) for x in lines[0].xs]
-    heights = Axis.spanning(unit, (y for line in lines for y in line.extent))
-    return LineChart(title, Axis.labelled("the snapshot's as-of date", days, 3), heights, lines)
+    return LineChart.along(title, Axis.labelled("the snapshot's as-of date", days, 3), unit, lines)

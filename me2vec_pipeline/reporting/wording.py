@@ -59,8 +59,10 @@ def check_title(check: str, task: str | None = None) -> str:
     return _CHECKS_OF_A_TASK.get(check, words(check) + ": {}").format(task_title(task))
 
 
-def listing(items: Sequence[str]) -> str:
+def listing(items: Sequence[str], most: int | None = None, others: str = "more") -> str:
     """A, B and C. Items that hold commas are set apart by semicolons."""
+    if most and len(items) > most:
+        items = [*items[: most - 1], f"{len(items) - most + 1:,} {others}"]
     if len(items) < 2:
         return "".join(items)
     comma = "; " if any(", " in item for item in items) else ", "

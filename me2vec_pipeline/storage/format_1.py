@@ -58,7 +58,7 @@ def _format_1_naming(model: Model) -> "Format1Naming":
     return _namings[key]
 
 
-class Format1Naming:
+class Format1Naming(Naming):
     """Names events for a model of format 1, whose `services` table is given."""
 
     def __init__(self, services: pd.DataFrame) -> None:

@@ -47,11 +47,6 @@ def parquet_writer(path: Path, schema: pa.Schema) -> pq.ParquetWriter:
     )
 
 
-def write_parquet(path: Path, table: pa.Table) -> None:
-    with parquet_writer(path, table.schema) as writer:
-        writer.write_table(table, row_group_size=100_000)
-
-
 class LevelWriter:
     """The files of one level's vectors, written a block of rows at a time."""
 

@@ -2,7 +2,7 @@
 
 import re
 from functools import lru_cache
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from me2vec_pipeline.terminology import hierarchy
 from me2vec_pipeline.terminology.descriptions import listed_description
@@ -20,21 +20,9 @@ class Service(NamedTuple):
     exclusion: str | None = None
 
 
-class Naming(Protocol):
+class Naming:
     """How codes are named. A model of an older format brings the rules that it was fitted with."""
 
-    def name(self, label: str | None, code: str, version: str | None, era: Era) -> Service: ...
-
-    def describe(self, service_id: str) -> str | None: ...
-
-    def excludes(self, description: str) -> bool:
-        """Whether a dictionary's name shows that its code is not a service."""
-
-    def people_to_describe(self, min_people: int) -> int:
-        """How many people must share a row's text for it to describe their code."""
-
-
-class CurrentNaming:
     def name(self, label: str | None, code: str, version: str | None, era: Era) -> Service:
         return name_service(label, code, version, era)
 
@@ -42,13 +30,15 @@ class CurrentNaming:
         return listed_description(service_id)
 
     def excludes(self, description: str) -> bool:
+        """Whether a dictionary's name shows that its code is not a service."""
         return has_personal_name(description)
 
     def people_to_describe(self, min_people: int) -> int:
+        """How many people must share a row's text for it to describe their code."""
         return min_people
 
 
-CURRENT = CurrentNaming()
+CURRENT = Naming()
 
 
 @lru_cache(maxsize=200_000)

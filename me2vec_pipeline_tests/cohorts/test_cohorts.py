@@ -122,7 +122,7 @@ def test_samples_cuts_and_windows_do_not_depend_on_the_shards(both, monkeypatch)
     monkeypatch.setattr("me2vec_pipeline.cohorts.stored._MOST_WINDOW_EVENTS", 200)
     rows, parts = zip(*stored.sample_windows(samples), strict=True)
     assert len(parts) > stored.shard_count and sorted(np.concatenate(rows)) == list(samples.index)
-    expected = whole.windows_of(samples.iloc[np.concatenate(rows)])
+    expected = whole.sample_windows(samples.iloc[np.concatenate(rows)])[1]
     assert contents(type(whole).join(parts)) == contents(expected)
 
 
@@ -139,7 +139,7 @@ def test_every_stay_of_a_person_is_cut_at_their_first_prediction(icu):
 def test_no_window_holds_an_event_before_it_was_known(claims):
     _, whole = claims
     events, samples = messy_claims(), random_samples(whole)
-    windows = whole.windows_of(samples)
+    windows = whole.sample_windows(samples)[1]
     known = events.known_at.fillna(events.date)
     is_a_date = known == known.dt.normalize()
     for k, (patient, _, start, end) in enumerate(samples.itertuples(index=False)):
@@ -155,7 +155,11 @@ def test_no_window_holds_an_event_before_it_was_known(claims):
 def test_specialties_are_voted_from_the_claims_that_are_left(claims):
     _, whole = claims
     events = messy_claims().dropna(subset=["doctor_id", "specialty"])
-    for part in (whole, whole.take(np.arange(2)), whole.windows_of(random_samples(whole, 3))):
+    for part in (
+        whole,
+        whole.take(np.arange(2)),
+        whole.sample_windows(random_samples(whole, 3))[1],
+    ):
         left = events.set_index("code").reindex(whole.services.code[part.service].str.lower())
         votes = left.groupby("doctor_id").specialty.agg(lambda stated: stated.mode()[0])
         assert specialties(part) == list(votes.reindex(whole.doctors.doctor_id, fill_value=""))

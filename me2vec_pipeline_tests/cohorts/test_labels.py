@@ -81,7 +81,7 @@ def test_a_window_holds_neither_later_events_nor_later_doctors(tmp_path):
         "eicu",
         write_eicu(tmp_path / "eicu", [(1, 1, 0, 5 * DAY, "admit", 1, "Floor")], care, diagnoses),
     )
-    windows = journeys.windows_of(samples)
+    windows = journeys.sample_windows(samples)[1]
     assert dict(zip(samples.task, windows.sizes, strict=True)) == {
         "hospital_death": 2,
         "long_stay": 2,
@@ -219,7 +219,10 @@ def test_a_label_table(tmp_path):
     journeys, samples, attrition = study(
         "claims", tmp_path, labels__file=str(tmp_path / "labels.csv")
     )
-    assert list(samples.label) == [1, 0] and list(journeys.windows_of(samples).sizes) == [1, 2]
+    assert list(samples.label) == [1, 0] and list(journeys.sample_windows(samples)[1].sizes) == [
+        1,
+        2,
+    ]
     assert {step["reason"]: step["dropped"] for step in attrition[1:]} == {
         "conflicting labels": 2,
         "repeated row": 1,
@@ -250,7 +253,7 @@ def test_a_prediction_holds_its_day_only_if_it_is_a_date(tmp_path):
             3,2020-01-02 08:00,0""",
     )
     journeys, samples, _ = study("claims", tmp_path, labels__file=str(tmp_path / "labels.csv"))
-    windows = journeys.windows_of(samples)
+    windows = journeys.sample_windows(samples)[1]
     codes = journeys.services.code.str.lower().to_numpy()[windows.service]
     assert [set(codes[windows.journey == k]) for k in range(len(windows))] == [
         {"earlier", "undated", "morning", "night"},

@@ -10,7 +10,7 @@ from me2vec_pipeline.embedding.doctors.edge_ops import HAS_DGL, Edges
 from me2vec_pipeline.embedding.model import Model
 from me2vec_pipeline.embedding.services.placement import PlacedServices
 from me2vec_pipeline.inference import billing
-from me2vec_pipeline.numerics.optimize import Adam, tensor
+from me2vec_pipeline.numerics.optimize import Adam, tensor, to_arrays
 from me2vec_pipeline_tests.helpers import (
     cli,
     communities,
@@ -40,7 +40,7 @@ def test_attention_is_equations_1_to_3(seed):
     )
     found, _ = network.apply(sp.csr_array(counts))
 
-    w, a = (attention.to_arrays(weights)[name] for name in ("W", "a"))
+    w, a = (to_arrays(weights)[name] for name in ("W", "a"))
     for j, row in enumerate(counts):
         d, heads = row @ s / row.sum(), []
         for k in range(4):

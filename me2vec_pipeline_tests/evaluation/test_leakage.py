@@ -56,7 +56,7 @@ def two_futures(tmp_path_factory):
 def predictions(journeys, samples, protocol="censored"):
     """The outcome check's, for one task."""
     settings = resolve(nest(SETTINGS | {"evaluation.protocol": protocol}))
-    tasks = {"task": outcomes.Task.of(samples, journeys.windows_of(samples), settings)}
+    tasks = {"task": outcomes.Task.of(samples, journeys.sample_windows(samples)[1], settings)}
     fitted = Model.fit(journeys, settings) if protocol == "single_fit" else None
     return outcomes.cross_predict(tasks, journeys, samples, fitted, settings)["task"]
 

@@ -13,7 +13,7 @@ from me2vec_pipeline.errors import UnknownId, UserError
 from me2vec_pipeline.inference.lookup import explanation
 from me2vec_pipeline.inference.lookup.doctors import similar_doctors
 from me2vec_pipeline.inference.lookup.recommendation import recommend
-from me2vec_pipeline.inference.lookup.services import code_list, search_services, similar_services
+from me2vec_pipeline.inference.lookup.services import code_list, search_services
 from me2vec_pipeline.inference.lookup.suggestions import suggest
 from me2vec_pipeline_tests.helpers import (
     ROOT,
@@ -74,22 +74,22 @@ def test_what_a_search_stands_for(model, wanted, seeds):
 
 
 def test_neighbours_come_from_every_seed_and_from_the_system_asked_for(model, events):
-    near = similar_services(model, ["I50.9", "J44.9"], 10, system="cpt")
+    near = search_services(model, ["I50.9", "J44.9"], 10, system="cpt").neighbours
     assert set(near.code) < set(CODES[0].split()[7:] + CODES[1].split()[7:])
     assert near.code.isin(CODES[0].split()).any() and near.code.isin(CODES[1].split()).any()
     assert list(near.people) == list(events.groupby("code").patient_id.nunique()[near.code])
-    assert similar_services(model, "93306", 5, system="DX").description.notna().all()
+    assert search_services(model, "93306", 5, system="DX").neighbours.description.notna().all()
     with pytest.raises(UserError, match="systems are: HCPCS, ICD10CM"):
-        similar_services(model, "I50.9", 5, system="NDC")
+        search_services(model, "I50.9", 5, system="NDC")
 
 
 def test_a_stand_in_vector_is_no_neighbour_and_has_none(model):
-    assert "I50.33" not in set(similar_services(model, "I50.9", 99).code)
+    assert "I50.33" not in set(search_services(model, "I50.9", 99).neighbours.code)
     assert "locum" not in set(similar_doctors(model, "d0_00", 99).doctor_id)
     with pytest.raises(
         UnknownId, match=r"fewer than 5 people.*Did you mean I50\.9 \(Heart failure"
     ):
-        similar_services(model, "I50.33", 5)
+        search_services(model, "I50.33", 5)
     with pytest.raises(UnknownId, match="fewer than 5 people"):
         similar_doctors(model, "locum", 5)
 

@@ -10,8 +10,8 @@ from torch.nn.functional import elu, embedding_bag, leaky_relu
 from me2vec_pipeline.config import DoctorSettings
 from me2vec_pipeline.embedding.doctors.edge_ops import Edges
 from me2vec_pipeline.embedding.services.placement import PlacedServices
-from me2vec_pipeline.numerics.optimize import DEVICE, reproducible, tensor
-from me2vec_pipeline.numerics.sparse import Sparse, normalize_rows, with_data
+from me2vec_pipeline.numerics.optimize import reproducible, tensor, trainable
+from me2vec_pipeline.numerics.sparse import Sparse, normalize_rows, pruned, with_data
 
 SLOPE = 0.2
 _VOTE_SCALE = 3.0  # lets the direct votes learn as fast as the layers do
@@ -56,9 +56,7 @@ def initial_weights(
             "votes": np.zeros((services + 1, specialties)),  # the last row: rare codes
             "bias": np.zeros(specialties),
         }
-    return {
-        name: tensor(array.astype(np.float32)).requires_grad_() for name, array in weights.items()
-    }
+    return trainable(weights)
 
 
 class Network:
@@ -77,8 +75,7 @@ class Network:
         """`counts` is (doctors, services). Dropout needs `rng`."""
         w = self.weights
         if rng is not None and dropout:
-            counts = with_data(counts, counts.data * (rng.random(counts.nnz) >= dropout)).copy()
-            counts.eliminate_zeros()
+            counts = pruned(counts, counts.data * (rng.random(counts.nnz) >= dropout))
         # Only the services of this batch are transformed, however large the vocabulary.
         present = np.zeros(counts.shape[1], bool)
         present[counts.indices] = True
@@ -186,11 +183,3 @@ def _batches(counts: Sparse) -> Iterator[slice]:
     cuts = np.searchsorted(counts.indptr, np.arange(_EDGES_A_BATCH, counts.nnz, _EDGES_A_BATCH))
     starts = np.unique([0, *cuts[cuts < counts.shape[0]]])
     return map(slice, starts, [*starts[1:], None])
-
-
-def to_arrays(weights: Weights) -> dict[str, np.ndarray]:
-    return {name: weight.detach().cpu().numpy().copy() for name, weight in weights.items()}
-
-
-def from_arrays(arrays: dict[str, np.ndarray]) -> Weights:
-    return {name: torch.tensor(array, device=DEVICE) for name, array in arrays.items()}

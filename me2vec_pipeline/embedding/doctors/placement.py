@@ -17,6 +17,7 @@ from me2vec_pipeline.numerics.sparse import (
     count_pairs,
     multiply,
     normalize_rows,
+    pair_keys,
     unit_rows,
 )
 from me2vec_pipeline.progress import progress
@@ -62,8 +63,9 @@ class DoctorStage:
         unknown &= self.doctors_are_specialties | (journeys.doctor != NO_DOCTOR)
         if self.classifier is None or not unknown.any():
             return rows
-        pair = journeys.journey[unknown].astype(np.int64) << 32 | (journeys.doctor[unknown] + 1)
-        caseload, pairs = pd.factorize(pair)
+        caseload, pairs = pd.factorize(
+            pair_keys(journeys.journey[unknown], journeys.doctor[unknown])
+        )
         counts = count_pairs(
             caseload, journeys.service[unknown], (len(pairs), len(journeys.services))
         )

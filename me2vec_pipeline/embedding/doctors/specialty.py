@@ -35,7 +35,8 @@ class Classifier:
         return self._network(services)(counts).attention.cpu().numpy()
 
     def _network(self, services: PlacedServices) -> "Network":
-        from me2vec_pipeline.embedding.doctors.attention import Network, from_arrays
+        from me2vec_pipeline.embedding.doctors.attention import Network
+        from me2vec_pipeline.numerics.optimize import from_arrays
 
         return Network(from_arrays(self.weights), np.array(self.typical, np.float32), services)
 

@@ -9,10 +9,8 @@ from torch.nn.functional import cross_entropy
 from me2vec_pipeline.config import ModelSettings
 from me2vec_pipeline.embedding.doctors.attention import (
     Network,
-    from_arrays,
     initial_weights,
     sizes,
-    to_arrays,
 )
 from me2vec_pipeline.embedding.doctors.specialty import Classifier, calibrating_temperature
 from me2vec_pipeline.embedding.services.placement import PlacedServices
@@ -20,8 +18,11 @@ from me2vec_pipeline.numerics.optimize import (
     Adam,
     Plateau,
     cosine_rate,
+    from_arrays,
+    mean_losses,
     reproducible,
     tensor,
+    to_arrays,
 )
 from me2vec_pipeline.numerics.sparse import Sparse, sample_rows
 from me2vec_pipeline.progress import progress
@@ -82,10 +83,7 @@ def fit_classifier(
         to_arrays(network.weights),
         typical.tolist(),
         calibrating_temperature(network.apply(counts[held_out])[1], labels[held_out]),
-        [
-            float(np.mean(step_losses[at : at + batches]))
-            for at in range(0, len(step_losses), batches)
-        ],
+        mean_losses(step_losses, batches),
     )
 
 

@@ -12,6 +12,7 @@ from me2vec_pipeline.numerics.sparse import (
     binary,
     entry_rows,
     map_row_blocks,
+    pruned,
     scale_rows,
     with_data,
 )
@@ -92,8 +93,7 @@ def strongest_edges(
 
 def top_of_rows(matrix: Sparse, most: int) -> Sparse:
     """Each row's `most` highest positive entries."""
-    matrix = with_data(matrix, matrix.data.clip(0)).copy()
-    matrix.eliminate_zeros()
+    matrix = pruned(matrix, matrix.data.clip(0))
     for row in np.flatnonzero(np.diff(matrix.indptr) > most):
         values = matrix.data[matrix.indptr[row] : matrix.indptr[row + 1]]
         values[np.argpartition(values, -most)[:-most]] = 0

@@ -9,7 +9,7 @@ It runs on the CPU everywhere: the steps are few and small, and a seed then fixe
 """
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -23,10 +23,11 @@ from me2vec_pipeline.embedding.journeys import people_per_column
 from me2vec_pipeline.embedding.patients.hybrids import HybridEdges, Nodes
 from me2vec_pipeline.embedding.patients.proximity_closed import Weights
 from me2vec_pipeline.embedding.services.tokens import SYSTEM
-from me2vec_pipeline.numerics.optimize import Adam
+from me2vec_pipeline.numerics.optimize import Adam, mean_losses
 from me2vec_pipeline.numerics.sparse import (
     Sparse,
     binary,
+    commonest,
     count_pairs,
     entry_rows,
     normalize_rows,
@@ -87,11 +88,10 @@ def doctor_features(doctors: DoctorStage) -> Sparse:
     return count_pairs(rows, columns, (len(doctors.vectors),) * 2)
 
 
-def commonest(nodes: Sparse, columns: Sparse, edges: HybridEdges, most: int) -> np.ndarray:
+def _shared(nodes: Sparse, columns: Sparse, edges: HybridEdges, most: int) -> np.ndarray:
     """The columns that most people have, and never one of fewer than `min_people`."""
     people = people_per_column(nodes @ columns, edges.journeys.person)
-    chosen = np.argsort(-people, kind="stable")[:most]
-    return chosen[people[chosen] >= edges.settings.min_people]
+    return commonest(people, most, edges.settings.min_people)
 
 
 def cut_short(edges: HybridEdges, rng: np.random.Generator) -> HybridEdges:
@@ -112,10 +112,10 @@ def examples_of(edges: HybridEdges, rng: np.random.Generator) -> tuple[Examples,
     nodes, of_doctors = binary(views[0].weights), doctor_features(edges.doctors)
     features = sp.block_diag([edges.services.features, of_doctors], "csr")
     categories = sp.block_diag([normalize_rows(edges.services.category, 1), of_doctors], "csr")
-    used = commonest(nodes, features, edges, MOST_FEATURES)
+    used = _shared(nodes, features, edges, MOST_FEATURES)
     is_system = np.isin(used, np.flatnonzero(edges.services.feature_kinds == SYSTEM))
     systems = np.flatnonzero(is_system)[:MOST_SYSTEMS]
-    targets = categories[:, commonest(nodes, categories, edges, MOST_TARGETS)]
+    targets = categories[:, _shared(nodes, categories, edges, MOST_TARGETS)]
     whole = nodes @ targets
     has_category = np.diff(categories.indptr) > 0
     examples = Examples(
@@ -193,17 +193,10 @@ def train(edges: HybridEdges) -> tuple[Weights, np.ndarray, list[float]]:
         slow.step(gradients[3:], rate * DENSE_RATE)
         losses.append(loss.item() / size)
 
-    to_hidden, bias, narrow, widen = map(_as_array, (to_hidden, bias, narrow, widen))
+    of_amounts, offset, _, first, second = (weight.detach().numpy() for weight in others)
     weights = columns | {
         "embeddings": embeddings.numpy() / np.float32(length),
-        "amounts": to_hidden / spread[:, None],
-        "bias": bias - (centre / spread) @ to_hidden,
+        "amounts": of_amounts / spread[:, None],
+        "bias": offset - (centre / spread) @ of_amounts,
     }
-    smoothed = [
-        float(np.mean(losses[at : at + _STEPS_A_LOSS])) for at in range(0, steps, _STEPS_A_LOSS)
-    ]
-    return weights, narrow @ np.linalg.qr(widen.T)[1].T, smoothed
-
-
-def _as_array(weight: torch.Tensor) -> Any:
-    return weight.detach().numpy()
+    return weights, first @ np.linalg.qr(second.T)[1].T, mean_losses(losses, _STEPS_A_LOSS)

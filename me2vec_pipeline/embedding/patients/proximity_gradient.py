@@ -10,7 +10,7 @@ from me2vec_pipeline.embedding.graphs.cooccurrence import CONTEXT_POWER
 from me2vec_pipeline.embedding.journeys import people_per_column
 from me2vec_pipeline.embedding.patients.hybrids import HybridEdges
 from me2vec_pipeline.errors import NotEnoughData
-from me2vec_pipeline.numerics.optimize import Adam, Plateau, reproducible, tensor
+from me2vec_pipeline.numerics.optimize import Adam, Plateau, reproducible, tensor, to_arrays
 
 Weights = dict[str, np.ndarray]
 _CONTEXT_NODES = 512
@@ -88,7 +88,7 @@ def fit(edges: HybridEdges) -> tuple[Weights, list[float]]:
 
     context, log_weights = _Nodes(edges, keys[shared], frequency[shared]).draw(_CONTEXT_NODES, rng)
     weights = {"annotation": annotation, "nodes": context @ annotation, "log_weights": log_weights}
-    return {name: weight.detach().cpu().numpy() for name, weight in weights.items()}, losses
+    return to_arrays(weights), losses
 
 
 @torch.no_grad()

@@ -9,7 +9,6 @@ import numpy as np
 
 from me2vec_pipeline.config import ModelSettings
 from me2vec_pipeline.embedding.doctors.placement import DoctorStage
-from me2vec_pipeline.embedding.journeys import Journeys
 from me2vec_pipeline.embedding.patients.hybrids import HybridEdges
 from me2vec_pipeline.embedding.population import Population
 from me2vec_pipeline.embedding.services.placement import PlacedServices
@@ -23,18 +22,10 @@ _EVENTS_DRAWN_FROM, _MOST_EVENTS = 6_000_000, 3_000_000
 class Recommender:
     weights: dict[str, np.ndarray]
 
-    def queries(
-        self,
-        journeys: Journeys,
-        services: PlacedServices,
-        doctors: DoctorStage,
-        settings: ModelSettings,
-    ) -> np.ndarray:
+    def queries(self, edges: HybridEdges) -> np.ndarray:
         """(journeys, dimensions + 1), to be multiplied with `keys`."""
         w = self.weights
-        wanted = (_described(journeys, services, doctors, settings) - w["centre"]) @ w["form"] + w[
-            "bias"
-        ]
+        wanted = (_described(edges) - w["centre"]) @ w["form"] + w["bias"]
         return np.column_stack([wanted, np.repeat(w["popularity"], len(wanted))])
 
     @staticmethod
@@ -43,12 +34,8 @@ class Recommender:
         return np.column_stack([unit_rows(vectors), np.log1p(people, dtype=np.float32)])
 
 
-def _described(
-    journeys: Journeys, services: PlacedServices, doctors: DoctorStage, settings: ModelSettings
-) -> np.ndarray:
-    return np.hstack(
-        [unit_rows(side) for side in HybridEdges.of(journeys, services, doctors, settings).means()]
-    )
+def _described(edges: HybridEdges) -> np.ndarray:
+    return np.hstack([unit_rows(side) for side in edges.means()])
 
 
 def fit_recommender(
@@ -67,7 +54,7 @@ def fit_recommender(
     most = min(_MOST_EXAMPLES, int(_MOST_EVENTS / journeys.sizes[edges.row[usable]].mean()))
     chosen = usable[sample_rows(len(usable), max(most, _LEAST_EXAMPLES), settings.seed)]
     rest = journeys.take(edges.row[chosen]).without_edges(np.arange(len(chosen)), edges.col[chosen])
-    described = _described(rest, services, doctors, settings)
+    described = _described(HybridEdges.of(rest, services, doctors, settings))
     own = journeys.doctors.reset_index().merge(doctors.doctors, on="doctor_id", how="right")
     seen = journeys.doctor_counts[edges.row[chosen]][:, own["index"].to_numpy()]
     keys = Recommender.keys(doctors.vectors[: len(own)], own.people.to_numpy())

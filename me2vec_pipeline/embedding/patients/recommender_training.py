@@ -3,7 +3,14 @@
 import numpy as np
 import torch
 
-from me2vec_pipeline.numerics.optimize import Adam, cosine_rate, reproducible, tensor
+from me2vec_pipeline.numerics.optimize import (
+    Adam,
+    cosine_rate,
+    reproducible,
+    tensor,
+    to_arrays,
+    trainable,
+)
 from me2vec_pipeline.numerics.sparse import Sparse, sample_rows
 
 _STEPS, _EPOCHS, _BATCH, _NEGATIVES = 200, 25, 512, 1024
@@ -22,11 +29,9 @@ def train(
         "bias": np.zeros(dimensions),
         "popularity": np.ones(1),
     }
-    w = {name: tensor(array.astype(np.float32)).requires_grad_() for name, array in start.items()}
-    optimizer, steps = (
-        Adam(w.values(), _WEIGHT_DECAY),
-        min(_STEPS, 5 + _EPOCHS * len(target) // _BATCH),
-    )
+    w = trainable(start)
+    optimizer = Adam(w.values(), _WEIGHT_DECAY)
+    steps = min(_STEPS, 5 + _EPOCHS * len(target) // _BATCH)
     for step in range(steps):
         batch = rng.integers(len(target), size=_BATCH)
         negatives = sample_rows(len(keys), _NEGATIVES, seed + step)
@@ -38,4 +43,4 @@ def train(
         )
         loss = (torch.cat([right, wrong], dim=1).logsumexp(dim=1) - right[:, 0]).mean()
         optimizer.descend(loss, cosine_rate(_LEARNING_RATE, step, steps))
-    return {name: weight.detach().cpu().numpy() for name, weight in w.items()}
+    return to_arrays(w)

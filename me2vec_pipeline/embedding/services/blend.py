@@ -9,12 +9,13 @@ from me2vec_pipeline.embedding.services.tokens import WORD
 from me2vec_pipeline.numerics.factorize import leading_eigenvectors
 from me2vec_pipeline.numerics.sparse import (
     Sparse,
+    damped,
     multiply,
     normalize_rows,
     sample_rows,
     scale_rows,
+    tf_idf,
     unit_rows,
-    with_data,
 )
 from me2vec_pipeline.numerics.threads import one_thread
 
@@ -62,9 +63,7 @@ def blend(
 
 def _tf_idf(journeys: Windows, idf: np.ndarray, seed: int) -> Sparse:
     rows = sample_rows(len(journeys.weights), _MOST_JOURNEYS, seed)
-    counts = journeys.counts[rows]
-    weights = (1 + np.log(counts.data).clip(0)) * idf[counts.indices]
-    return scale_rows(normalize_rows(with_data(counts, weights)), np.sqrt(journeys.weights[rows]))
+    return scale_rows(tf_idf(damped(journeys.counts[rows]), idf), np.sqrt(journeys.weights[rows]))
 
 
 def _leading_axes(

@@ -20,6 +20,7 @@ from me2vec_pipeline.numerics.sparse import (
     count_pairs,
     entry_rows,
     normalize_rows,
+    pruned,
     scale_rows,
     unit_rows,
     with_data,
@@ -54,10 +55,7 @@ class PlacedServices:
             or not (counts.T @ np.ones(counts.shape[0], np.float32))[self.idf == 0].any()
         ):
             return counts
-        counts = counts.copy()
-        counts.data[self.idf[counts.indices] == 0] = 0
-        counts.eliminate_zeros()
-        return counts
+        return pruned(counts, counts.data * (self.idf[counts.indices] != 0))
 
 
 @dataclass(frozen=True)

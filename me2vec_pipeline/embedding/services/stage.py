@@ -15,7 +15,7 @@ from me2vec_pipeline.embedding.services.lookup_vectors import fit_lookup_vectors
 from me2vec_pipeline.embedding.services.placement import ServiceStage, weigh_tokens
 from me2vec_pipeline.embedding.services.tokens import SYSTEM, kinds_of, token_matrix, tokens_of
 from me2vec_pipeline.errors import NotEnoughData
-from me2vec_pipeline.numerics.sparse import Sparse, binary, entry_rows, scale_rows
+from me2vec_pipeline.numerics.sparse import Sparse, binary, entry_rows, idf_of, scale_rows
 from me2vec_pipeline.terminology import with_titles
 
 _MAIN_MATCH = 0.5  # the share from which a match is taken to occur wherever its code does
@@ -44,7 +44,7 @@ def fit_service_counts(counts: ServiceCounts, settings: ModelSettings) -> Servic
 
     journeys = counts.whole.weights[np.diff(counts.whole.counts.indptr) > 0].sum()
     frequency = (itself + matches).T @ counts.journeys[own]
-    services["idf"] = idf = _idf(np.minimum(frequency, journeys), journeys)
+    services["idf"] = idf = idf_of(np.minimum(frequency, journeys), journeys).astype(np.float32)
     tokens, own_tokens, rare_tokens = _shared_tokens(counts, own, rare, journeys, settings)
     own_tokens, kinds = mix @ own_tokens, kinds_of(tokens.token)
     text = weigh_tokens(sp.vstack([own_tokens, rare_tokens], "csr"), tokens.idf.to_numpy(), kinds)
@@ -86,11 +86,6 @@ def fit_service_counts(counts: ServiceCounts, settings: ModelSettings) -> Servic
     )
 
 
-def _idf(frequency: np.ndarray, journeys: float) -> np.ndarray:
-    """scikit-learn's smoothed IDF. Its transformer needs the whole matrix, and these are totals."""
-    return (np.log((1 + journeys) / (1 + frequency)) + 1).astype(np.float32)
-
-
 def _shared_tokens(
     counts: ServiceCounts,
     own: np.ndarray,
@@ -113,5 +108,6 @@ def _shared_tokens(
     frequency = journeys * -np.expm1(-(binary(matrix).T @ counts.journeys[seen]) / journeys)
     tokens = pd.DataFrame({"token": pd.Index(names, dtype="str")[shared]})
     # Its system alone is no ground to place a code on.
-    tokens["idf"] = (_idf(frequency, journeys) - 1) * (kinds_of(tokens.token) != SYSTEM)
+    is_ground = kinds_of(tokens.token) != SYSTEM
+    tokens["idf"] = (idf_of(frequency, journeys).astype(np.float32) - 1) * is_ground
     return tokens, matrix[: len(own)], matrix[len(own) :]

@@ -12,40 +12,21 @@ import pandas as pd
 import scipy.sparse as sp
 
 from me2vec_pipeline.cohorts.splits import folds_by_person
-from me2vec_pipeline.embedding.journeys import MINUTE, Journeys, microseconds
+from me2vec_pipeline.embedding.journeys import DAY, Journeys, microseconds
+from me2vec_pipeline.evaluation.classifiers import LARGE, tuned_logistic
 from me2vec_pipeline.numerics.sparse import (
     Sparse,
     column_sizes,
     count_pairs,
-    normalize_rows,
-    with_data,
+    damped,
+    idf_of,
+    tf_idf,
 )
-from me2vec_pipeline.prediction.linear import Design, tune_logistic
+from me2vec_pipeline.prediction.linear import Design
 
-_RECENT = 90 * 24 * 60 * MINUTE
+_RECENT = 90 * DAY
 _PREFIX_LENGTHS = (2, 3, 4)
 _LEAST_SAMPLES = 3
-_GRID = (0.1, 0.3, 1, 3, 10, 30)
-_LARGE = 8_000  # labels, above which one held-out third is enough to tune on
-
-
-def tuned_logistic(
-    train: Design | Sparse | np.ndarray,
-    labels: np.ndarray,
-    test: Design | Sparse | np.ndarray,
-    person: np.ndarray,
-    seed: int = 0,
-    weights: np.ndarray | None = None,
-) -> np.ndarray:
-    """The log odds of the test rows. `person` groups the training rows while the penalty is tuned.
-    Plain vectors are first centred and scaled to a mean length of 1, by the training rows."""
-    if isinstance(train, np.ndarray):
-        centre = train.mean(axis=0)
-        length = np.linalg.norm(train - centre, axis=1).mean() or 1.0
-        train, test = (train - centre) / length, (test - centre) / length
-    known, asked = (x if isinstance(x, Design) else Design.of(x) for x in (train, test))
-    folds = folds_by_person(labels, person, 3, seed)[: 1 if len(labels) > _LARGE else None]
-    return asked.scores(tune_logistic(known, labels, folds, _GRID, weights))
 
 
 @dataclass(frozen=True)
@@ -82,11 +63,10 @@ class CountRival:
         dense = pd.DataFrame(np.column_stack(columns)).dropna(axis=1, how="all")
         dense = dense.fillna(dense.mean()).to_numpy(np.float32)
 
-        idf = np.log((1 + len(windows)) / (1 + column_sizes(counts))) + 1
-        tf_idf = normalize_rows(with_data(counts, (1 + np.log(counts.data)) * idf[counts.indices]))
+        terms = tf_idf(damped(counts), idf_of(column_sizes(counts), len(windows)))
         scaled = (dense - dense.mean(axis=0)) / np.maximum(2 * dense.std(axis=0), 1e-3)
         for_trees = sp.csr_matrix(sp.hstack([counts, Sparse(dense)], format="csr"))
-        return cls(Design(tf_idf, scaled), for_trees, windows.person)
+        return cls(Design(terms, scaled), for_trees, windows.person)
 
     def log_odds(
         self,
@@ -112,7 +92,7 @@ class CountRival:
     ) -> np.ndarray:
         import lightgbm
 
-        large = len(labels) > _LARGE
+        large = len(labels) > LARGE
         parameters = {
             "objective": "binary",
             "learning_rate": 0.05,

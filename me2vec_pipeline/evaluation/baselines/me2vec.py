@@ -1,19 +1,18 @@
 """ME2Vec behind the rivals' interface."""
 
-from typing import ClassVar, Self
+from typing import Self
 
 import numpy as np
 
 from me2vec_pipeline.embedding.journeys import Journeys, people_per_column
 from me2vec_pipeline.embedding.model import Model
+from me2vec_pipeline.embedding.patients.hybrids import HybridEdges
 from me2vec_pipeline.embedding.services.stage import fit_services
 from me2vec_pipeline.errors import NotEnoughData
 from me2vec_pipeline.evaluation.baselines.method import LinkVectors, Method
 
 
 class ME2VecMethod(Method):
-    inductive: ClassVar[bool] = True
-
     def fit(self, journeys: Journeys) -> Self:
         self.model_, self._journeys = Model.fit(journeys, self.settings), journeys
         return self
@@ -40,6 +39,8 @@ class ME2VecMethod(Method):
         return LinkVectors(
             model.embed(asked)[again],
             doctors,
-            recommender.queries(asked, placed, model.doctors, model.settings)[again],
+            recommender.queries(HybridEdges.of(asked, placed, model.doctors, model.settings))[
+                again
+            ],
             recommender.keys(doctors, people_per_column(journeys.doctor_counts, journeys.person)),
         )

@@ -7,14 +7,14 @@ import numpy as np
 
 from me2vec_pipeline.embedding.journeys import Journeys
 from me2vec_pipeline.errors import NotApplicable
-from me2vec_pipeline.evaluation.baselines.method import Method, damped
+from me2vec_pipeline.evaluation.baselines.method import Method
 from me2vec_pipeline.evaluation.baselines.training import (
     QUICK_ON_DENSE_GRAPH,
     WALKS,
     embed_walks,
     walk_length,
 )
-from me2vec_pipeline.numerics.sparse import Sparse
+from me2vec_pipeline.numerics.sparse import Sparse, damped
 
 
 class Metapath2Vec(Method):

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import ClassVar, Literal, Self
+from typing import Literal, Self
 
 import numpy as np
 import scipy.sparse as sp
@@ -10,7 +10,7 @@ import scipy.sparse as sp
 from me2vec_pipeline.config import ModelSettings
 from me2vec_pipeline.embedding.journeys import Journeys
 from me2vec_pipeline.errors import NotApplicable
-from me2vec_pipeline.numerics.sparse import Sparse, unit_rows, with_data
+from me2vec_pipeline.numerics.sparse import Sparse, damped, unit_rows
 
 Graph = Literal["services", "doctors", "combined"]
 
@@ -32,9 +32,6 @@ class Method(ABC):
 
     settings: ModelSettings
     thorough: bool = False  # the published amount of training, where less is the default
-    inductive: ClassVar[bool] = (
-        False  # whether `transform` embeds journeys that it was not fitted on
-    )
 
     def __post_init__(self) -> None:
         self.patients_: np.ndarray | Sparse
@@ -69,6 +66,7 @@ class GraphMethod(Method):
         counts = sp.hstack(
             sides.get(self.graph, [*sides["services"], *sides["doctors"]]), format="csr"
         )
+        # Every rival gets the sublinear edge weights that help ME2Vec.
         self.patients_, others = self.embed(damped(counts))
         self.patients_[np.diff(counts.indptr) == 0] = 0
         self.services_, self.doctors_ = np.split(
@@ -79,21 +77,6 @@ class GraphMethod(Method):
     @abstractmethod
     def embed(self, edges: Sparse) -> tuple[np.ndarray, np.ndarray]:
         """Vectors for the rows and the columns of a weighted bipartite graph."""
-
-    def rank(self, edges: Sparse) -> int:
-        """At full rank a factorization only copies its matrix, and predicts nothing."""
-        used = min(int(np.count_nonzero(np.diff(edges.indptr))), len(np.unique(edges.indices)))
-        return max(1, min(self.settings.dimensions, used // 4))
-
-    def padded(self, vectors: np.ndarray) -> np.ndarray:
-        return np.pad(vectors, ((0, 0), (0, self.settings.dimensions - vectors.shape[1]))).astype(
-            np.float32
-        )
-
-
-def damped(counts: Sparse) -> Sparse:
-    """Every rival gets the sublinear edge weights that help ME2Vec."""
-    return with_data(counts, 1 + np.log(counts.data))
 
 
 def as_one_graph(edges: Sparse) -> Sparse:

@@ -1,6 +1,6 @@
 """The rivals that need no graph: TF-IDF, its SVD, counts for boosted trees, and popularity."""
 
-from typing import ClassVar, Self
+from typing import Self
 
 import numpy as np
 from sklearn.utils.extmath import randomized_svd
@@ -8,15 +8,13 @@ from sklearn.utils.extmath import randomized_svd
 from me2vec_pipeline.embedding.journeys import Journeys, people_per_column
 from me2vec_pipeline.evaluation.baselines.code_counts import CodeCounts
 from me2vec_pipeline.evaluation.baselines.method import LinkVectors, Method
-from me2vec_pipeline.numerics.sparse import Sparse, column_sizes
+from me2vec_pipeline.numerics.sparse import Sparse, column_sizes, commonest
 
 _AMOUNT_SCALE = 0.2  # beside unit-length rows, as in ME2Vec
 _TREE_CODES, _TREE_LEAST_PATIENTS = 400, 10
 
 
 class TfIdf(Method):
-    inductive: ClassVar[bool] = True
-
     def fit(self, journeys: Journeys) -> Self:
         self.counts_ = CodeCounts().fit(journeys.service_counts)
         self.learn(journeys)
@@ -49,9 +47,8 @@ class Counts(TfIdf):
     """Raw counts of the commonest codes, with the number of events and of distinct codes."""
 
     def learn(self, journeys: Journeys) -> None:
-        sizes = column_sizes(journeys.service_counts)
-        common = np.argsort(-sizes, kind="stable")[: _TREE_CODES * (5 if self.thorough else 1)]
-        self.codes_ = common[sizes[common] >= _TREE_LEAST_PATIENTS]
+        most = _TREE_CODES * (5 if self.thorough else 1)
+        self.codes_ = commonest(column_sizes(journeys.service_counts), most, _TREE_LEAST_PATIENTS)
 
     def transform(self, journeys: Journeys) -> np.ndarray:
         counts = journeys.service_counts

@@ -1,5 +1,7 @@
 """Every method of the comparison, and the experiments that it enters."""
 
+import re
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, Literal
@@ -17,6 +19,20 @@ NODES, LINKS, READMISSION, UNSEEN, SEQUENCES = EXPERIMENTS = (
     "sequence",
 )
 REFERENCE, SWEEP = "me2vec", "sweep"
+# The metric that stands for each experiment and task: check, then task where it has several.
+_HEADLINE = re.compile(
+    r"(link_prediction|readmission)/auroc"
+    r"|(node_classification)/([^/]+)/share_80/auroc"
+    r"|(unseen)/([^/]+)/people/auroc"
+    r"|(sequence)/([^/]+)/auroc"
+)
+
+
+def headlines(metrics: Iterable[str]) -> Iterator[tuple[str, str | None, str]]:
+    """The experiment, the task if it has several, and the name of each that is a headline."""
+    for match in filter(None, map(_HEADLINE.fullmatch, metrics)):
+        experiment, *task = filter(None, match.groups())
+        yield experiment, next(iter(task), None), match[0]
 
 
 @dataclass(frozen=True)
@@ -66,8 +82,8 @@ METHODS = {
     **_on_graphs("node2vec", "node2vec", "node2vec.Node2Vec", combined=True),
     **_on_graphs("line1", "LINE, first order", "line.Line", combined=True, order=1),
     **_on_graphs("line2", "LINE, second order", "line.Line", combined=True, order=2),
-    **_on_graphs("spectral", "Spectral", "spectral.Spectral", combined=False),
-    **_on_graphs("nmf", "NMF", "nmf.NonNegative", combined=False),
+    **_on_graphs("spectral", "Spectral", "factorizations.Spectral", combined=False),
+    **_on_graphs("nmf", "NMF", "factorizations.NonNegative", combined=False),
     "word2vec": Entry("word2vec", "word2vec.Word2Vec", (NODES, READMISSION, SEQUENCES)),
     "deepwalk": Entry("DeepWalk", "deepwalk.DeepWalk", (NODES, READMISSION)),
     "random": Entry("Random start", "plain.RandomVectors", (SEQUENCES,)),

@@ -1,7 +1,5 @@
 """Nearest neighbours by cosine."""
 
-from functools import cached_property
-
 import numpy as np
 import pandas as pd
 
@@ -17,13 +15,6 @@ class Neighbours:
     def __init__(self, table: pd.DataFrame, vectors: np.ndarray) -> None:
         self.table, self.vectors = table.reset_index(drop=True), vectors
         self.lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
-
-    @cached_property
-    def ids(self) -> pd.Series:
-        return self.table.iloc[:, 0].astype("str")
-
-    def row_of(self, wanted: object) -> int:
-        return find_row(self.ids, wanted, str(self.table.columns[0]).removesuffix("_id"))
 
     def around(self, row: int, top: int) -> pd.DataFrame:
         allowed = np.arange(len(self.vectors)) != row

@@ -5,6 +5,7 @@ import pandas as pd
 
 from me2vec_pipeline.embedding.journeys import Journeys
 from me2vec_pipeline.embedding.model import Model
+from me2vec_pipeline.embedding.patients.hybrids import HybridEdges
 from me2vec_pipeline.errors import UnknownId, UserError
 from me2vec_pipeline.inference.lookup.suggestions import suggest
 
@@ -17,13 +18,10 @@ def match_terms(model: Model, journeys: Journeys) -> tuple[np.ndarray, np.ndarra
     _coverage(model, "")
     if model.recommender is None:
         raise UserError("This model cannot recommend: too few of its patients saw a second doctor.")
-    doctors = model.doctors.doctors
-    queries = model.recommender.queries(
-        journeys, model.place(journeys), model.doctors, model.settings
-    )
-    return queries, model.recommender.keys(
-        model.doctors.vectors[: len(doctors)], doctors.people.to_numpy()
-    )
+    edges = HybridEdges.of(journeys, model.place(journeys), model.doctors, model.settings)
+    people = model.doctors.doctors.people.to_numpy()
+    keys = model.recommender.keys(model.doctors.vectors[: len(people)], people)
+    return model.recommender.queries(edges), keys
 
 
 def recommend(
@@ -52,18 +50,9 @@ def recommend(
         patient, seen = journeys.doctor_counts[rows].nonzero()
         odds[patient[position[seen] >= 0], position[seen[position[seen] >= 0]]] = 0
         best = np.argpartition(odds, -top, axis=1)[:, -top:]
-        chances = np.take_along_axis(odds, best, 1) / np.maximum(
-            odds.sum(axis=1, keepdims=True), 1e-300
-        )
-        found.append(
-            pd.DataFrame(
-                {
-                    "row": np.repeat(rows, top),
-                    "doctor": candidates[best.ravel()],
-                    "probability": chances.ravel(),
-                }
-            )
-        )
+        total = np.maximum(odds.sum(axis=1, keepdims=True), 1e-300)
+        pairs = pd.DataFrame({"row": np.repeat(rows, top), "doctor": candidates[best.ravel()]})
+        found.append(pairs.assign(probability=(np.take_along_axis(odds, best, 1) / total).ravel()))
     ranked = pd.concat(found).query("probability > 0")
     ranked = ranked.sort_values(["row", "probability", "doctor"], ascending=[True, False, True])
     return pd.DataFrame(

@@ -37,12 +37,6 @@ def service_table(model: Model) -> tuple[pd.DataFrame, np.ndarray]:
     )
 
 
-def similar_services(
-    model: Model, wanted: str | Sequence[str], top: int, system: str | None = None
-) -> pd.DataFrame:
-    return search_services(model, wanted, top, system).neighbours
-
-
 def search_services(
     model: Model, wanted: str | Sequence[str], top: int, system: str | None = None
 ) -> Search:

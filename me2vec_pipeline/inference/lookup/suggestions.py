@@ -39,7 +39,12 @@ def suggest(ids: pd.Series, wanted: str, texts: pd.Series | None = None) -> list
         stems = (typed[:length] for length in range(min(len(typed), 8) - 1, _LEAST_STEM - 1, -1))
         ways += [ids[bare.str.startswith(stem)] for stem in stems if re.search(r"\d", stem)]
         ways += [ids[_by_words(texts, wanted)]]
-    return list(islice(_distinct(chain(*ways, _by_spelling(ids, wanted))), _SUGGESTIONS))
+    found: dict[str, None] = {}
+    for name in chain(*ways, _by_spelling(ids, wanted)):
+        found[name] = None
+        if len(found) == _SUGGESTIONS:  # which spares the search for spellings
+            break
+    return list(found)
 
 
 def has_word(texts: pd.Series, word: str) -> np.ndarray:
@@ -71,11 +76,3 @@ def _by_spelling(ids: pd.Series, wanted: str) -> Iterator[str]:
         db.register("candidates", ids.astype("str").to_frame("id"))
         found = db.execute(query, [wanted, _SUGGESTIONS]).fetchall()
     yield from (name for (name,) in found)
-
-
-def _distinct(names: Iterator[str]) -> Iterator[str]:
-    seen = set()
-    for name in names:
-        if name not in seen:
-            seen.add(name)
-            yield name
