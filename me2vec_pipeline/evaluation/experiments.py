@@ -22,12 +22,7 @@ from me2vec_pipeline.evaluation import classifiers, links, metrics
 from me2vec_pipeline.evaluation.baselines.count_rival import CountRival
 from me2vec_pipeline.evaluation.baselines.method import Method
 from me2vec_pipeline.evaluation.baselines.registry import Entry
-from me2vec_pipeline.evaluation.samples import (
-    draw_labels,
-    label_budgets,
-    prevalence,
-    scorable,
-)
+from me2vec_pipeline.evaluation.samples import draw_labels, label_budgets, prevalence, scorable
 from me2vec_pipeline.numerics.threads import one_thread
 from me2vec_pipeline.prediction.predictor import require_cases
 

@@ -20,11 +20,9 @@ class HiddenEdges:
 
 def hide_edges(journeys: Journeys, share: float, most: int, seed: int) -> HiddenEdges:
     """Hide `share` of the edges that can be predicted, never splitting a component of the graph."""
-    rng, edges, optional = (
-        np.random.default_rng(seed),
-        binary(journeys.doctor_counts),
-        journeys.optional_edges(),
-    )
+    rng = np.random.default_rng(seed)
+    edges = binary(journeys.doctor_counts)
+    optional = journeys.optional_edges()
     patients, doctors = edges.shape
     # A random spanning forest stays. It prefers the edges that could not be hidden anyway.
     costs = (edges + optional).sorted_indices().astype(np.float64)

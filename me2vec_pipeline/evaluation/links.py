@@ -45,10 +45,8 @@ def hidden_for(journeys: Journeys, settings: Settings) -> HiddenEdges:
 
 def _pairs(vectors: LinkVectors, hidden: HiddenEdges, settings: Settings) -> tuple[np.ndarray, ...]:
     """The doctor, label, match and fold of the hidden edges, then of as many non-edges."""
-    doctor, labels = (
-        np.concatenate([hidden.doctor, hidden.negative]),
-        np.repeat([1, 0], len(hidden.patient)),
-    )
+    doctor = np.concatenate([hidden.doctor, hidden.negative])
+    labels = np.repeat([1, 0], len(hidden.patient))
     match = np.einsum("ij,ij->i", np.tile(vectors.queries, (2, 1)), vectors.keys[doctor])
     fold = fold_of(hidden.rest.person[hidden.patient], settings.evaluation.folds, settings.seed)
     return doctor, labels, match, np.tile(fold, 2)
@@ -79,10 +77,8 @@ def link_metrics(vectors: LinkVectors, hidden: HiddenEdges, settings: Settings) 
     doctor, labels, match, fold = _pairs(vectors, hidden, settings)
 
     # The paper's score. It is a patient's term plus a doctor's, so it can only see popularity.
-    joined, risk = (
-        np.hstack([np.tile(vectors.patients, (2, 1)), vectors.doctors[doctor]]),
-        np.empty(len(labels)),
-    )
+    joined = np.hstack([np.tile(vectors.patients, (2, 1)), vectors.doctors[doctor]])
+    risk = np.empty(len(labels))
     for number in np.unique(fold):
         test = fold == number
         risk[test] = predict(joined[~test], labels[~test], joined[test])[:, 1]

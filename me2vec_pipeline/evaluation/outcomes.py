@@ -16,11 +16,7 @@ from me2vec_pipeline.evaluation import metrics
 from me2vec_pipeline.evaluation.baselines.count_rival import CountRival
 from me2vec_pipeline.evaluation.classifiers import Learner, flag, logistic_learner
 from me2vec_pipeline.evaluation.refitting import refit_settings
-from me2vec_pipeline.evaluation.samples import (
-    draw_labels,
-    label_budgets,
-    prevalence,
-)
+from me2vec_pipeline.evaluation.samples import draw_labels, label_budgets, prevalence
 from me2vec_pipeline.evaluation.verdicts import Finding, judge
 from me2vec_pipeline.numerics.threads import side_by_side
 from me2vec_pipeline.prediction.predictor import require_cases

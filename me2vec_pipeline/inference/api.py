@@ -16,11 +16,7 @@ from me2vec_pipeline.inference.frames import FrameReader, as_read, id_column
 from me2vec_pipeline.inference.lookup import explanation, recommendation
 from me2vec_pipeline.inference.lookup.doctors import doctor_table, similar_doctors
 from me2vec_pipeline.inference.lookup.neighbours import Neighbours, find_row
-from me2vec_pipeline.inference.lookup.services import (
-    NAMING_COLUMNS,
-    search_services,
-    service_table,
-)
+from me2vec_pipeline.inference.lookup.services import NAMING_COLUMNS, search_services, service_table
 from me2vec_pipeline.storage import saved_model
 
 if TYPE_CHECKING:
@@ -46,12 +42,8 @@ class ME2Vec(BaseEstimator):
         columns: dict[str, str] | None = None,
         date_order: str | None = None,
     ) -> None:
-        self.dimensions, self.preset, self.min_people, self.seed = (
-            dimensions,
-            preset,
-            min_people,
-            seed,
-        )
+        self.dimensions, self.preset = dimensions, preset
+        self.min_people, self.seed = min_people, seed
         self.settings, self.columns, self.date_order = settings, columns, date_order
 
     def fit(self, events: pd.DataFrame, y: object = None) -> Self:

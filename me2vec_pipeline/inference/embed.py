@@ -24,9 +24,7 @@ from me2vec_pipeline.sources.reading.discovery import find_tables
 from me2vec_pipeline.storage import sql
 from me2vec_pipeline.storage.drafts import scratch_folder
 from me2vec_pipeline.storage.user_files import Inputs, replacing_folder
-from me2vec_pipeline.storage.vector_files import (
-    LevelWriter,
-)
+from me2vec_pipeline.storage.vector_files import LevelWriter
 
 _SAMPLE_COLUMNS = ["sample_id", "patient_id", "window_start", "prediction_time", "label"]
 _SAMPLES_A_BLOCK = 50_000

@@ -5,13 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from me2vec_pipeline.reporting.charts import (
-    COLOURS,
-    NEUTRAL,
-    Axis,
-    Line,
-    LineChart,
-)
+from me2vec_pipeline.reporting.charts import COLOURS, NEUTRAL, Axis, Line, LineChart
 from me2vec_pipeline.reporting.page import Block, Folded, Heading, Table
 from me2vec_pipeline.reporting.standings import OURS, Methods, Standing, ranked_by, standings
 from me2vec_pipeline.reporting.tables import interval, signed

@@ -5,16 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from me2vec_pipeline.evaluation.baselines.registry import headlines
-from me2vec_pipeline.reporting.charts import (
-    DotChart,
-    Estimate,
-)
+from me2vec_pipeline.reporting.charts import DotChart, Estimate
 from me2vec_pipeline.reporting.tables import Row, cell, with_interval
-from me2vec_pipeline.reporting.wording import (
-    capital,
-    check_title,
-    listing,
-)
+from me2vec_pipeline.reporting.wording import capital, check_title, listing
 
 Methods = Mapping[str, Mapping[str, Any]]
 OURS = "me2vec"

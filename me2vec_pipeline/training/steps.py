@@ -37,10 +37,8 @@ def embed_services(folder: Path, settings: Settings, cohort: Output) -> Summary:
     population = open_cohort(cohort)
     stage = fit_services(population, model_settings(settings, cohort))
     saved_model.save_services(stage, folder)
-    placed, commonest = (
-        stage.place(population.services),
-        stage.services.nlargest(_SERVICES_NAMED, "people"),
-    )
+    placed = stage.place(population.services)
+    commonest = stage.services.nlargest(_SERVICES_NAMED, "people")
     return {
         "counts": {
             "with_own_vector": len(stage.services),

@@ -84,11 +84,9 @@ class Network:
             (counts.data, (np.cumsum(present) - 1)[counts.indices], counts.indptr),
             (counts.shape[0], len(used)),
         )
-        edges, services, idf = (
-            Edges(counts),
-            self.placed.vectors[used],
-            self.placed.idf[used][counts.indices],
-        )
+        edges = Edges(counts)
+        services = self.placed.vectors[used]
+        idf = self.placed.idf[used][counts.indices]
         log_counts, inputs = np.log(counts.data), tensor(services)
 
         start = tensor(normalize_rows(counts, 1) @ services)

@@ -7,11 +7,7 @@ from scipy.special import log_softmax
 from torch.nn.functional import cross_entropy
 
 from me2vec_pipeline.config import ModelSettings
-from me2vec_pipeline.embedding.doctors.attention import (
-    Network,
-    initial_weights,
-    sizes,
-)
+from me2vec_pipeline.embedding.doctors.attention import Network, initial_weights, sizes
 from me2vec_pipeline.embedding.doctors.specialty import Classifier, calibrating_temperature
 from me2vec_pipeline.embedding.services.placement import PlacedServices
 from me2vec_pipeline.numerics.optimize import (

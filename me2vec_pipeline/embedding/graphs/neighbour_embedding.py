@@ -8,13 +8,7 @@ structure but not the order of a node's first few neighbours, which is what peop
 import numpy as np
 import scipy.sparse as sp
 
-from me2vec_pipeline.numerics.sparse import (
-    Sparse,
-    entry_rows,
-    multiply,
-    unit_rows,
-    with_data,
-)
+from me2vec_pipeline.numerics.sparse import Sparse, entry_rows, multiply, unit_rows, with_data
 from me2vec_pipeline.numerics.threads import one_thread
 from me2vec_pipeline.progress import progress
 

@@ -150,10 +150,8 @@ def train(edges: HybridEdges) -> tuple[Weights, np.ndarray, list[float]]:
     """The hidden layer's weights; a matrix that takes it to a rotation of the log odds; the losses."""
     settings, rng = edges.settings, np.random.default_rng(edges.settings.seed)
     examples, columns = examples_of(edges, rng)
-    journeys, width = (
-        int(np.count_nonzero(edges.journeys.sizes)),
-        min(4 * settings.dimensions, MOST_HIDDEN),
-    )
+    journeys = int(np.count_nonzero(edges.journeys.sizes))
+    width = min(4 * settings.dimensions, MOST_HIDDEN)
     size = min(BATCH, journeys)
     steps = min(settings.patients.encoder_steps, MOST_EPOCHS * journeys // size)
 

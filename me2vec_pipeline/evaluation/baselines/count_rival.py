@@ -118,10 +118,8 @@ class CountRival:
 def _prefixes(services: pd.DataFrame) -> list[pd.Series]:
     """For each length, every longer ICD code's prefix."""
     ids = services.service_id.astype("str")
-    system, code = (
-        ids.str.replace(":.*", "", regex=True),
-        ids.str.replace(r"^[^:]*:|\.", "", regex=True),
-    )
+    system = ids.str.replace(":.*", "", regex=True)
+    code = ids.str.replace(r"^[^:]*:|\.", "", regex=True)
     is_icd = system.str.fullmatch("ICD.*|DX|PX")
     return [
         (system + ":" + code.str[:n]).where(is_icd & (code.str.len() > n)) for n in _PREFIX_LENGTHS

@@ -25,10 +25,8 @@ class Metapath2Vec(Method):
         by_doctor = damped(journeys.doctor_services())
         if not by_doctor.nnz:
             raise NotApplicable("there are no doctors")
-        service, doctor = (
-            len(journeys),
-            len(journeys) + len(journeys.services),
-        )  # first node numbers
+        # The numbers of the first service node and the first doctor node.
+        service, doctor = len(journeys), len(journeys) + len(journeys.services)
         if not journeys.doctors_are_specialties:
             there = [(damped(journeys.doctor_counts), doctor), (by_doctor, service)]
         else:
