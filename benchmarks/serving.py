@@ -16,7 +16,7 @@ from me2vec_pipeline import ME2Vec, PatientIndex
 from me2vec_pipeline.config import SyntheticSettings
 from me2vec_pipeline.reporting.tables import Row
 from me2vec_pipeline.synthetic import write_population
-from me2vec_pipeline.tracking import QUIET_MLFLOW
+from me2vec_pipeline.tracking.client import QUIET_MLFLOW
 from me2vec_pipeline.tracking.pyfunc import save_pyfunc
 
 _CALLS = 50

@@ -6,7 +6,7 @@ import subprocess
 import sys
 from contextlib import contextmanager
 
-from me2vec_pipeline import tracking
+from me2vec_pipeline.tracking.client import SERVER_ENVIRONMENT, server_command
 from me2vec_pipeline_tests.helpers import free_port, listening, wait_for
 
 
@@ -14,8 +14,8 @@ from me2vec_pipeline_tests.helpers import free_port, listening, wait_for
 def mlflow_server(home):
     port = free_port()
     server = subprocess.Popen(
-        [sys.executable, "-m", *tracking.server_command(home, "127.0.0.1", port)],
-        env=os.environ | tracking.SERVER_ENVIRONMENT,
+        [sys.executable, "-m", *server_command(home, "127.0.0.1", port)],
+        env=os.environ | SERVER_ENVIRONMENT,
         cwd=home.root,
         start_new_session=True,
     )

@@ -1,4 +1,4 @@
-"""The `me2vec` command. Each command imports what it needs when it runs, so that help is instant."""
+"""The `me2vec` command. Each command imports heavy libraries as it runs, so help is instant."""
 
 import atexit
 import gc
@@ -8,7 +8,10 @@ from typing import Any
 import click
 
 from me2vec_pipeline.cli import inputs, lookups, outputs, running, scoring
+from me2vec_pipeline.config.secrets import redact
 from me2vec_pipeline.errors import EXPECTED, UnknownId, describe
+
+_HELP = {"help_option_names": ["-h", "--help"], "show_default": True}
 
 
 class _Commands(click.Group):
@@ -21,8 +24,6 @@ class _Commands(click.Group):
             if isinstance(error, UnknownId) and error.kind == "patient" and error.suggestions:
                 # An answer, so it goes where answers go; error streams end up in logs.
                 click.echo(f"Did you mean {' or '.join(error.suggestions)}?")
-            from me2vec_pipeline.config.secrets import redact
-
             raise click.ClickException(redact(describe(error))) from None
 
     def list_commands(self, ctx: click.Context) -> list[str]:
@@ -34,7 +35,7 @@ class _Progress(logging.Handler):
         click.echo(record.getMessage(), err=True)
 
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(cls=_Commands, context_settings=_HELP)
 @click.version_option(package_name="me2vec-pipeline")
 def main() -> None:
     """Vectors for medical services, doctors and patients, from health records."""

@@ -6,14 +6,14 @@ from pathlib import Path
 import click
 
 from me2vec_pipeline.cli import options
+from me2vec_pipeline.config import resolve
+from me2vec_pipeline.config.presets import CLL_STUDY
 from me2vec_pipeline.config.secrets import is_url, withhold
 
 
 @click.command()
 @click.argument("path")
-@click.option(
-    "--out", type=options.PATH, default="me2vec.toml", show_default=True, help="The file to write."
-)
+@click.option("--out", type=options.PATH, default="me2vec.toml", help="The file to write.")
 @options.home
 def init(path: str, out: Path, home: Path | None) -> None:
     """Write a commented config for the records at PATH, which may be a URL."""
@@ -30,20 +30,17 @@ def init(path: str, out: Path, home: Path | None) -> None:
 
 @click.command()
 @click.option("--out", type=options.PATH, required=True, help="The folder to write.")
-@click.option("--patients", type=int, default=6000, show_default=True)
+@click.option("--patients", type=int, default=6000)
 @click.option("--doctors", type=int, help="Default: one for every 20 patients.")
-@click.option("--services", type=int, default=1500, show_default=True)
-@click.option("--years", type=int, default=4, show_default=True)
-@click.option("--seed", type=int, default=0, show_default=True)
-@click.option(
-    "--layout", type=click.Choice(["claims", "omop", "meds"]), default="claims", show_default=True
-)
+@click.option("--services", type=int, default=1500)
+@click.option("--years", type=int, default=4)
+@click.option("--seed", type=int, default=0)
+@click.option("--layout", type=click.Choice(["claims", "omop", "meds"]), default="claims")
 @click.option(
     "--format",
     "suffix",
     type=click.Choice(["csv", "parquet"]),
     default="csv",
-    show_default=True,
     help="MEDS is always Parquet.",
 )
 @options.home
@@ -51,8 +48,6 @@ def generate(out: Path, layout: str, suffix: str, home: Path | None, **sizes: in
     """Write synthetic records of any size, with a config that runs them."""
     import tomli_w
 
-    from me2vec_pipeline.config import resolve
-    from me2vec_pipeline.config.presets import CLL_STUDY
     from me2vec_pipeline.storage.user_files import replacing_folder
     from me2vec_pipeline.synthetic import write_population
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from me2vec_pipeline.cli import options
+from me2vec_pipeline.config import merge, parse_assignments, resolve
 from me2vec_pipeline.errors import UserError
 
 if TYPE_CHECKING:
@@ -18,9 +19,7 @@ if TYPE_CHECKING:
 
 _NAMES_IN_A_TITLE, _WIDEST_DESCRIPTION = 2, 64
 listing = options.together(
-    click.option(
-        "--top", "-k", type=click.IntRange(1), default=10, show_default=True, help="Rows to show."
-    ),
+    click.option("--top", "-k", type=click.IntRange(1), default=10, help="Rows to show."),
     click.option("--json", "as_json", is_flag=True, help="Print a JSON list, for programs."),
     options.result,
 )
@@ -194,7 +193,6 @@ def specialty(
     location: str, out: Path, audit: bool, assignments: tuple[str, ...], home: Path | None
 ) -> None:
     """Infer the blank specialties of a doctor-by-code table, or audit the stated ones."""
-    from me2vec_pipeline.config import merge, parse_assignments, resolve
     from me2vec_pipeline.inference import billing
     from me2vec_pipeline.sources.reading.discovery import find_tables
     from me2vec_pipeline.sources.records import left_out

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from me2vec_pipeline.config import loading
 from me2vec_pipeline.errors import UserError
 from me2vec_pipeline.source_types import SOURCES
 
@@ -106,8 +107,6 @@ def chosen_values(
     recorded: dict[str, dict[str, Any]] | None = None,
 ) -> dict[str, dict[str, Any]]:
     """Each chosen dataset's values: the config file's or the home's, under the command line's."""
-    from me2vec_pipeline.config import loading
-
     named = {"source": source, "input": location, "preset": preset}
     given = loading.merge(
         loading.parse_assignments(assignments), {k: v for k, v in named.items() if v}

@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from me2vec_pipeline.cli import options
+from me2vec_pipeline.config import merge
 
 
 @click.command()
@@ -62,7 +63,6 @@ def report(out: Path, **which: Any) -> None:
 @options.home
 def embed(folder: Path, samples: str | None, out: Path, home: Path | None, **chosen: Any) -> None:
     """Embed new patients and doctors with a saved model."""
-    from me2vec_pipeline.config import merge
     from me2vec_pipeline.inference.embed import embed_files
     from me2vec_pipeline.inference.new_data import settings_for
     from me2vec_pipeline.sources.records import left_out

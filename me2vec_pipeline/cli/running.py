@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from me2vec_pipeline.cli import options
+from me2vec_pipeline.config import flatten, resolve
 from me2vec_pipeline.errors import NotEnoughData, UserError
 
 if TYPE_CHECKING:
@@ -26,7 +27,6 @@ no_checks = click.option(
 
 def _datasets(home: Path | None, **chosen: Any) -> Iterator["Dataset"]:
     """Each chosen dataset, which is recorded in the home once its work has succeeded."""
-    from me2vec_pipeline.config import resolve
     from me2vec_pipeline.storage.home import Home
 
     located = Home.locate(home)
@@ -49,8 +49,6 @@ def _datasets(home: Path | None, **chosen: Any) -> Iterator["Dataset"]:
 
 
 def _changes(before: dict[str, Any], after: dict[str, Any]) -> str:
-    from me2vec_pipeline.config import flatten, resolve
-
     then, now = (flatten(resolve(values).model_dump(mode="json")) for values in (before, after))
     return "; ".join(
         f"{name} from {_shown(then.get(name))} to {_shown(now.get(name))}"
@@ -139,9 +137,7 @@ def ui(port: int | None, mlflow_port: int | None, config: Path | None, home: Pat
 @click.option(
     "--keep", type=click.IntRange(0), help="Dated snapshots to keep for each dataset. Default: all."
 )
-@click.option(
-    "--spare-hours", default=24.0, show_default=True, help="Spare outputs used this recently."
-)
+@click.option("--spare-hours", default=24.0, help="Spare outputs used this recently.")
 @click.option("--dry-run", is_flag=True, help="Only say what would go.")
 @options.home
 def prune(keep: int | None, spare_hours: float, dry_run: bool, home: Path | None) -> None:

@@ -6,7 +6,6 @@ settings that it was made with. `me2vec backfill` brings snapshots to new settin
 
 import json
 import os
-from collections.abc import Iterator
 from typing import Any
 
 import dagster as dg
@@ -28,6 +27,8 @@ _UNFINISHED = [
     dg.DagsterRunStatus.STARTED,
 ]
 SENSOR_SECONDS = 30
+_NOTHING_TO_DO = dg.SkipReason("Every snapshot is current, or is being made.")
+_REFRESH = {REFRESH_TAG: "true"}
 Requests = list[dg.RunRequest] | dg.SkipReason
 
 
@@ -71,18 +72,14 @@ def _due(dataset: Dataset, with_missing: bool) -> dict[str, str]:
     return due | dict(unread.values())
 
 
-def _requests(
-    dataset: Dataset, instance: dg.DagsterInstance, due: dict[str, str]
-) -> Iterator[dg.RunRequest]:
+def _launchable(dataset: Dataset, instance: dg.DagsterInstance, due: dict[str, str]) -> list[str]:
+    """The partitions that no run is making already. Dagster is told of those that are new."""
     running = instance.get_runs(
         dg.RunsFilter(job_name=dataset.job_name("main"), statuses=_UNFINISHED)
     )
     keys = [key for key in due if key not in {run.tags.get(PARTITION_TAG) for run in running}]
     dataset.add_partitions(instance, keys)
-    return (dg.RunRequest(partition_key=key, tags={REFRESH_TAG: "true"}) for key in keys)
-
-
-_NOTHING_TO_DO = dg.SkipReason("Every snapshot is current, or is being made.")
+    return keys
 
 
 def schedule(dataset: Dataset) -> dg.ScheduleDefinition:
@@ -97,9 +94,9 @@ def schedule(dataset: Dataset) -> dg.ScheduleDefinition:
             due = _due(dataset, with_missing=True)
         except EXPECTED as error:
             return dg.SkipReason(redact(describe(error)))
-        requests = _requests(dataset, context.instance, due)
+        keys = _launchable(dataset, context.instance, due)
         # Dagster tells the runs of one tick apart by their keys.
-        return [r.with_replaced_attrs(run_key=r.partition_key) for r in requests] or _NOTHING_TO_DO
+        return [dg.RunRequest(k, partition_key=k, tags=_REFRESH) for k in keys] or _NOTHING_TO_DO
 
     return snapshots
 
@@ -121,11 +118,9 @@ def input_sensor(dataset: Dataset) -> dg.SensorDefinition:
         tried: dict[str, Any] = json.loads(context.cursor or "{}")
         tried = {key: mark for key, mark in tried.items() if due.get(key) == mark}
         fresh = {key: mark for key, mark in due.items() if key not in tried}
-        requests = list(_requests(dataset, context.instance, fresh))
-        context.update_cursor(
-            json.dumps(tried | {r.partition_key: due[str(r.partition_key)] for r in requests})
-        )
-        return requests or _NOTHING_TO_DO
+        keys = _launchable(dataset, context.instance, fresh)
+        context.update_cursor(json.dumps(tried | {key: due[key] for key in keys}))
+        return [dg.RunRequest(partition_key=key, tags=_REFRESH) for key in keys] or _NOTHING_TO_DO
 
     return input_changed
 

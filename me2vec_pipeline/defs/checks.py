@@ -10,7 +10,7 @@ from me2vec_pipeline.defs.assets import as_metadata, asset_ins, fitting_inputs, 
 from me2vec_pipeline.defs.dataset import Dataset
 from me2vec_pipeline.defs.instance import POOL
 from me2vec_pipeline.defs.io_manager import OURS
-from me2vec_pipeline.defs.snapshot import broken_rules
+from me2vec_pipeline.defs.snapshot import broken_contract
 from me2vec_pipeline.defs.step import Step
 from me2vec_pipeline.errors import UserError
 from me2vec_pipeline.reporting import presentation
@@ -47,14 +47,11 @@ def contract_check(dataset: Dataset, step: Step) -> dg.AssetChecksDefinition:
                 raise UserError(f"'{step.name}' is missing or damaged. Materialize it first.")
         if isinstance(output, Nothing):
             return
-        problem = (
-            broken := broken_rules(output.summary)
-        ) and f"The data breaks its contract. {broken}"
-        if problem:
+        if problem := broken_contract(output.summary):
             run.record.fail(step.name, problem)
         yield dg.AssetCheckResult(
             passed=not problem,
-            description=problem or None,
+            description=problem,
             metadata=as_metadata(presentation.contract(output.summary)),
         )
 
@@ -93,9 +90,7 @@ def step_checks(dataset: Dataset, step: Step) -> dg.AssetChecksDefinition:
                 return
             output = snapshot.build(step, inputs)
         for name in step.check_descriptions:
-            summary = (
-                output.summary["checks"][name] if "checks" in output.summary else output.summary
-            )
+            summary = output.summary.get("checks", {name: output.summary})[name]
             tracked_as = step.arguments.get("experiment", name)
             run.record.add_check(tracked_as, summary)
             if dg.AssetCheckKey(asset, name) not in selected:

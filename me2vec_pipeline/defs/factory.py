@@ -44,9 +44,8 @@ def build_definitions(
         dataset_definitions(d, list(STEPS.values()), deps.get(d.name, ()), _executor())
         for d in datasets
     ]
-    jobs = [job for dataset in datasets for job in _jobs(dataset).values()]
     shared = dg.Definitions(
-        jobs=jobs,
+        jobs=[_job(dataset, job, job_steps(job)) for dataset in datasets for job in _JOBS],
         schedules=[automation.schedule(dataset) for dataset in datasets],
         sensors=[*map(automation.input_sensor, datasets), automation.housekeeping(datasets)],
         resources={IO_MANAGER: StoreIOManager(home=str(datasets[0].home.root))},
@@ -106,10 +105,6 @@ def job_steps(job: str) -> list[Step]:
         names = with_ancestors("records", *(step.name for step in steps))
         steps = [step for step in STEPS.values() if step.name in names]
     return steps
-
-
-def _jobs(dataset: Dataset) -> dict[str, Any]:
-    return {job: _job(dataset, job, job_steps(job)) for job in _JOBS}
 
 
 def _job(dataset: Dataset, job: str, steps: list[Step], publishes: bool = True) -> Any:

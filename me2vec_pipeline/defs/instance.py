@@ -4,16 +4,16 @@ import json
 import os
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import dagster as dg
 from filelock import FileLock, Timeout
 
-from me2vec_pipeline import tracking
 from me2vec_pipeline.storage.home import Home, write_json
 from me2vec_pipeline.storage.sqlite import set_aside_if_damaged
+from me2vec_pipeline.tracking.outbox import Sent, deliver
 
 POOL = "me2vec"
 CORES_A_RUN = 4
@@ -70,21 +70,19 @@ def run_lock(home: Home, run_id: str) -> Iterator[None]:
 def tidy_up(home: Home, instance: dg.DagsterInstance) -> None:
     """Fail the runs whose process was killed, which frees their slots, and send waiting records."""
     for marker in home.root.glob("running/*[0-9]"):
-        try:
+        with suppress(Timeout):  # its process still works
             with FileLock(f"{marker}.lock").acquire(blocking=False):
                 run = instance.get_run_by_id(marker.stem)
                 if marker.exists() and run and not run.is_finished:
                     instance.report_run_failed(run, "Its process ended before it did.")
                 marker.unlink(missing_ok=True)
             Path(f"{marker}.lock").unlink(missing_ok=True)
-        except Timeout:
-            continue
     send_records(home, instance)
 
 
-def send_records(home: Home, instance: dg.DagsterInstance) -> dict[str, tracking.Sent]:
+def send_records(home: Home, instance: dg.DagsterInstance) -> dict[str, Sent]:
     """Deliver the outbox to MLflow, and link each Dagster run to its MLflow run."""
-    sent = tracking.deliver(home)
+    sent = deliver(home)
     for run_id, run in sent.items():
         if instance.has_run(run_id):
             tags = {URL_TAG: run.url, REGISTERED_TAG: json.dumps(run.registered)}

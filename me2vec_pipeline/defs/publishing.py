@@ -136,7 +136,7 @@ def _manifest(snapshot: Snapshot, outputs: Inputs) -> Manifest:
         "source": snapshot.settings.source,
         "settings": snapshot.settings.model_dump(mode="json"),
         "steps": {name: output.key for name, output in outputs.items()},
-        "checks": _checks(outputs),
+        "checks": [s.name for s in steps_of("evaluation") if s.checks_on and s.name in outputs],
         "skipped": {},
         "recipes": {name: output.summary["lineage"]["recipe"] for name, output in outputs.items()},
     }
@@ -151,14 +151,6 @@ def _origin(snapshot: Snapshot, records: Summary, labels: object) -> Manifest:
         "labels": labels,
         "data": visible_data(snapshot, records),
     }
-
-
-def _checks(steps: Any) -> list[str]:
-    return [
-        name
-        for name, step in STEPS.items()
-        if step.checks_on and step.group != "embedding" and name in steps
-    ]
 
 
 def _lock(snapshot: Snapshot) -> FileLock:

@@ -12,7 +12,6 @@ from typing import Any, Self
 import dagster as dg
 from pydantic import PrivateAttr
 
-from me2vec_pipeline import tracking
 from me2vec_pipeline.config import Values, merge, resolve
 from me2vec_pipeline.config.secrets import redact
 from me2vec_pipeline.defs import launchpad, staleness
@@ -25,6 +24,8 @@ from me2vec_pipeline.storage.home import Home
 from me2vec_pipeline.storage.materialized import Materialized
 from me2vec_pipeline.storage.results import LATEST
 from me2vec_pipeline.storage.store import Output
+from me2vec_pipeline.tracking.outbox import Sent, post
+from me2vec_pipeline.tracking.record import Record
 
 PERIODS_TAG = "me2vec/add_periods"
 ASKED_TAG = "me2vec/asked"  # someone ran this very snapshot, so it is the one that they read next
@@ -41,7 +42,7 @@ class Run:
     instance: dg.DagsterInstance
     dagster_run: dg.DagsterRun
     started: float = field(default_factory=time.time)
-    unsent: tracking.Record | None = None
+    unsent: Record | None = None
 
     @cached_property
     def snapshot(self) -> Snapshot:
@@ -63,9 +64,9 @@ class Run:
         return "dagster/backfill" in run.tags and run.job_name.startswith("__ASSET_JOB")
 
     @property
-    def record(self) -> tracking.Record:
+    def record(self) -> Record:
         s = self.snapshot
-        self.unsent = self.unsent or tracking.Record.of_run(
+        self.unsent = self.unsent or Record.of_run(
             s.home, self.dagster_run.run_id, s.dataset, s.partition, s.settings, self.started
         )
         return self.unsent
@@ -95,12 +96,12 @@ class Run:
                 raise dg.Failure(redact(describe(error)), allow_retries=retried) from None
             raise
 
-    def send(self) -> tracking.Sent | None:
+    def send(self) -> Sent | None:
         """Send what has been recorded so far. None if MLflow is away, and it has to wait."""
         record, self.unsent = self.unsent, None
         if record is None or UNTRACKED_TAG in self.dagster_run.tags:
             return None
-        tracking.post(self.dataset.home, record)
+        post(self.dataset.home, record)
         return send_records(self.dataset.home, self.instance).get(self.dagster_run.run_id)
 
 

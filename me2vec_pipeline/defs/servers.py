@@ -11,27 +11,19 @@ from contextlib import ExitStack, suppress
 from itertools import count
 from pathlib import Path
 
-from me2vec_pipeline import tracking
 from me2vec_pipeline.defs.dataset import known_datasets
 from me2vec_pipeline.defs.instance import dagster_home, open_instance
 from me2vec_pipeline.errors import UserError
 from me2vec_pipeline.storage.home import Home, write_json
 from me2vec_pipeline.storage.results import LATEST
+from me2vec_pipeline.tracking.client import SERVER_ENVIRONMENT, is_served, server_command
+from me2vec_pipeline.tracking.links import experiments_url
 
 LOOPBACK = "127.0.0.1"
 _STOP_SECONDS = 20
 # The command `dagster-daemon`, whether or not its folder is on the PATH.
 _DAEMON = "from importlib.metadata import entry_points as e; e(group='console_scripts')['dagster-daemon'].load()()"
-WORKSPACE = {
-    "load_from": [
-        {
-            "python_module": {
-                "module_name": "me2vec_pipeline.defs.definitions",
-                "location_name": "me2vec",
-            }
-        }
-    ]
-}
+_CODE = {"module_name": "me2vec_pipeline.defs.definitions", "location_name": "me2vec"}
 
 
 def serve(
@@ -42,9 +34,9 @@ def serve(
     say: Callable[[str], None],
 ) -> None:
     """Run until interrupted, or until one of the servers stops."""
-    uri = tracking.tracking_uri(home.create())
+    home.create()
     ports = {"dagster": _choose(port, 3000, "--port", taken=mlflow_port)}
-    if not uri.startswith(("http", "databricks")):
+    if not is_served(home):
         ports["mlflow"] = _choose(mlflow_port, 5000, "--mlflow-port", taken=ports["dagster"])
     with open_instance(home) as instance:
         for dataset in known_datasets(home, config):
@@ -52,25 +44,18 @@ def serve(
                 dataset.add_partitions(instance, [LATEST])
     write_json(home.root / "ports.json", {"mlflow": 5000} | ports)
     workspace = dagster_home(home) / "workspace.yaml"
-    write_json(workspace, WORKSPACE)
+    write_json(workspace, {"load_from": [{"python_module": _CODE}]})
 
-    environment = os.environ | tracking.SERVER_ENVIRONMENT
+    environment = os.environ | SERVER_ENVIRONMENT
     environment |= {"ME2VEC_HOME": str(home.root), "DAGSTER_HOME": str(dagster_home(home))}
     environment |= {"ME2VEC_CONFIG": str(config.resolve())} if config else {}
+    address, code = ["-h", LOOPBACK, "-p", str(ports["dagster"])], ["-w", str(workspace)]
     commands = {
-        "dagster-webserver": [
-            *("-m", "dagster_webserver"),
-            "-h",
-            LOOPBACK,
-            "-p",
-            str(ports["dagster"]),
-            "-w",
-            str(workspace),
-        ],
-        "dagster-daemon": ["-c", _DAEMON, "run", "-w", str(workspace)],
+        "dagster-webserver": ["-m", "dagster_webserver", *address, *code],
+        "dagster-daemon": ["-c", _DAEMON, "run", *code],
     }
     if "mlflow" in ports:
-        commands["mlflow"] = ["-m", *tracking.server_command(home, LOOPBACK, ports["mlflow"])]
+        commands["mlflow"] = ["-m", *server_command(home, LOOPBACK, ports["mlflow"])]
     for stop in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(stop, signal.default_int_handler)
     servers: dict[str, subprocess.Popen] = {}
@@ -90,7 +75,7 @@ def serve(
         say("Starting ...")
         _watch(home, servers, lambda: all(map(_listening, ports.values())))
         say(f"Dagster  http://{LOOPBACK}:{ports['dagster']}")
-        say(f"MLflow   {tracking.experiments_url(home)}")
+        say(f"MLflow   {experiments_url(home)}")
         say("Press Ctrl+C to stop.")
         _watch(home, servers, lambda: False)
 

@@ -1,8 +1,8 @@
 """One dataset as of one date: the rule that gives each step's key, and building under that key."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import cached_property
@@ -83,7 +83,10 @@ class Snapshot:
         return self._first_part(step, inputs), range(shards)
 
     def _first_part(self, step: Step, inputs: Inputs) -> Output:
-        with self._external(step, inputs) as external:
+        reading = (
+            load(step.external)(self, inputs) if step.external else nullcontext(External(None))
+        )
+        with reading as external:
             key = self.key(step, inputs, external.fingerprint) + ".prepared" * bool(step.per_shard)
 
             def fill(folder: Path) -> Summary:
@@ -98,17 +101,14 @@ class Snapshot:
                 }
                 return summary | {"lineage": lineage}
 
-            return self.store.ensure(key, fill, _label(step))
+            label = "checking " * bool(step.checks_on) + step.name.replace("_", " ")
+            return self.store.ensure(key, fill, label)
 
     def build_shard(self, step: Step, inputs: Inputs, prepared: Output, shard: int) -> Output:
         assert step.per_shard
-        function: Callable[..., Summary] = load(step.per_shard)
-        return self.store.ensure(
-            f"{self.key(step, inputs)}.{shard}",
-            lambda folder: function(
-                folder, self.settings, shard=shard, prepared=prepared, **inputs
-            ),
-        )
+        function, key = load(step.per_shard), f"{self.key(step, inputs)}.{shard}"
+        given = {**inputs, "shard": shard, "prepared": prepared}
+        return self.store.ensure(key, lambda folder: function(folder, self.settings, **given))
 
     def _join(self, step: Step, inputs: Inputs, prepared: Output, shards: list[Output]) -> Output:
         def fill(folder: Path) -> Summary:
@@ -126,8 +126,8 @@ class Snapshot:
     def refuse_misfits(self, inputs: Inputs) -> None:
         """Assets can be materialized alone, so those upstream may be of other settings or data."""
         for name, output in inputs.items():
-            if broken := broken_rules(output.summary):
-                raise UserError(f"The data breaks its contract. {broken}")
+            if broken := broken_contract(output.summary):
+                raise UserError(broken)
             again = "Materialize it again, with the assets that follow it."
             if not (lineage := output.summary.get("lineage")):
                 raise UserError(f"'{name}' was made by an earlier release. {again}")
@@ -139,26 +139,15 @@ class Snapshot:
                 if version and version not in (inputs[parent].key, inputs[parent].content):
                     raise UserError(f"'{name}' was made from other '{parent}'. {again}")
 
-    @contextmanager
-    def _external(self, step: Step, inputs: Inputs) -> Iterator[External]:
-        if step.external is None:
-            yield External(None)
-        else:
-            with load(step.external)(self, inputs) as external:
-                yield external
-
 
 def _versions(step: Step, inputs: Inputs) -> dict[str, str]:
     return {name: o.content if step.by_content else o.key for name, o in inputs.items()}
 
 
-def _label(step: Step) -> str:
-    return "checking " * bool(step.checks_on) + step.name.replace("_", " ")
-
-
-def broken_rules(summary: Summary) -> str:
-    return " ".join(
+def broken_contract(summary: Summary) -> str | None:
+    broken = " ".join(
         f"Not true of {count:,} rows: {rule}."
         for rule, count in summary.get("contract", {}).items()
         if count
     )
+    return f"The data breaks its contract. {broken}" if broken else None

@@ -97,11 +97,6 @@ def name_spellings(db: Database, naming: Naming, has_dates: bool) -> None:
     db.from_arrow(spellings).to_table("spellings")
 
 
-def settle_services(db: Database, min_people: int, naming: Naming) -> None:
-    """Create `record_services` and `coded_events` from `spellings`."""
-    run_script(db, "sources/services", people_to_describe=naming.people_to_describe(min_people))
-
-
 def _plain(code: str) -> str:
     return code.upper().replace(".", "")
 

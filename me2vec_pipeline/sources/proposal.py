@@ -13,7 +13,7 @@ from me2vec_pipeline.source_types import SOURCES
 from me2vec_pipeline.sources.claims.guessing import guess_mapping, patient_columns
 from me2vec_pipeline.sources.claims.known_exports import recognise_export
 from me2vec_pipeline.sources.claims.layouts import Mapping
-from me2vec_pipeline.sources.claims.selection import TableGroup, group_tables
+from me2vec_pipeline.sources.claims.selection import TableGroup, group_tables, having
 from me2vec_pipeline.sources.reading.discovery import find_tables
 from me2vec_pipeline.sources.reading.tables import InputTable
 from me2vec_pipeline.sources.records import source_module
@@ -67,7 +67,7 @@ def _claims_sections(tables: list[InputTable]) -> list[str]:
     patient_names = patient_columns([group.layout.header for group in groups])
     guessed = {t: guess_mapping(_name(t), headers[t], patient_names, export) for t in tables}
     mapped = group_tables([(t, mapping) for t, mapping in guessed.items() if mapping is not None])
-    has_encounters = any("encounters" in group.layout.roles for group in mapped)
+    has_encounters = bool(having(mapped, "encounters"))
     origin = f"that of {export.name}" if export else "a proposal from the column names"
     lines = ["", f"# The mapping below is {origin}. Check it."]
     names: set[str] = set()

@@ -10,7 +10,7 @@ from me2vec_pipeline.config import Settings
 from me2vec_pipeline.errors import UserError
 from me2vec_pipeline.schema import RECORDS, SOURCE_TABLES
 from me2vec_pipeline.source_types import SOURCES
-from me2vec_pipeline.sources.coding import name_spellings, settle_services
+from me2vec_pipeline.sources.coding import name_spellings
 from me2vec_pipeline.sources.conflicts import find_conflict
 from me2vec_pipeline.sources.reading.changes import refuse_too_many_rows
 from me2vec_pipeline.sources.reading.discovery import find_tables, unread
@@ -72,7 +72,8 @@ def load_records(
     run_script(db, "sources/patients")
     name_spellings(db, naming, SOURCES[settings.source].has_dates)
     _refuse_size(db)
-    settle_services(db, settings.min_people, naming)
+    people = naming.people_to_describe(settings.min_people)
+    run_script(db, "sources/services", people_to_describe=people)
     _count_diagnoses(db, once=naming is CURRENT)  # older models were fitted with every repeat
     run_script(db, "sources/people", real_doctors=list(real_doctors))
     run_script(db, "sources/records", has_dates=SOURCES[settings.source].has_dates)

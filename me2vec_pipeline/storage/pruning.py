@@ -2,6 +2,8 @@
 
 import shutil
 import time
+from contextlib import suppress
+from itertools import filterfalse
 from pathlib import Path
 from typing import get_args
 
@@ -27,35 +29,27 @@ def prune(home: Home, keep: int | None, spare_hours: float, dry_run: bool) -> tu
     for result in sorted(results, key=lambda r: r.manifest["as_of"], reverse=True):
         if result.manifest["partition"] != LATEST:
             dated.setdefault(result.path.parent, []).append(result)
-    dropped = (
-        [result for series in dated.values() for result in series[keep:]]
-        if keep is not None
-        else []
-    )
+    dropped = [] if keep is None else [old for series in dated.values() for old in series[keep:]]
     named = {key for r in results if r not in dropped for key in r.manifest["steps"].values()}
-    for result in [] if dry_run else dropped:
-        result.path.unlink()
 
-    for run in [] if dry_run else home.root.glob(f"materialized/{OF_RUNS}/*"):
-        if time.time() - run.stat().st_mtime >= spare_hours * 3600:
+    def is_recent(folder: Path) -> bool:
+        return time.time() - folder.stat().st_mtime < spare_hours * 3600
+
+    if not dry_run:
+        for result in dropped:
+            result.path.unlink()
+        for run in filterfalse(is_recent, home.root.glob(f"materialized/{OF_RUNS}/*")):
             shutil.rmtree(run, ignore_errors=True)
     sizes: dict[int, int] = {}
     for folder in [*home.root.glob("store/*"), *home.root.glob("drafts/*")]:
         in_use = folder.parent.name == "store" and folder.name in (STAGED, *named)
-        try:
-            with Store(home).lock(folder.name).acquire(blocking=False):
-                if (
-                    in_use
-                    or not folder.exists()
-                    or time.time() - folder.stat().st_mtime < spare_hours * 3600
-                ):
-                    continue
-                sizes |= _sizes(folder)
-                if not dry_run:
-                    # Moved first, so that a kill cannot leave half an output under its key.
-                    shutil.rmtree(folder.rename(home.folder("drafts") / f"pruned-{folder.name}"))
-        except Timeout:
-            continue
+        with suppress(Timeout), Store(home).lock(folder.name).acquire(blocking=False):
+            if in_use or not folder.exists() or is_recent(folder):
+                continue
+            sizes |= _sizes(folder)
+            if not dry_run:
+                # Moved first, so that a kill cannot leave half an output under its key.
+                shutil.rmtree(folder.rename(home.folder("drafts") / f"pruned-{folder.name}"))
     for key in named:
         for shared in _sizes(home.root / "store" / key):
             sizes.pop(shared, None)

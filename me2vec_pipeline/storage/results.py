@@ -153,8 +153,6 @@ def find_result(
 
 def find_for_report(home: Home, dataset: str | None, as_of: date | None) -> Result:
     """The latest comparison, unless a run on other data or with other settings followed it."""
-    if not all_results(home, "comparisons", dataset):
-        return find_result(home, dataset, as_of)
     found: list[Result] = []
     for kind in ("comparisons", "results"):
         with suppress(UserError):

@@ -8,8 +8,9 @@ import shutil
 import time
 import zlib
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,7 @@ log = logging.getLogger(__name__)
 STAGED = "staged"
 _SUMMARY = "summary.json"
 _CHECKSUMS = "checksums"
+_STATE = attrgetter("st_dev", "st_ino", "st_size", "st_ctime_ns")
 Summary = dict[str, Any]
 
 
@@ -37,7 +39,6 @@ def digest(*parts: Any) -> str:
 class Output:
     folder: Path
     summary: Summary  # aggregates only: it is shown in Dagster and logged to MLflow
-    reused: bool = True
 
     @property
     def key(self) -> str:
@@ -51,10 +52,10 @@ class Output:
     def link_into(self, folder: Path) -> None:
         """Give another output these files too, without copying them."""
         ignored = shutil.ignore_patterns(_SUMMARY)
-        shutil.copytree(self.folder, folder, False, ignored, _link, dirs_exist_ok=True)
+        shutil.copytree(self.folder, folder, False, ignored, link_or_copy, dirs_exist_ok=True)
 
 
-def _link(source: str, target: str) -> None:
+def link_or_copy(source: str | Path, target: str | Path) -> None:
     try:
         os.link(source, target)
     except OSError:  # some network file systems have no hard links
@@ -115,7 +116,7 @@ class Store:
                 draft.rename(folder)
             finally:
                 shutil.rmtree(draft, ignore_errors=True)
-            return Output(folder, summary, reused=False)
+            return Output(folder, summary)
 
 
 def _files(folder: Path) -> list[Path]:
@@ -126,22 +127,17 @@ def _checksums(folder: Path, summary: Summary) -> dict[str, int | str]:
     # File managers and network file systems leave hidden files of their own.
     paths = (path for path in _files(folder) if not path.name.startswith("."))
     return {_SUMMARY: digest(summary)} | {
-        path.relative_to(folder).as_posix(): _crc32(_Contents(path)) for path in paths
+        path.relative_to(folder).as_posix(): _crc32(_Contents(path, _STATE(path.stat())))
+        for path in paths
     }
 
 
+@dataclass(frozen=True)
 class _Contents:
     """A file as it is now, whatever its name. A process reads each such state only once."""
 
-    def __init__(self, path: Path) -> None:
-        stat = path.stat()
-        self.path, self.state = path, (stat.st_dev, stat.st_ino, stat.st_size, stat.st_ctime_ns)
-
-    def __hash__(self) -> int:
-        return hash(self.state)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Contents) and self.state == other.state
+    path: Path = field(compare=False)
+    state: tuple[int, ...]
 
 
 @lru_cache(maxsize=100_000)

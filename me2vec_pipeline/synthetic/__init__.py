@@ -1,5 +1,5 @@
 """The built-in population: seeded synthetic claims of any size. None of it is real."""
 
-from me2vec_pipeline.synthetic.writers import LAYOUTS, write_population
+from me2vec_pipeline.synthetic.writers import write_population
 
-__all__ = ["LAYOUTS", "write_population"]
+__all__ = ["write_population"]

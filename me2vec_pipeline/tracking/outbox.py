@@ -9,7 +9,7 @@ from typing import Any
 
 from me2vec_pipeline.config.secrets import redact
 from me2vec_pipeline.errors import UserError
-from me2vec_pipeline.storage.home import Home, write_json
+from me2vec_pipeline.storage.home import Home, read_json, write_json
 from me2vec_pipeline.tracking import client, runs
 from me2vec_pipeline.tracking.links import run_url
 from me2vec_pipeline.tracking.record import Record
@@ -22,7 +22,6 @@ class Sent:
     run_id: str
     url: str
     registered: dict[str, str]  # each model's name -> its models:/ address
-    tags: dict[str, str]
 
 
 def post(home: Home, record: Record) -> None:
@@ -60,7 +59,7 @@ def deliver(home: Home) -> dict[str, Sent]:
                     )
                 continue
             url = run_url(home, run.info.experiment_id, run.info.run_id)
-            sent[record.identity] = Sent(run.info.run_id, url, registered, record.tags)
+            sent[record.identity] = Sent(run.info.run_id, url, registered)
             for path in paths:
                 path.unlink()
     return sent
@@ -89,12 +88,11 @@ def _waiting(home: Home) -> list[tuple[Record, list[Path]]]:
     """One record for each run, with the files that it was put together from."""
     found: dict[str, tuple[Record, list[Path]]] = {}
     for path in sorted(home.root.glob("outbox/*.json")):
-        try:
-            record = Record.from_json(path.read_text(encoding="utf-8"))
-        except ValueError:
+        if not (values := read_json(path)):
             log.warning("The record %s is damaged, so MLflow will lack it.", path.name)
             path.unlink()
             continue
+        record = Record.from_values(values)
         first, paths = found.setdefault(record.identity, (record, []))
         if paths:
             first.merge(record)

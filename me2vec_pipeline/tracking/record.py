@@ -1,8 +1,7 @@
 """What one Dagster run logs to MLflow. It holds aggregates only, with small counts masked."""
 
-import json
 import time
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 from me2vec_pipeline.config import Settings, flatten, resolve
@@ -186,16 +185,13 @@ class Record:
         self.status = self.status if self.status == "FAILED" else later.status
 
     @classmethod
-    def from_json(cls, text: str) -> Self:
-        values = json.loads(text)
+    def from_values(cls, values: dict[str, Any]) -> Self:
         folder, register = values.pop("model", None), values.pop("register", False)
+        models = [ModelRecord(**model) for model in values.get("models", ())]
         if folder:  # as version 0.1 wrote it
             name, key = values["experiment"].replace("/", "-"), folder.split("/")[-2]
-            values["models"] = [
-                asdict(ModelRecord(name, key, folder, "Patient vectors.", register))
-            ]
-        values["models"] = [ModelRecord(**model) for model in values.get("models", ())]
-        values["children"] = [cls.from_json(json.dumps(child)) for child in values["children"]]
+            models = [ModelRecord(name, key, folder, "Patient vectors.", register)]
+        values |= {"models": models, "children": list(map(cls.from_values, values["children"]))}
         values.pop("files", None)
         return cls(**values)
 

@@ -12,10 +12,9 @@ from typing import Any
 
 from fastapi import Request, Response
 from jinja2.utils import htmlsafe_json_dumps
-from mlflow.entities import ViewType
+from mlflow import MlflowClient
 from mlflow.server import app as pages
 from mlflow.server.fastapi_app import create_fastapi_app
-from mlflow.server.handlers import _get_tracking_store
 
 from me2vec_pipeline.tracking.naming import HEADLINE
 
@@ -24,14 +23,14 @@ _RECENT_RUNS, _LETTER_WIDTH = 20, 6
 
 def _choices() -> dict[str, Any]:
     """Values for the browser's storage, by MLflow's own keys."""
-    store = _get_tracking_store()
+    client = MlflowClient()  # `mlflow server` gives its workers its store as MLFLOW_TRACKING_URI
     choices: dict[str, Any] = {
         "mlflow.workflowType_v1": "machine_learning",
         "mlflow.assistant.fab.autoOpenedOnFirstLoad_v1": True,
     }
-    for experiment in store.search_experiments(filter_string="name LIKE 'me2vec/%'"):
+    for experiment in client.search_experiments(filter_string="name LIKE 'me2vec/%'"):
         number = experiment.experiment_id
-        runs = store.search_runs([number], "tags.job LIKE '%'", ViewType.ACTIVE_ONLY, _RECENT_RUNS)
+        runs = client.search_runs([number], "tags.job LIKE '%'", max_results=_RECENT_RUNS)
         names = {name for run in runs for name in run.data.metrics if name.startswith(HEADLINE)}
         if columns := [f"metrics.`{name}`" for name in sorted(names) if "baseline" not in name]:
             choices[f'MLflowLocalStorage-1.1-ExperimentPage-["{number}"]-ReactComponentState'] = {

@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from me2vec_pipeline import build_definitions, tracking
+from me2vec_pipeline import build_definitions
 from me2vec_pipeline.defs.instance import open_instance
 from me2vec_pipeline.storage.home import Home
 from me2vec_pipeline.storage.results import find_result
+from me2vec_pipeline.tracking.client import connect
 from me2vec_pipeline_tests.helpers import (
     SMALL,
     cli,
@@ -94,7 +95,7 @@ def test_the_run_ends_with_results_and_where_to_look(finished):
 
 def test_mlflow_holds_the_run_and_is_linked_both_ways(finished):
     home = Home(finished["home"])
-    client = tracking.connect(home)
+    client = connect(home)
     (run,) = client.search_runs([client.get_experiment_by_name("me2vec/claims").experiment_id])
     exported = json.loads((finished["out"] / "metrics.json").read_text())
     assert {name.split("/")[0] for name in exported} >= {

@@ -17,7 +17,6 @@ import pytest
 from click.testing import CliRunner
 from sqlalchemy.exc import OperationalError
 
-from me2vec_pipeline import tracking
 from me2vec_pipeline.cli import main
 from me2vec_pipeline.defs.instance import open_instance
 from me2vec_pipeline.defs.io_manager import StoreIOManager
@@ -87,7 +86,7 @@ class Project:
         ]
 
     def mlflow_runs(self):
-        runs = tracking.connect(self.home)
+        runs = client.connect(self.home)
         return runs.search_runs([runs.get_experiment_by_name("me2vec/claims").experiment_id])
 
 
@@ -229,7 +228,7 @@ def test_two_runs_of_one_partition_at_once_in_a_new_home(project):
 
 
 def test_an_mlflow_server_that_is_away(project, monkeypatch):
-    port, uri = free_port(), tracking.tracking_uri(project.home)
+    port, uri = free_port(), client.tracking_uri(project.home)
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://127.0.0.1:{port}")
     checked = [option for option in project.run if option != "--no-checks"]
     cli(*checked)

@@ -17,9 +17,9 @@ import numpy as np
 import pytest
 import yaml
 
-from me2vec_pipeline import tracking
 from me2vec_pipeline.storage.home import Home
 from me2vec_pipeline.storage.store import Store
+from me2vec_pipeline.tracking.client import connect
 from me2vec_pipeline_tests.defs.test_snapshots import months
 from me2vec_pipeline_tests.helpers import ROOT, cli, free_port, listening, vectors, wait_for
 
@@ -267,7 +267,7 @@ def test_a_backfill_on_celery_workers_of_which_one_is_killed_equals_a_local_run(
 
     with monkeypatch.context() as patch:
         patch.setenv("MLFLOW_TRACKING_URI", f"http://127.0.0.1:{stack['5000']}")
-        client = tracking.connect(Home(tmp_path / "me2vec"))
+        client = connect(Home(tmp_path / "me2vec"))
         runs = client.search_runs([client.get_experiment_by_name("me2vec/claims").experiment_id])
     assert sorted((run.data.tags["partition"], run.info.status) for run in runs) == [
         (key, "FINISHED") for key in partitions

@@ -8,13 +8,14 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from me2vec_pipeline import build_definitions, tracking
+from me2vec_pipeline import build_definitions
 from me2vec_pipeline.defs.backfill import backfill
 from me2vec_pipeline.defs.dataset import Dataset
 from me2vec_pipeline.defs.instance import open_instance
 from me2vec_pipeline.numerics.sparse import unit_rows
 from me2vec_pipeline.storage.home import Home
 from me2vec_pipeline.storage.results import all_results, find_result
+from me2vec_pipeline.tracking.client import connect
 from me2vec_pipeline_tests.helpers import cli, communities, refusal, vectors
 
 YEAR = date(2020, 1, 1), date(2020, 12, 31)
@@ -94,7 +95,7 @@ def test_a_backfill_makes_each_snapshot_once(backfilled, project):
         and "2020-01-31: too little data" in output
         and "2020-04-30: done" in output
     )
-    client = tracking.connect(project.home)
+    client = connect(project.home)
     runs = client.search_runs([client.get_experiment_by_name("me2vec/claims").experiment_id])
     assert sorted(run.data.tags["partition"] for run in runs) == [
         "2020-01-31",

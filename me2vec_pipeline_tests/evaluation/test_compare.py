@@ -2,9 +2,9 @@ import re
 
 import pytest
 
-from me2vec_pipeline import tracking
 from me2vec_pipeline.storage.home import Home
 from me2vec_pipeline.storage.results import find_result
+from me2vec_pipeline.tracking.client import connect
 from me2vec_pipeline_tests.helpers import SMALL, cli, communities, refusal, write_tables
 from me2vec_pipeline_tests.results import HOSTILE, Page
 
@@ -48,7 +48,7 @@ def compared(tmp_path_factory):
 
 
 def test_mlflow_has_a_child_a_method_with_the_same_metric_names(compared):
-    client = tracking.connect(compared[1])
+    client = connect(compared[1])
     runs = client.search_runs(
         [client.get_experiment_by_name("me2vec/claims").experiment_id], order_by=["start_time"]
     )

@@ -10,7 +10,7 @@ from me2vec_pipeline.sources.reading import changes
 from me2vec_pipeline.sources.reading.delimited import DelimitedFile
 from me2vec_pipeline.sources.reading.discovery import find_tables
 from me2vec_pipeline.sources.reading.files import File
-from me2vec_pipeline_tests.sources.test_reading import read_tables, write
+from me2vec_pipeline_tests.sources.test_reading import read_counting_reuse, read_tables, write
 
 
 def month(number, patient="p", rows=3):
@@ -27,8 +27,8 @@ def load(folder, **values):
     """The fingerprint, the patients, and how many rows were not read again."""
     tables = find_tables(str(folder))
     fingerprint = changes.fingerprint(tables, folder.parent / "cache")
-    rows, reader = read_tables(tables, **values)
-    return fingerprint, {row[0] for row in rows}, reader.rows_reused
+    rows, reused = read_counting_reuse(tables, **values)
+    return fingerprint, {row[0] for row in rows}, reused
 
 
 def cached_patients(folder):

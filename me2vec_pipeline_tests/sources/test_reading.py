@@ -6,6 +6,7 @@ import gzip
 import io
 import zipfile
 from datetime import date
+from unittest import mock
 
 import duckdb
 import pandas as pd
@@ -14,6 +15,7 @@ import pytest
 
 from me2vec_pipeline.config import ReadingSettings
 from me2vec_pipeline.errors import UserError
+from me2vec_pipeline.sources.reading import cache
 from me2vec_pipeline.sources.reading.discovery import find_tables, named, refuse_copies, unread
 from me2vec_pipeline.sources.reading.reader import Field, Reader
 from me2vec_pipeline.storage import sql
@@ -55,6 +57,19 @@ def read_tables(tables, fields=FIELDS, **values):
         reader.read("found", tables, fields)
         query = "SELECT COLUMNS(* EXCLUDE input_row)::VARCHAR FROM found ORDER BY ALL"
         return db.sql(query).fetchall(), reader
+
+
+def read_counting_reuse(tables, **values):
+    """The rows as text, and how many of them came from the cache."""
+    reused, reuse = [], cache.reuse
+
+    def noting(*arguments):
+        reused.extend(reuse(*arguments))
+        return reused
+
+    with mock.patch.object(cache, "reuse", noting):
+        rows, _ = read_tables(tables, **values)
+    return rows, sum(account.rows for part in reused for account in part.accounts)
 
 
 def rows_of(location, fields=FIELDS, **values):

@@ -31,6 +31,7 @@ from me2vec_pipeline_tests.sources.test_reading import (
     CLEAN,
     HEADER,
     ROWS,
+    read_counting_reuse,
     read_tables,
     text,
     zipped,
@@ -134,8 +135,7 @@ def load(location, cache, queries=None):
     tables = find_tables(location, queries)
     try:
         fingerprint = changes.fingerprint(tables, cache)
-        rows, reader = read_tables(tables)
-        return fingerprint, rows, reader.rows_reused
+        return fingerprint, *read_counting_reuse(tables)
     finally:
         changes.release(tables)
 

@@ -11,9 +11,10 @@ import pandas as pd
 import pytest
 from gensim.models import KeyedVectors
 
-from me2vec_pipeline import ME2Vec, RiskModel, UserError, tracking
+from me2vec_pipeline import ME2Vec, RiskModel, UserError
 from me2vec_pipeline.storage import vector_files
 from me2vec_pipeline.storage.home import Home
+from me2vec_pipeline.tracking.client import connect, tracking_uri
 from me2vec_pipeline_tests.helpers import (
     SMALL,
     cli,
@@ -181,7 +182,7 @@ def test_the_registered_model_gives_the_same_vectors_in_a_fresh_process(tmp_path
         tmp_path / "home",
         *SMALL,
     )
-    client = tracking.connect(Home(tmp_path / "home").create())
+    client = connect(Home(tmp_path / "home").create())
     cli(*options, "--set", "evaluation.shuffle_labels=true")
     assert not client.search_model_versions()
     cli(*options)
@@ -192,9 +193,7 @@ def test_the_registered_model_gives_the_same_vectors_in_a_fresh_process(tmp_path
 model = mlflow.pyfunc.load_model("models:/me2vec-claims/1")
 assert model.metadata.signature
 model.predict(pandas.read_csv("claims.csv")).to_parquet("patients.parquet")"""
-    environment = os.environ | {
-        "MLFLOW_TRACKING_URI": tracking.tracking_uri(Home(tmp_path / "home"))
-    }
+    environment = os.environ | {"MLFLOW_TRACKING_URI": tracking_uri(Home(tmp_path / "home"))}
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=environment, check=True)
     same_vectors(tmp_path / "out", tmp_path, ["patients"])
 

@@ -8,11 +8,14 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from me2vec_pipeline import UserError, tracking
+from me2vec_pipeline import UserError
 from me2vec_pipeline.config import nest, resolve
 from me2vec_pipeline.storage.home import Home, write_json
 from me2vec_pipeline.storage.results import find_result
 from me2vec_pipeline.tracking import outbox
+from me2vec_pipeline.tracking.client import connect
+from me2vec_pipeline.tracking.outbox import deliver, post
+from me2vec_pipeline.tracking.record import Record
 from me2vec_pipeline_tests.results import FORMAT_1, check, comparison, old_result, with_checks
 from me2vec_pipeline_tests.servers import mlflow_server
 
@@ -40,13 +43,13 @@ def result(request, local, monkeypatch):
 
 def record_of(result, **values):
     dataset, settings = result.manifest["dataset"], resolve(nest(values))
-    return tracking.Record.of_run(result.home, str(uuid.uuid4()), dataset, "latest", settings)
+    return Record.of_run(result.home, str(uuid.uuid4()), dataset, "latest", settings)
 
 
 def send(home, record):
-    tracking.post(home, record)
-    sent = tracking.deliver(home)[record.identity]
-    return sent, tracking.connect(home).get_run(sent.run_id)
+    post(home, record)
+    sent = deliver(home)[record.identity]
+    return sent, connect(home).get_run(sent.run_id)
 
 
 def logged(result, **values):
@@ -68,7 +71,7 @@ def test_runs_are_named_by_what_sets_them_apart(result):
 
 def test_a_run_has_its_headline_and_a_model_with_a_description(result):
     sent, run = logged(result)
-    client, name = tracking.connect(result.home), f"me2vec-{result.manifest['dataset']}"
+    client, name = connect(result.home), f"me2vec-{result.manifest['dataset']}"
     assert run.data.metrics["_headline/readmission auroc"] == 0.7
     assert "AUROC is 0.700" in run.data.tags["mlflow.note.content"]
     assert sent.registered == logged(result)[0].registered == {name: f"models:/{name}/1"}
@@ -79,7 +82,7 @@ def test_a_run_has_its_headline_and_a_model_with_a_description(result):
 
 
 def test_a_deleted_model_is_not_claimed(result):
-    client, name = tracking.connect(result.home), f"me2vec-{result.manifest['dataset']}"
+    client, name = connect(result.home), f"me2vec-{result.manifest['dataset']}"
     first = logged(result)[0]
     client.delete_registered_model(name)
     other = result.step("model").folder.with_name("model-other")
@@ -106,9 +109,7 @@ def test_a_comparisons_children_have_their_own_scores_and_times(result):
     sent, parent = send(result.home, record)
     assert parent.data.metrics["_headline/readmission auroc"] == 0.7
     assert "ME2Vec loses" in parent.data.tags["mlflow.note.content"]
-    (child,) = tracking.connect(result.home).search_runs(
-        [parent.info.experiment_id], "run_name = 'rival'"
-    )
+    (child,) = connect(result.home).search_runs([parent.info.experiment_id], "run_name = 'rival'")
     assert child.data.tags["mlflow.parentRunId"] == sent.run_id
     assert child.data.metrics["_headline/readmission auroc"] == 0.75
     assert child.info.end_time - child.info.start_time == pytest.approx(197_000, abs=1)
@@ -135,7 +136,7 @@ def test_secrets_and_small_counts_reach_neither_the_outbox_nor_mlflow(local):
     record.fail("records", f"{url} is away.")
     record.add_step("doctor_embeddings", local.step("doctor_embeddings"))
     record.add_step("samples", local.step("samples"))
-    tracking.post(local.home, record)
+    post(local.home, record)
     assert "hunter2" not in next(local.home.root.glob("outbox/*")).read_text()
     run = send(local.home, record)[1]
     assert b"hunter2" not in (local.home.root / "mlflow" / "mlflow.db").read_bytes()
@@ -148,7 +149,7 @@ def test_a_moved_home_leaves_its_old_path_alone(local, tmp_path):
     import mlflow.pyfunc
 
     first = logged(local)[0]
-    tracking.post(local.home, waiting := record_of(local))
+    post(local.home, waiting := record_of(local))
     moved = Home(local.home.root.rename(tmp_path / "new place"))
     waiting.texts["late.md"] = "late"
     send(moved, waiting)
@@ -156,7 +157,7 @@ def test_a_moved_home_leaves_its_old_path_alone(local, tmp_path):
     assert not local.home.root.exists()
     assert sent.registered == first.registered
     (name,) = sent.registered
-    source = tracking.connect(moved).get_model_version_download_uri(name, "1")
+    source = connect(moved).get_model_version_download_uri(name, "1")
     assert source.startswith(moved.root.as_uri())
     inputs = mlflow.pyfunc.load_model(source).metadata.get_input_schema()
     assert inputs.required_input_names() == ["patient_id", "code"]
@@ -168,7 +169,7 @@ def test_the_logged_model_takes_dates_or_times_and_numeric_ids(local):
     from mlflow.pyfunc.scoring_server import invocations
 
     (name,) = logged(local)[0].registered
-    source = tracking.connect(local.home).get_model_version_download_uri(name, "1")
+    source = connect(local.home).get_model_version_download_uri(name, "1")
     model, events = (
         mlflow.pyfunc.load_model(source),
         pd.read_csv(FORMAT_1 / "events.csv", dtype=str),
@@ -194,7 +195,7 @@ def test_a_risk_model_is_registered_on_its_backtest_and_gives_risks(finished, tm
     sent = logged(with_checks(find_result(home), passed))[0]
     name = "me2vec-claims-risk-readmission"
     assert list(sent.registered) == [name]
-    source = tracking.connect(home).get_model_version_download_uri(name, sent.registered[name][-1])
+    source = connect(home).get_model_version_download_uri(name, sent.registered[name][-1])
     events = pd.read_parquet(finished["out"] / "events.parquet")
     model, events = (
         mlflow.pyfunc.load_model(source),
@@ -212,7 +213,7 @@ def test_a_record_that_version_0_1_left_is_sent_and_a_damaged_one_is_dropped(loc
     old |= {"files": ["/gone/services.png"], "model": model, "register": True}
     write_json(local.home.folder("outbox") / "1.json", old)
     (local.home.root / "outbox" / "2.json").write_text(json.dumps(old)[:20])
-    assert tracking.deliver(local.home)["old"].registered == {"me2vec-old": "models:/me2vec-old/1"}
+    assert deliver(local.home)["old"].registered == {"me2vec-old": "models:/me2vec-old/1"}
     assert not any(local.home.root.glob("outbox/*"))
 
 
@@ -231,15 +232,15 @@ def test_a_record_that_can_never_be_sent_is_set_aside_once(result, monkeypatch, 
         record.curves["loss"] = None
     else:
         record.metrics["precision@10"] = 1.0
-    tracking.post(result.home, record)
-    assert tracking.deliver(result.home) == tracking.deliver(result.home) == {}
+    post(result.home, record)
+    assert deliver(result.home) == deliver(result.home) == {}
     assert [path.suffix for path in result.home.root.glob("outbox/*")] == [".failed"]
     assert len(said) == 1 and ("TypeError" if fault == "a bug" else "precision@10") in said[0]
 
 
 def test_a_record_waits_while_mlflows_address_is_mistyped(local, monkeypatch):
-    tracking.post(local.home, record := record_of(local))
+    post(local.home, record := record_of(local))
     with monkeypatch.context() as patch:
         patch.setenv("MLFLOW_TRACKING_URI", "htp://127.0.0.1")
-        assert tracking.deliver(local.home) == {}
-    assert record.identity in tracking.deliver(local.home)
+        assert deliver(local.home) == {}
+    assert record.identity in deliver(local.home)

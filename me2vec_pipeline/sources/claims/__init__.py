@@ -8,6 +8,7 @@ from me2vec_pipeline.sources.claims.layouts import IDS, TIMES, Layout
 from me2vec_pipeline.sources.claims.selection import (
     TableGroup,
     group_tables,
+    having,
     mappings,
     refuse_gaps,
 )
@@ -64,30 +65,26 @@ def load_groups(reader: Reader, groups: list[TableGroup]) -> None:
             )
     groups = [group for group in groups if group.layout.roles]
     run_script(reader.db, "sources/claims/rows")
-    encounters = [group for group in groups if "encounters" in group.layout.roles]
     for number, group in enumerate(groups):
-        has_encounters = any(other is not group for other in encounters)
+        has_encounters = any(other is not group for other in having(groups, "encounters"))
         _read(reader, group, f"claims_{number}", has_encounters)
     complete_from_encounters(reader, groups)
     apply_adjustments(reader, groups)
 
-    def having(role: str) -> list[TableGroup]:
-        return [group for group in groups if role in group.layout.roles]
-
     nothing = f"SELECT {_nulls(set())}, NULL::BIGINT AS input_row WHERE false"
     reader.db.execute(f"CREATE VIEW claims_nothing AS {nothing}")
-    for role in _PLAIN_ROLES:
-        views = [f"FROM {group.view}" for group in having(role)]
-        reader.union(f"claims_{role}", views or ["FROM claim_rows('claims_nothing')"])
     typed = [g for g in groups if g.layout.has_any({"encounter_type", "place_of_service"})]
-    views = [f"FROM {group.view}" for group in typed]
-    reader.union("claims_visits", views or ["FROM claim_rows('claims_nothing')"])
-    dictionaries = [_dictionary_query(reader, group) for group in having("dictionary")]
+    parts = {role: having(groups, role) for role in _PLAIN_ROLES} | {"visits": typed}
+    for name, members in parts.items():
+        views = [f"FROM {group.view}" for group in members]
+        reader.union(f"claims_{name}", views or ["FROM claim_rows('claims_nothing')"])
+    dictionaries = [_dictionary_query(reader, group) for group in having(groups, "dictionary")]
     reader.union("source_codes", ["FROM no_codes", *dictionaries])
-    for group in having("events"):
+    events = having(groups, "events")
+    for group in events:
         count_unusable(reader, group)
     find_in_stays(reader, groups)
-    reader.union("claims_events", [events_query(reader, group) for group in having("events")])
+    reader.union("claims_events", [events_query(reader, group) for group in events])
     run_script(reader.db, "sources/claims/contract")
 
 

@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 from me2vec_pipeline.sources.claims.aliases import stem
 from me2vec_pipeline.sources.claims.layouts import FLAGS, STATUSES
-from me2vec_pipeline.sources.claims.selection import TableGroup
+from me2vec_pipeline.sources.claims.selection import TableGroup, having
 from me2vec_pipeline.sources.reading.reader import Reader
 from me2vec_pipeline.storage.sql import run_script, scalar
 
@@ -60,7 +60,7 @@ def _meaning(name: str, column: str, cell: str, cells: Collection[str]) -> str |
 
 def apply_adjustments(reader: Reader, groups: list[TableGroup]) -> None:
     """Leave in each group's view the rows that ever stood, and count those that no longer do."""
-    claims = [g for g in groups if {"events", "admissions", "adjustments"} & set(g.layout.roles)]
+    claims = having(groups, "events", "admissions", "adjustments")
     signed = [group for group in claims if group.layout.has_any(_SIGNS)]
     if not signed:
         return

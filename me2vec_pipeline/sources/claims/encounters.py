@@ -3,22 +3,18 @@
 from dataclasses import replace
 
 from me2vec_pipeline.sources.claims.layouts import FLAGS, IDS, OF_A_STAY, STATUSES, Layout
-from me2vec_pipeline.sources.claims.selection import TableGroup
+from me2vec_pipeline.sources.claims.selection import TableGroup, having
 from me2vec_pipeline.sources.reading.reader import Reader
 from me2vec_pipeline.storage.sql import run_script, scalar
 
 
 def complete_from_encounters(reader: Reader, groups: list[TableGroup]) -> None:
     """Give rows their encounter's patient, date, doctor and receipt date, where they lack them."""
-    encounters = [replace(group) for group in groups if "encounters" in group.layout.roles]
-    for group in groups:
+    encounters = [replace(group) for group in having(groups, "encounters")]
+    for group in having(groups, "events", "adjustments"):
         layout = group.layout
         others = [other for other in encounters if other.view != group.view]
-        if (
-            not others
-            or not {"events", "adjustments"} & set(layout.roles)
-            or not layout.has_any(IDS)
-        ):
+        if not others or not layout.has_any(IDS):
             continue
         headers = [other for other in others if _describes_encounters(other.layout)]
         has_doctor = layout.has("doctor_id") or any(code.doctor for code in layout.codes)
@@ -66,7 +62,7 @@ def find_in_stays(reader: Reader, groups: list[TableGroup]) -> None:
     """Give the rows of events `in_stay` and `stay_end`, from the stay that they name."""
     stays = [g for g in groups if g.layout.has("patient_id") and g.layout.has_any(OF_A_STAY)]
     by_id = any(group.layout.has_any(IDS) for group in stays)
-    events = [group for group in groups if "events" in group.layout.roles]
+    events = having(groups, "events")
     linked = [
         group
         for group in events

@@ -15,6 +15,7 @@ from me2vec_pipeline.sources.claims.layouts import (
     refuse,
 )
 from me2vec_pipeline.sources.reading.discovery import named
+from me2vec_pipeline.sources.reading.quality import name_of
 from me2vec_pipeline.sources.reading.reader import Reader
 from me2vec_pipeline.sources.reading.tables import InputTable
 
@@ -32,8 +33,7 @@ class TableGroup:
 
     @property
     def label(self) -> str:
-        others = len(self.tables) - 1
-        return self.tables[0].label + f" and {others:,} more like it" * bool(others)
+        return name_of(self.tables)
 
     def note(self, reader: Reader, finding: str, rows: int, first_row: int) -> None:
         place = reader.locate(first_row).removeprefix(f"{self.label}, ")
@@ -66,9 +66,14 @@ def group_tables(mapped: list[tuple[InputTable, Mapping]]) -> list[TableGroup]:
     return list(groups.values())
 
 
+def having(groups: list[TableGroup], *roles: str) -> list[TableGroup]:
+    """Those with any of these roles."""
+    return [group for group in groups if any(role in group.layout.roles for role in roles)]
+
+
 def refuse_gaps(groups: list[TableGroup]) -> None:
     """Stop before reading if a table of events, or a mapped column, would be passed over."""
-    has_encounters = any("encounters" in group.layout.roles for group in groups)
+    has_encounters = bool(having(groups, "encounters"))
     for group in groups:
         layout = group.layout
         guessed = guess_columns(layout.header)
@@ -84,7 +89,7 @@ def refuse_gaps(groups: list[TableGroup]) -> None:
             passed_over = looks_like_events and (unmapped or not layout.roles)
         if layout.lacks() and passed_over:
             raise refuse(group.tables[0], layout, group.mapping)
-    if not any("events" in group.layout.roles for group in groups):
+    if not having(groups, "events"):
         closest = min(groups, key=lambda group: len(group.layout.lacks()))
         raise refuse(closest.tables[0], closest.layout, closest.mapping)
     wanted: dict[str, str] = {}

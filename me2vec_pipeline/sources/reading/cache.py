@@ -3,10 +3,8 @@
 Beside each Parquet file, a JSON note says whose rows it holds and how they were read.
 """
 
-import os
-import shutil
 import uuid
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -14,11 +12,10 @@ from pathlib import Path
 import pyarrow as pa
 
 from me2vec_pipeline.sources.reading.cleaning import Account, Finding
-from me2vec_pipeline.sources.reading.files import LocalFile
 from me2vec_pipeline.sources.reading.tables import InputTable
 from me2vec_pipeline.storage.code_version import code_version
 from me2vec_pipeline.storage.home import read_json, write_json
-from me2vec_pipeline.storage.store import digest
+from me2vec_pipeline.storage.store import digest, link_or_copy, sha256
 
 
 @dataclass
@@ -29,7 +26,6 @@ class Staged:
     accounts: list[Account]
     rows: Path | pa.Table
     evident_order: str | None = None
-    reused: bool = False
 
 
 def content_key(table: InputTable) -> str:
@@ -42,14 +38,14 @@ def keep(staged: Staged, recipe: str) -> None:
     if not folder or not isinstance(staged.rows, Path):
         return
     keys = [content_key(table) for table in staged.tables]
-    _share(staged.rows, folder / staged.rows.name)
+    link_or_copy(staged.rows, folder / staged.rows.name)
     note = {
         "code": code_version("sources"),
         "recipe": recipe,
         "tables": keys,
         "accounts": [asdict(account) for account in staged.accounts],
         "evident_order": staged.evident_order,
-        "checksum": LocalFile(staged.rows).checksum(),
+        "checksum": sha256(staged.rows),
     }
     write_json(folder / f"{staged.rows.stem}.staged.json", note)
 
@@ -64,8 +60,8 @@ def reuse(tables: Sequence[InputTable], recipe: str, scratch: Path) -> Iterator[
             continue
         rows = scratch / f"{uuid.uuid4().hex}.parquet"
         with suppress(FileNotFoundError):
-            _share(path, rows)
-        if not rows.exists() or LocalFile(rows).checksum() != note["checksum"]:
+            link_or_copy(path, rows)
+        if not rows.exists() or sha256(rows) != note["checksum"]:
             _remove(path)
             continue
         accounts = [
@@ -73,37 +69,21 @@ def reuse(tables: Sequence[InputTable], recipe: str, scratch: Path) -> Iterator[
             for a in note["accounts"]
         ]
         members = [waiting.pop(key) for key in note["tables"]]
-        yield Staged(members, accounts, rows, note["evident_order"], reused=True)
+        yield Staged(members, accounts, rows, note["evident_order"])
 
 
-def prune(folder: Path, present: Collection[str]) -> None:
+def prune(folder: Path, present: set[str]) -> None:
     """Delete the rows of every table that has changed or been withdrawn."""
     for path, note in _notes(folder):
-        if note.get("code") != code_version("sources") or not all(
-            k in present for k in note["tables"]
-        ):
+        if note.get("code") != code_version("sources") or not present.issuperset(note["tables"]):
             _remove(path)
-
-
-def read_note(path: Path) -> dict:
-    """A damaged note counts as none, since all that it says can be worked out again."""
-    with suppress(ValueError):
-        return read_json(path) or {}
-    return {}
 
 
 def _notes(folder: Path) -> Iterator[tuple[Path, dict]]:
     for path in sorted(folder.glob("*.parquet")):
-        yield path, read_note(path.with_suffix(".staged.json"))
+        yield path, read_json(path.with_suffix(".staged.json")) or {}
 
 
 def _remove(path: Path) -> None:
     path.with_suffix(".staged.json").unlink(missing_ok=True)
     path.unlink(missing_ok=True)
-
-
-def _share(source: Path, target: Path) -> None:
-    try:
-        os.link(source, target)
-    except OSError:  # some file systems have no links
-        shutil.copyfile(source, target)

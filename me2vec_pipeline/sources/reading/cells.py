@@ -46,7 +46,7 @@ def tidy(cells: pa.Array) -> pa.Array:
         return pc.if_else(pc.is_nan(cells), None, cells)
     if is_text(cells):
         cells = cells.cast(pa.string())
-        if _has(cells, b"\0\xa0\x8b\xbb"):  # bytes of these letters, which cannot be seen
+        if may_hold(cells, b"\0\xa0\x8b\xbb"):  # bytes of these letters, which cannot be seen
             cells = _replace(_replace(cells, "\xa0", " "), r"[\x00\x{200b}\x{feff}]", "")
         cells = pc.utf8_trim_whitespace(cells)
         return pc.if_else(pc.is_in(cells, _BLANKS), NO_TEXT, cells)
@@ -68,7 +68,7 @@ def read_id(cells: pa.Array) -> pa.Array:
         exact = 2.0 ** (np.finfo(cells.type.to_pandas_dtype()).nmant + 1)
         cells = pc.if_else(pc.less(pc.abs(cells), exact), cells, None)
     cells = read_text(cells)
-    if not _has(cells, b".,"):
+    if not may_hold(cells, b".,"):
         return cells
     cells = pc.if_else(_matches(cells, r"\d[.,]\d+[Ee]\+\d+"), NO_TEXT, cells)
     grouped = _matches(cells, r"[1-9]\d{0,2}(,\d{3})+")
@@ -102,7 +102,7 @@ def _floats(cells: pa.Array) -> pa.Array:
 
 
 def read_number(cells: pa.Array) -> pa.Array:
-    if is_text(cells) and _has(cells, b"."):
+    if is_text(cells) and may_hold(cells, b"."):
         pointed = cells.filter(pc.match_substring(cells, "."))
         only_some = 0 < len(pointed) < len(cells) - cells.null_count
         if only_some and pc.all(_matches(pointed, r"-?[1-9]\d{0,2}(\.\d{3})+")).as_py():
@@ -133,7 +133,7 @@ def read_list(cells: pa.Array) -> pa.Array:
     return cells.cast(pa.list_(pa.string()))
 
 
-def _has(cells: pa.Array, letters: bytes) -> bool:
+def may_hold(cells: pa.Array, letters: bytes) -> bool:
     """Whether any cell may hold one of the letters, for less than a regular expression costs."""
     text = (cells.buffers()[2] or pa.py_buffer(b"")).to_pybytes()
     return any(letter in text for letter in letters)

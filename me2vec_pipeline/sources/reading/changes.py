@@ -11,7 +11,7 @@ from me2vec_pipeline.progress import progress
 from me2vec_pipeline.sources.reading import cache as cached
 from me2vec_pipeline.sources.reading.files import Origin, changed_while_read
 from me2vec_pipeline.sources.reading.tables import InputTable
-from me2vec_pipeline.storage.home import write_json
+from me2vec_pipeline.storage.home import read_json, write_json
 from me2vec_pipeline.storage.store import digest
 
 Item = TypeVar("Item")
@@ -36,7 +36,7 @@ def fingerprint(tables: Sequence[InputTable], cache: Path, compute: bool = True)
     `cache` is a folder for this input alone. From now on the cleaned rows of `tables` are kept
     there. With `compute`, those of any other table are deleted.
     """
-    origins, known = _origins(tables), cached.read_note(cache / "checksums.json")
+    origins, known = _origins(tables), read_json(cache / "checksums.json") or {}
     sure = in_parallel(lambda origin: origin.marks_seen(), origins, "Looking for changes")
     keys, sums = {}, {}
     for origin, marks in zip(origins, sure, strict=True):

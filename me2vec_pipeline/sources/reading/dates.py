@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -169,8 +170,6 @@ class DateReader:
 
 def _fill(days: np.ndarray, spelled: pa.Array, formats: tuple[str, ...]) -> np.ndarray:
     """`days`, with its gaps filled by the first format that fits."""
-    import pandas as pd
-
     days, texts, given = days.copy(), spelled.to_numpy(False), spelled.is_valid().to_numpy(False)
     for form in formats:
         if (gaps := np.isnat(days) & given).any():

@@ -14,6 +14,7 @@ import pyarrow.csv
 from charset_normalizer import from_bytes
 
 from me2vec_pipeline.errors import UserError
+from me2vec_pipeline.sources.reading.cells import may_hold
 from me2vec_pipeline.sources.reading.files import File
 from me2vec_pipeline.sources.reading.tables import (
     HEADER_SEARCH_ROWS,
@@ -164,7 +165,7 @@ class DelimitedFile(InputTable):
         return self._encoding != "utf8"
 
     def _swallows_rows(self, column: pa.Array) -> bool:
-        return _holds(column, b"\n") and any(
+        return may_hold(column, b"\n") and any(
             map(self._holds_a_row, column.filter(pc.match_substring(column, "\n")).to_pylist())
         )
 
@@ -203,13 +204,9 @@ def _names(line: str, separator: str) -> list[str]:
     return [plain_name(cell) for cell in cells]
 
 
-def _holds(column: pa.Array, letter: bytes) -> bool:
-    return letter in (column.buffers()[2] or pa.py_buffer(b"")).to_pybytes()
-
-
 def _unwrapped(column: pa.Array) -> pa.Array:
     """Without the quotation marks around whole cells."""
-    if not _holds(column, b'"'):
+    if not may_hold(column, b'"'):
         return column
     wrapped = pc.match_substring_regex(column, '^"([^"]|"")*"$')
     inside = pc.replace_substring(pc.utf8_slice_codeunits(column, 1, -1), '""', '"')

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import duckdb
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet
 
@@ -169,8 +170,6 @@ class SasFile(InputTable):
 
     @contextmanager
     def _open(self) -> Iterator[Any]:
-        import pandas as pd
-
         with _opened(self.origin, self.label, "a SAS") as stream:
             yield pd.read_sas(
                 stream, format="sas7bdat", encoding="infer", chunksize=_WIDE_BATCH_ROWS
@@ -195,8 +194,6 @@ class StataFile(InputTable):
     day_numbers = "sas"  # Stata too counts from 1960
 
     def _header(self, known: Collection[str]) -> list[str]:
-        import pandas as pd
-
         with (
             _opened(self.origin, self.label, "a Stata") as stream,
             pd.read_stata(stream, iterator=True) as file,
@@ -205,8 +202,6 @@ class StataFile(InputTable):
         return [plain_name(name) for name in self._columns]
 
     def _batches(self, positions: list[int]) -> Batches:
-        import pandas as pd
-
         # Stata keeps text that was `encode`d in its value labels, so labels are what is read.
         warnings.filterwarnings("ignore", category=pd.errors.CategoricalConversionWarning)
         columns = [self._columns[position] for position in positions]

@@ -5,9 +5,10 @@ from typing import Any
 
 from me2vec_pipeline.errors import UserError
 from me2vec_pipeline.sources.reading.cleaning import Account
+from me2vec_pipeline.sources.reading.tables import InputTable
 
 Note = dict[str, Any]
-Accounts = Sequence[tuple[str, Account]]
+Accounts = Sequence[tuple[InputTable, Account]]
 
 MAX_BLANK_SHARE = 0.5
 _STRAY_ROWS = 10  # so few do not condemn one small file among many
@@ -26,8 +27,8 @@ def judge(accounts: Accounts, max_unreadable_share: float | None) -> list[Note]:
     return [note for group in groups for note in _notes(group)]
 
 
-def name_of(labels: Sequence[str]) -> str:
-    return labels[0] + f" and {len(labels) - 1:,} more like it" * (len(labels) > 1)
+def name_of(tables: Sequence[InputTable]) -> str:
+    return tables[0].label + f" and {len(tables) - 1:,} more like it" * (len(tables) > 1)
 
 
 def _bad_rows(accounts: Accounts, problem: str) -> tuple[int, int]:
@@ -43,8 +44,8 @@ def _refuse_above(share: float | None, accounts: Accounts, problem: str) -> None
     if min(bad, total) <= (share or 0) * total:
         return
     label, text, found = next(
-        (label, text, found)
-        for label, account in accounts
+        (table.label, text, found)
+        for table, account in accounts
         for text, found in account.findings.items()
         if found.problem == problem
     )
@@ -58,12 +59,12 @@ def _refuse_above(share: float | None, accounts: Accounts, problem: str) -> None
 
 def _notes(accounts: Accounts) -> list[Note]:
     several = len(accounts) > 1
-    table = name_of([label for label, _ in accounts])
+    name = name_of([table for table, _ in accounts])
     notes: dict[str, Note] = {
         "read": {"rows": sum(account.rows for _, account in accounts), "place": ""}
     }
-    for label, account in accounts:
+    for table, account in accounts:
         for text, found in sorted(account.findings.items(), key=lambda f: f[0] != "empty"):
-            place = ", ".join(filter(None, [label * several, found.place]))
+            place = ", ".join(filter(None, [table.label * several, found.place]))
             notes.setdefault(text, {"rows": 0, "place": place})["rows"] += found.rows
-    return [{"table": table, "finding": text} | note for text, note in notes.items()]
+    return [{"table": name, "finding": text} | note for text, note in notes.items()]

@@ -8,13 +8,7 @@ import pyarrow as pa
 
 from me2vec_pipeline.config import ReadingSettings
 from me2vec_pipeline.sources.reading.cache import Staged
-from me2vec_pipeline.sources.reading.cleaning import (
-    ROW_BITS,
-    Field,
-    Fields,
-    Kind,
-    schema_of,
-)
+from me2vec_pipeline.sources.reading.cleaning import ROW_BITS, Field, Fields, Kind, schema_of
 from me2vec_pipeline.sources.reading.formats import Sheet
 from me2vec_pipeline.sources.reading.quality import Note, judge
 from me2vec_pipeline.sources.reading.staging import Staging
@@ -32,8 +26,6 @@ class Reader:
     quality: list[Note] = field(default_factory=list)
     tables: list[InputTable] = field(default_factory=list)
     """All that were read, in the order that `input_row` numbers them."""
-    rows_reused: int = 0
-    """Rows that came from the cache, and not from the input."""
 
     def note(self, table: str, finding: str, count: int, place: str = "") -> None:
         self.quality.append({"table": table, "finding": finding, "rows": count, "place": place})
@@ -52,8 +44,7 @@ class Reader:
         parts = Staging(fields, self.settings, self.keep_time, scratch).stage(tables)
         accounts = {t: a for p in parts for t, a in zip(p.tables, p.accounts, strict=True)}
         limit = None if strict else self.settings.max_unreadable_share
-        self.quality += judge([(table.label, accounts[table]) for table in tables], limit)
-        self.rows_reused += sum(a.rows for part in parts if part.reused for a in part.accounts)
+        self.quality += judge([(table, accounts[table]) for table in tables], limit)
         numbers = {table: len(self.tables) + number for number, table in enumerate(tables)}
         self.tables += tables
         self._show(view, parts, numbers, fields)
@@ -116,7 +107,7 @@ def clean_frame(
     """The rows and notes that `Reader.read` would give for a frame, with no database."""
     (part,) = Staging(fields, settings, True, None).stage([table])
     limit = None if strict else settings.max_unreadable_share
-    return part.rows, judge([(table.label, part.accounts[0])], limit)
+    return part.rows, judge([(table, part.accounts[0])], limit)
 
 
 def _renumbered(rows: pa.Table, number: int) -> pa.Table:

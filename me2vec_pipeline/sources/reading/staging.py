@@ -57,7 +57,7 @@ class Staging:
             for pack in self._undecided:
                 if len(orders) != 1:
                     raise UserError(
-                        f"{_name(pack)}: day and month cannot be told apart in its dates. "
+                        f"{name_of(pack)}: day and month cannot be told apart in its dates. "
                         "Say which comes first with --set reading.date_order=dmy or mdy."
                     )
                 done += self._stage(pack, *orders)
@@ -71,8 +71,7 @@ class Staging:
         finally:  # a change also explains any other error
             confirm_unchanged(pack)
         for part in parts:
-            if pack[0].cache:
-                cache.keep(part, self._recipe)
+            cache.keep(part, self._recipe)
         return parts
 
     def _clean(self, pack: Pack, order: str | None = None) -> list[Staged]:
@@ -86,7 +85,7 @@ class Staging:
             return self._clean(pack, order)
         if dates.day_numbers_could_be_sas:
             raise UserError(
-                f"{_name(pack)}: its dates are day numbers, which SAS and Stata count from 1960 "
+                f"{name_of(pack)}: its dates are day numbers, which SAS and Stata count from 1960 "
                 "and spreadsheets from 1900. Say whose they are with --set "
                 "reading.day_numbers=sas or spreadsheet."
             )
@@ -120,14 +119,10 @@ class Staging:
             raise CancelledError
 
 
-def _name(pack: Pack) -> str:
-    return name_of([table.label for table in pack])
-
-
-def _packs(tables: Iterable[InputTable]) -> list[list[InputTable]]:
+def _packs(tables: Iterable[InputTable]) -> list[Pack]:
     """The tables that share a staged file. If one of them changes, all are read again."""
-    found: list[list[InputTable]] = []
-    filling: dict[str | None, tuple[list[InputTable], int]] = {}
+    found: list[Pack] = []
+    filling: dict[str | None, tuple[Pack, int]] = {}
     for table in tables:
         size = table.origin.size if table.origin else None
         if size is None or size > _SMALL_FILE_BYTES:

@@ -3,6 +3,7 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Generator, Iterable, Mapping, Sequence
+from contextlib import closing
 from datetime import date
 from itertools import islice
 from pathlib import Path
@@ -72,15 +73,12 @@ class InputTable(ABC):
         """These columns of the header, in the table's order of rows."""
         own = [name for name in names if name in self.names]
         positions = [self.names.index(name) for name in own] or [0]
-        batches = self._batches(positions)
-        try:
+        with closing(self._batches(positions)) as batches:
             for batch in batches:
                 arrays = dict(zip(own, batch.columns, strict=False))
                 for name in set(names) - set(own):
                     arrays[name] = pa.repeat(pa.scalar(self.partitions[name], "string"), len(batch))
                 yield pa.record_batch([arrays[name] for name in names], list(names))
-        finally:
-            batches.close()
 
     @abstractmethod
     def _header(self, known: Collection[str]) -> list[str]: ...
