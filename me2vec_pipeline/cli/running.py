@@ -53,7 +53,7 @@ def _changes(before: dict[str, Any], after: dict[str, Any]) -> str:
     return "; ".join(
         f"{name} from {_shown(then.get(name))} to {_shown(now.get(name))}"
         for name in then | now
-        if then.get(name) != now.get(name)
+        if _shown(then.get(name)) != _shown(now.get(name))
     )
 
 

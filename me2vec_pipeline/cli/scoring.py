@@ -81,17 +81,15 @@ def score(
 def _score_result(result: Any, task: str | None, write: Writer) -> list[str]:
     listed = result.step("risk_list")
     outcomes = {row["task"]: row["risk_of"] for row in listed.summary["outcomes"]}
-    unlisted = listed.summary.get("notes", [])
+    said = [*listed.summary.get("notes", ()), *result.summary("risk_models")["notes"]]
+    why = [note for note in said if task is None or f"'{task}'" in note]
     if not outcomes or (task is not None and task not in outcomes):
-        said = [*unlisted, *result.summary("risk_models")["notes"]]
-        why = [note for note in said if task is None or f"'{task}'" in note]
         others = [f"These tasks have a list: {', '.join(outcomes)}."] * bool(outcomes)
         raise UserError(" ".join([*(why or [f"There is no task '{task}'."]), *others]))
     backtests, left_out = _trusted(list(outcomes), result.verdicts, task)
-    left_out += unlisted * (task is None)
     totals = write(listed.folder, backtests)
     outcomes = {name: outcomes[name] for name in backtests}
-    return _account(outcomes, totals, f" on {listed.summary['as_of']}", left_out)
+    return _account(outcomes, totals, f" on {listed.summary['as_of']}", left_out) + why
 
 
 def _score_new(

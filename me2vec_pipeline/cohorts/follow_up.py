@@ -3,6 +3,7 @@
 from datetime import date
 
 from me2vec_pipeline.config import Settings
+from me2vec_pipeline.sources.span import known_span
 from me2vec_pipeline.storage.sql import Database, run_script, scalar
 
 
@@ -19,6 +20,12 @@ def has_enrolment(db: Database) -> bool:
 
 def snapshot_date(db: Database) -> date:
     return scalar(db, "SELECT as_of()::DATE")
+
+
+def last_observed_day(db: Database) -> date:
+    """The time after the records end is unobserved, whatever date the snapshot has."""
+    last_stay = scalar(db, "SELECT max(known_at)::DATE FROM known_encounters")
+    return min(snapshot_date(db), max(known_span(db).last, last_stay or date.min))
 
 
 def run_out_days(db: Database, settings: Settings, of_admissions: bool = False) -> int:

@@ -10,7 +10,7 @@ from me2vec_pipeline.cohorts import follow_up
 from me2vec_pipeline.cohorts.task import Sampling, Task, in_population
 from me2vec_pipeline.cohorts.user_samples import further_name, stage_windows
 from me2vec_pipeline.config import Values
-from me2vec_pipeline.config.cohorts import TASK_NAME, LabelRules, LabelSettings, Population
+from me2vec_pipeline.config.cohorts import TASK_NAME, LabelRules, LabelSettings
 from me2vec_pipeline.errors import UserError
 from me2vec_pipeline.sources.reading.cleaning import ROW_BITS
 from me2vec_pipeline.sources.reading.discovery import find_tables
@@ -26,14 +26,14 @@ _SHARED_PEOPLE = f"""
     WITH rows AS (SELECT *, input_row >> {ROW_BITS} AS file FROM user_windows WHERE task IS NULL),
     people AS (SELECT DISTINCT file, patient_id FROM rows),
     moments AS (
-        SELECT min(file) AS one, max(file) AS other, min(label) != max(label) AS differ
+        SELECT min(file) AS one, max(file) AS other, min(label) != max(label) AS differ, max(label) AS label
         FROM rows GROUP BY patient_id, prediction_time HAVING one != other
     ),
     pairs AS (
         SELECT min(file) AS one, max(file) AS other FROM people GROUP BY patient_id HAVING one != other
     )
     SELECT one, other, coalesce(disagree, false) FROM (SELECT DISTINCT * FROM pairs)
-    FULL JOIN (SELECT one, other, avg(differ::INTEGER) > 0.01 AS disagree FROM moments GROUP BY ALL)
+    FULL JOIN (SELECT one, other, count_if(differ) > 1 + 0.05 * sum(label) AS disagree FROM moments GROUP BY ALL)
         USING (one, other)
     ORDER BY ALL"""
 
@@ -59,16 +59,11 @@ class LabelTask(Task):
     def columns(self) -> list[str]:
         return sorted(set(map(further_name, self.rules.columns)))
 
-    @property
-    def states_population(self) -> bool:
-        stated = self.rules.model_dump(exclude_defaults=True).keys() - {"crosswalk"}
-        return bool(stated & Population.model_fields.keys())
-
     def label(self, db: Database, run: Sampling) -> Self:
         run.notes += self._prepare(db)
         variables = {"lookback_days": self.lookback_days, "last_day": self._last_day(db, run)}
         run_script(db, "labels/user_labels", task=self.name, **variables)
-        self._judge(db, run.settings.cohort.sample_events)
+        self._judge(db)
         return self.model_copy(update={"settled_days": self.horizon_days})
 
     def eligible_on(self, db: Database, days: list[date]) -> pd.DataFrame:
@@ -124,13 +119,16 @@ def read_label_table(db: Database, run: Sampling) -> list[LabelTask]:
             "No patient id of the label table occurs in the records. Check that both use the same "
             "kind of id, with the same leading zeros."
         )
+    distinct = sorted(set(names.values()))
     return [
         LabelTask(
             name=name,
-            section=f"labels.tasks.{name}" if name in labels.tasks else "labels",
+            section=f"labels.tasks.{name}" if labels.tasks or len(distinct) > 1 else "labels",
             rules=labels.rules_of(name),
+            # Without enrolment, a person's ids may be stays or visits, which are labelled apart.
+            follows_person=follow_up.has_enrolment(db),
         )
-        for name in sorted(set(names.values()))
+        for name in distinct
     ]
 
 

@@ -2,8 +2,9 @@
 
 from typing import Any
 
+from me2vec_pipeline.cohorts import follow_up
 from me2vec_pipeline.cohorts.task import Sampling, Task
-from me2vec_pipeline.cohorts.tasks import tasks_of
+from me2vec_pipeline.cohorts.tasks import tasks_of, unused_sections
 from me2vec_pipeline.config import Settings
 from me2vec_pipeline.storage.sql import Database, rows, run_script
 
@@ -13,7 +14,8 @@ def build_samples(
 ) -> tuple[list[Task], dict[str, Any]]:
     """Create `samples` and `passed_over`. Returns the tasks, and a summary of aggregates."""
     run_script(db, "labels/candidates")
-    run = Sampling(settings, is_dated)
+    last_day = follow_up.last_observed_day(db) if is_dated else follow_up.snapshot_date(db)
+    run = Sampling(settings, last_day, is_dated)
     defined = tasks_of(db, run)
     run.most_samples, tasks = settings.risk.samples_each(len(defined)), []
     for column in sorted({column for task in defined for column in task.columns}):
@@ -25,6 +27,7 @@ def build_samples(
         db.execute(
             f"INSERT INTO candidates BY NAME SELECT ? AS task, {columns} FROM judged", [task.name]
         )
+    run.notes += unused_sections(settings, tasks)
     dates = [f"{task.name} {task.backtest_date}" for task in tasks]
     run_script(db, "labels/samples", backtest_dates=dates)
     attrition = rows(db, "FROM sample_attrition")

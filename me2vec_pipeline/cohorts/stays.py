@@ -1,5 +1,6 @@
 """The tasks on stays in a hospital or an intensive care unit."""
 
+from datetime import date
 from typing import Literal, Self
 
 from me2vec_pipeline.cohorts import follow_up
@@ -35,17 +36,17 @@ class Readmission(Task):
     def label(self, db: Database, run: Sampling) -> Self:
         run_out = follow_up.run_out_days(db, run.settings, of_admissions=True)
         run.notes += self._prepare(db) + follow_up.run_out_note(self.name, run_out)
-        self._ask(db, for_list=False, run_out_days=run_out)
-        self._judge(db, run.settings.cohort.sample_events)
+        self._ask(db, for_list=False, run_out_days=run_out, last_day=run.last_day)
+        self._judge(db)
         run_script(db, "labels/censoring", on_index_dates=False)
         settled, fifths = self.horizon_days + run_out, scalar(db, _FIFTHS)
         known = (0, *fifths, max(settled, fifths[-1]) + 1) if fifths else ()
         return self.model_copy(update={"settled_days": settled, "known_after_days": known})
 
     def _ask_open(self, db: Database) -> None:
-        self._ask(db, for_list=True, run_out_days=0)
+        self._ask(db, for_list=True, run_out_days=0, last_day=date.max)
 
-    def _ask(self, db: Database, **variables: int) -> None:
+    def _ask(self, db: Database, **variables: object) -> None:
         run_script(db, "labels/hospital_stays")
         days = {"horizon_days": self.horizon_days, "lookback_days": self.lookback_days}
         run_script(db, "labels/hospital_readmission", **days, **variables)
@@ -64,7 +65,7 @@ class IcuTask(Task):
     def label(self, db: Database, run: Sampling) -> Self:
         run.notes += self._prepare(db)
         self._ask(db, for_list=False, rule=run.settings.readmission.rule)
-        self._judge(db, run.settings.cohort.sample_events)
+        self._judge(db)
         return self
 
     def _ask_open(self, db: Database) -> None:

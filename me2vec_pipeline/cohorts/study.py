@@ -16,6 +16,7 @@ _OUTCOMES = {
     "emergency": "an emergency visit",
     "death": "death",
 }
+_CASE_RULE = {"case_code_count", "case_days_apart", "inpatient_code_suffices"}
 _WASHOUT_DAYS = 182
 _LEAST_HISTORY_DAYS, _LEAST_STEP_DAYS, _DAYS_SAMPLED = 90, 30, 900
 # When the records begin in earnest, whatever a few late-paid old claims say.
@@ -50,7 +51,7 @@ class Study(Task):
         run_out = follow_up.run_out_days(db, run.settings)
         run.notes += follow_up.run_out_note(self.name, run_out)
         to_happen = rules.horizon + (rules.case_code_count - 1) * rules.case_days_apart
-        arrived = follow_up.snapshot_date(db) - timedelta(run_out)
+        arrived = run.last_day - timedelta(run_out)
         last = min(arrived, scalar(db, "SELECT reach FROM enrolment_facts")) - timedelta(to_happen)
         days = sorted(set(rules.index_dates)) or self._index_dates(db, last, to_happen + run_out)
         if not days:
@@ -59,7 +60,7 @@ class Study(Task):
                 f"and then {rules.horizon} days of follow-up ({self.section}.horizon_days)."
             )
         self._ask(db, days, last)
-        self._judge(db, run.settings.cohort.sample_events)
+        self._judge(db)
         run_script(db, "labels/censoring", on_index_dates=True)
         db.execute(
             """UPDATE judged SET exclusion = 'Y has a case code but does not meet the case rule'
@@ -93,12 +94,11 @@ class Study(Task):
         run_script(db, "labels/hospital_stays")
         run_script(db, "labels/recorded_visits", visits="" if rules.visit_codes else rules.outcome)
         run_script(db, "labels/everyone", days=days, lookback_days=rules.lookback_days)
-        case_rule = {"case_code_count", "case_days_apart", "inpatient_code_suffices"}
-        variables = rules.model_dump(include={"outcome", "gap_days", *case_rule})
+        variables = rules.model_dump(include={"outcome", "gap_days", *_CASE_RULE})
         run_script(db, "labels/study", **variables, horizon_days=rules.horizon, last_day=last_day)
 
-    def _judge(self, db: Database, events: tuple[int, int] | None = None, washout: int = 0) -> None:
-        super()._judge(db, events, _WASHOUT_DAYS * follow_up.has_enrolment(db))
+    def _judge(self, db: Database, washout: int = 0) -> None:
+        super()._judge(db, _WASHOUT_DAYS * follow_up.has_enrolment(db))
 
     def _draw_controls(self, db: Database, most: int) -> None:
         rules = self.rules
@@ -121,6 +121,15 @@ class Study(Task):
             f"Nothing in the records marks {_OUTCOMES[outcome]}. Name the codes that do in "
             f"{self.section}.visit_codes."
         ]
+
+    def _asks_the_same(self, other: Self) -> bool:
+        """Case codes may be added, as for records in a coding that the crosswalk cannot reach."""
+        return (
+            super()._asks_the_same(other)
+            and set(self.rules.case_codes) <= set(other.rules.case_codes)
+            and self.rules.model_dump(include=_CASE_RULE)
+            == other.rules.model_dump(include=_CASE_RULE)
+        )
 
     def _stated(self, values: Values) -> Values:
         short = values.get("study", {})

@@ -26,6 +26,7 @@ class Sampling:
     """What the tasks of one snapshot share as they make their samples."""
 
     settings: Settings
+    last_day: date  # the snapshot's date, or the records' last day if that is earlier
     is_dated: bool = False
     most_samples: int = 2**62  # for each task
     notes: list[str] = field(default_factory=list)  # whole sentences, with no count of people
@@ -38,6 +39,9 @@ class Task(Section):
     """Where its `rules` stand in the settings."""
     rules: Population
     enrolment_gap_days: int = 31
+    sample_events: tuple[int, int] | None = None
+    follows_person: bool = False
+    """Whether a patient id is a membership, so that a window holds the person's other ids too."""
     settled_days: int | None = None
     """How long after a prediction its label is known. None where nobody can tell."""
     backtest_date: date | None = None
@@ -83,10 +87,15 @@ class Task(Section):
 
     def restated(self, values: Values) -> Self:
         """With the rules that `values` state, which may change who is listed but not the question."""
-        kind = type(self.rules)
-        stated = {k: v for k, v in self._stated(values).items() if k in kind.model_fields}
-        task = self.model_copy(update={"rules": validate(kind, self.rules.model_dump() | stated)})
-        if task._question != self._question:
+        kind, stated = type(self.rules), self._stated(values)
+        rules = {name: value for name, value in stated.items() if name in kind.model_fields}
+        gap = (values.get("study", {}) | stated).get("enrolment_gap_days", self.enrolment_gap_days)
+        changes = {
+            "rules": validate(kind, self.rules.model_dump() | rules),
+            "enrolment_gap_days": int(gap),
+        }
+        task = self.model_copy(update=changes)
+        if not self._asks_the_same(task):
             window = f"{self.lookback_days} days of" if self.lookback_days else "all earlier"
             raise UserError(
                 f"The model for '{self.name}' gives the risk of {self.outcome}, from {window} "
@@ -95,9 +104,9 @@ class Task(Section):
             )
         return task
 
-    @property
-    def _question(self) -> object:
-        return self.outcome, self.lookback_days, self.columns
+    def _asks_the_same(self, other: Self) -> bool:
+        parts = ("outcome", "lookback_days", "columns")
+        return all(getattr(self, part) == getattr(other, part) for part in parts)
 
     def _stated(self, values: Values) -> Values:
         return reduce(lambda inner, key: inner.get(key, {}), self.section.split("."), values)
@@ -108,9 +117,9 @@ class Task(Section):
         lists = {name: codes for name, codes in self.rules if name.endswith("_codes")}
         return store_listed_events(db, self.section, lists, self.rules.crosswalk)
 
-    def _judge(self, db: Database, events: tuple[int, int] | None = None, washout: int = 0) -> None:
+    def _judge(self, db: Database, washout: int = 0) -> None:
         """Create `judged` from `asked`, by the rules of the population. `washout` is the default."""
-        rules, (fewest, most) = self.rules, events or (1, 2**62)
+        rules, (fewest, most) = self.rules, self.sample_events or (1, 2**62)
         oldest = _OLDEST if rules.max_age is None else rules.max_age
         needs_age = (rules.min_age or 0) > _ADULT or oldest < _OLDEST
         if needs_age and not scalar(db, "SELECT count(birth_date) FROM record_patients"):
@@ -124,6 +133,7 @@ class Task(Section):
             "max_age": oldest,
             "needs_age": needs_age,
             "only_sex": rules.sex,
+            "follows_person": self.follows_person,
             "needs_inclusion_code": bool(rules.inclusion_codes),
             "needs_risk_code": bool(getattr(rules, "risk_codes", ())),
         }
@@ -132,7 +142,8 @@ class Task(Section):
 
 def in_population(db: Database) -> pd.DataFrame:
     """The rows of `judged` that no rule left out, as windows to score."""
-    columns = (
-        "patient, patient_id, person_id, window_start, prediction_time, window_end, age_years, sex"
-    )
-    return db.sql(f"SELECT {columns} FROM judged WHERE exclusion IS NULL ORDER BY ALL").df()
+    return db.sql(
+        """SELECT patient, patient_id, person_id, window_start, prediction_time, window_end,
+                  follows_person, age_years, sex
+           FROM judged WHERE exclusion IS NULL ORDER BY ALL"""
+    ).df()

@@ -3,7 +3,7 @@
 from datetime import date
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_serializer, model_validator
 
 from me2vec_pipeline.config.section import Section
 
@@ -53,6 +53,11 @@ class Population(Section):
     washout_days: int | None = Field(default=None, ge=0, le=36_500)
     """How long a person must have been enrolled by then, or without enrolment, in the records.
     Unset: 182 for a study of records with enrolment, and otherwise 0."""
+
+    @property
+    def is_stated(self) -> bool:
+        stated = self.model_dump(exclude_defaults=True).keys() - {"crosswalk"}
+        return bool(stated & Population.model_fields.keys())
 
     @model_validator(mode="after")
     def _ages_are_a_range(self) -> Self:
@@ -121,17 +126,16 @@ class StudySettings(Population):
 
     @property
     def is_matched(self) -> bool:
-        return self.design == "case_control" or self._states_matching
-
-    @property
-    def _states_matching(self) -> bool:
-        return bool(self.controls_per_case or self.match_on or self.match_age_years is not None)
+        matching = (self.controls_per_case, self.match_on, self.match_age_years)
+        return self.design == "case_control" if self.design else matching != (None, None, None)
 
     @model_validator(mode="after")
     def _every_setting_has_an_effect(self) -> Self:
         if self.gap_days > self.horizon:
             raise ValueError("gap_days is above horizon_days, so no outcome could count")
-        if self.design == "cohort" and self._states_matching:
+        if not self.is_matched and (
+            self.controls_per_case or self.match_on or self.match_age_years
+        ):
             raise ValueError("the cohort design matches no controls: remove the matching settings")
         if self.outcome != "codes" and (self.case_codes or self.case_code_count > 1):
             raise ValueError(
@@ -166,6 +170,11 @@ class LabelSettings(LabelRules):
     """Whether the model that embeds samples is fitted without what labelled people did after
     their prediction time."""
 
+    @field_serializer("tasks")
+    def _only_stated(self, tasks: dict[str, LabelRules]) -> dict[str, dict[str, object]]:
+        """So that stored settings still tell a stated default from none."""
+        return {name: rules.model_dump(exclude_unset=True) for name, rules in tasks.items()}
+
     def rules_of(self, task: str) -> LabelRules:
-        own = self.tasks.get(task, LabelRules()).model_dump(exclude_defaults=True)
+        own = self.tasks.get(task, LabelRules()).model_dump(exclude_unset=True)
         return LabelRules(**self.model_dump(include=set(LabelRules.model_fields)) | own)

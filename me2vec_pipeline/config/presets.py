@@ -39,7 +39,7 @@ PAPER_EICU_COHORT: dict[str, Any] = {
     "sample_events": [10, 400],
 }
 
-PAPER_STUDY: dict[str, Any] = {"design": "case_control", "match_on": []}
+PAPER_STUDY: dict[str, Any] = {"design": "case_control", "match_on": [], "gap_days": 182}
 
 # The paper's question, in the ICD-10-CM of the synthetic claims: who will be diagnosed with chronic
 # lymphocytic leukemia, at least six months from now?

@@ -185,11 +185,26 @@ class Journeys:
         return self.until(np.arange(len(self)), first_predictions(samples, self.patients))
 
     def sample_windows(self, samples: pd.DataFrame) -> tuple[np.ndarray, Self]:
-        """The positions of the samples whose cohort-wide `patient` is here, and their windows."""
+        """The positions of the samples whose cohort-wide `patient` is here, and their windows. That
+        of a sample with `follows_person` holds the events under all of its person's ids."""
         row = pd.Index(self.patients.patient).get_indexer(samples.patient)
         found = np.flatnonzero(row >= 0)
-        start = samples.window_start.to_numpy()[found]
-        return found, self.windows(row[found], start, window_ends(samples)[found])
+        row, start, end = (
+            row[found],
+            samples.window_start.to_numpy()[found],
+            window_ends(samples)[found],
+        )
+        if "follows_person" not in samples or self.patients.person.is_unique:
+            return found, self.windows(row, start, end)
+        asked = pd.DataFrame({"person": self.person[row]}).reset_index(names="window")
+        pairs = asked.merge(pd.DataFrame({"person": self.person}).reset_index(names="other"))
+        window, other = pairs.window.to_numpy(), pairs.other.to_numpy()
+        kept = samples.follows_person.to_numpy()[found][window] | (other == row[window])
+        window = window[kept]
+        parts = self.windows(other[kept], start[window], end[window])
+        offsets = offsets_of(np.bincount(window[parts.journey], minlength=len(row)))
+        joined = parts._with_events(offsets, np.lexsort((parts.time, window[parts.journey])))
+        return found, replace(joined, patients=self.patients.iloc[row].reset_index(drop=True))
 
     def keep_events(self, keep: np.ndarray) -> Self:
         return self._with_events(offsets_of(keep)[self.offsets], keep)
@@ -280,7 +295,7 @@ def microseconds(moments: np.ndarray | pd.Series) -> np.ndarray:
 def is_known(available_at: np.ndarray, end: np.ndarray) -> np.ndarray:
     """A window that ends at midnight stands for a date, and holds that day's date-only events.
 
-    sql/labels/samples.sql counts the events of a window by the same rule.
+    The SQL macro `known_by` has the same rule.
     """
     return (available_at <= end) | ((available_at - (DAY - 1) == end) & (end % DAY == 0))
 

@@ -61,7 +61,10 @@ def backtest(
             return Finding(task.name, "too little data", str(reason)), {}
         parts = [_score(task, trial, stored, embedding, most, settings) for trial in trials]
         finding, tables = assess(task.name, pd.concat(parts, ignore_index=True), settings)
-        return replace(finding, metrics=finding.metrics | {"lost_to_follow_up": lost}), tables | {
+        if not 0 < lost < MIN_SHOWN_COUNT:
+            finding.metrics["lost_to_follow_up"] = lost
+        return finding, tables | {
+            "lost": lost,
             "design": "later period" if day else "held-out people",
             "trained_as_of": day and day.isoformat(),
             "horizon_days": task.horizon_days,

@@ -18,7 +18,13 @@ from me2vec_pipeline.inference.frames import FrameReader
 from me2vec_pipeline.numerics.threads import one_thread
 from me2vec_pipeline.prediction import saved
 from me2vec_pipeline.prediction.listing import score_windows
-from me2vec_pipeline.prediction.predictor import Scorer, TaskModel, narrowed, require_cases
+from me2vec_pipeline.prediction.predictor import (
+    Scorer,
+    TaskModel,
+    narrowed,
+    require_cases,
+    windows_for,
+)
 from me2vec_pipeline.prediction.sampling import thin
 from me2vec_pipeline.storage.user_files import replacing_folder
 
@@ -65,6 +71,8 @@ class RiskModel(BaseEstimator):
         reader = FrameReader(model, given.columns, given.date_order, settings.min_people)
         journeys = reader.place(events).journeys if model else reader.journeys(events)
         table = reader.samples(journeys, samples, patients, labelled=True, columns=rules.columns)
+        if table.task.nunique() > 1:
+            raise UserError("The samples' column 'task' names several. Fit a model for each one.")
         table = table[table.label.notna() & (table.patient >= 0)].fillna({"weight": 1.0})
         taught = thin(table, self.max_samples, self.seed)
         windows = narrowed(journeys.sample_windows(taught)[1], taught, task)
@@ -74,7 +82,7 @@ class RiskModel(BaseEstimator):
                 "events use the same patient ids."
             )
         try:
-            require_cases(table, _LEAST_CASES)
+            require_cases(taught, _LEAST_CASES)
         except NotEnoughData as reason:
             raise NotEnoughData(f"No risk model can be fitted, because {reason}.") from None
         model = model or Model.fit(journeys.until_first_prediction(table), settings)
@@ -98,8 +106,7 @@ class RiskModel(BaseEstimator):
         reader = FrameReader(embedding.model_, embedding.columns, embedding.date_order)
         journeys, placed, _ = reader.place(events)
         table = reader.samples(journeys, samples, patients, columns=model.columns)
-        found, windows = journeys.sample_windows(table)
-        table = table.iloc[found]
+        table, windows = windows_for(model.task, journeys, table)
         for note in model.check_inputs(journeys, table):
             warnings.warn(note, stacklevel=2)
         scorer = Scorer(model, embedding.model_, journeys.services, placed, table.columns)

@@ -37,7 +37,12 @@ class _Served:
         asked = [n for n in ("prediction_time", "window_start") if n in events]
         asked += [n for n in PERSONAL if n in events] + further_columns(map(str, events))
         keys, own = ["patient_id", "prediction_time"], events.drop(columns=asked)
-        samples = events[["patient_id", *asked]].drop_duplicates(keys).reset_index(drop=True)
+        samples = (
+            events[["patient_id", *asked]]
+            .groupby(keys, sort=False, dropna=False)
+            .first()
+            .reset_index()
+        )
         if samples.patient_id.duplicated().any():  # a join gives each prediction the events again
             row = pd.util.hash_pandas_object(own, index=False).to_numpy()
             repeat = events.groupby([row, "prediction_time"], dropna=False).cumcount()

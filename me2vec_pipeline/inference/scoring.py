@@ -9,16 +9,18 @@ import pandas as pd
 from me2vec_pipeline.cohorts.follow_up import snapshot_date
 from me2vec_pipeline.cohorts.shards import write_cohort
 from me2vec_pipeline.cohorts.stored import StoredCohort
+from me2vec_pipeline.cohorts.tasks import unused_sections
 from me2vec_pipeline.config import Settings, Values, merge
 from me2vec_pipeline.errors import UserError
 from me2vec_pipeline.inference import new_data
 from me2vec_pipeline.prediction.listing import list_shard, score_windows
-from me2vec_pipeline.prediction.predictor import Scorer
+from me2vec_pipeline.prediction.predictor import Scorer, windows_for
 from me2vec_pipeline.prediction.ranking import write_part
 from me2vec_pipeline.prediction.saved import RiskModels
 from me2vec_pipeline.progress import progress
 from me2vec_pipeline.sources import records
 from me2vec_pipeline.sources.reading.discovery import find_tables
+from me2vec_pipeline.sources.reading.tables import plain_name
 from me2vec_pipeline.storage import sql
 
 
@@ -34,11 +36,18 @@ def score_files(
 ) -> Listing:
     """Write the list's parts to `scratch`. `values` name the records, and may change the saved
     rules of who is eligible."""
-    embedding, others = models.embedding, {k: v for k, v in values.items() if k != "studies"}
+    embedding = models.embedding
     # A label table's model learned from clock times.
     timed = any(model.task.section.startswith("labels") for model in models.tasks.values())
-    saved = {"risk": {"reasons": models.reasons}, "reading": {"keep_time": timed or bool(samples)}}
-    settings = new_data.settings_for(embedding, merge(saved, others))
+    saved: Values = {
+        "risk": {"reasons": models.reasons},
+        "reading": {"keep_time": timed or bool(samples)},
+    }
+    if isinstance(studies := values.get("studies"), dict):  # so that a part of one is valid too
+        saved["studies"] = {
+            n: m.task.rules.model_dump() for n, m in models.tasks.items() if n in studies
+        }
+    settings = new_data.settings_for(embedding, merge(saved, values))
     tasks = {name: replace(m, task=m.task.restated(values)) for name, m in models.tasks.items()}
     listing = _read(replace(models, tasks=tasks), settings, as_of, samples, scratch)
     cohort, asked = StoredCohort(scratch / "cohort", settings.source), listing.asked
@@ -58,7 +67,7 @@ def score_files(
             if samples is None:
                 rows = list_shard(scorer, shard, rows, listing.as_of, settings.risk.reasons)[0]
             elif len(rows):
-                windows = shard.sample_windows(rows)[1]
+                windows = windows_for(scorer.task, shard, rows)[1]
                 rows = rows.join(score_windows(scorer, windows, rows, settings.risk.reasons).rows)
             write_part(scratch, task, number, rows)
     return listing
@@ -81,12 +90,15 @@ def _read(
             raise UserError("The records hold no event that is known by the date of the list.")
         write_cohort(db, scratch / "cohort")
         listing = Listing(snapshot_date(db), notes=records.left_out(quality) + unlisted)
+        listing.notes += unused_sections(settings, (m.task for m in models.tasks.values()))
         if samples:
             further = {column for model in models.tasks.values() for column in model.columns}
             windows, quality = new_data.load_windows(db, find_tables(samples), settings, further)
             if not (windows.patient >= 0).any():
                 raise UserError(f"No patient id of {samples} occurs in the records.")
-            listing.asked = dict.fromkeys(models.tasks, windows)
+            named = windows.task.map(plain_name, na_action="ignore")
+            for_all = named.isna() | (not named.isin(models.tasks).any())
+            listing.asked = {name: windows[for_all | (named == name)] for name in models.tasks}
             listing.notes += records.left_out(quality)
             return listing
         for name, model in models.tasks.items():

@@ -22,6 +22,7 @@ from me2vec_pipeline.prediction.features import Features, Inputs
 
 _ROWS_TO_SUMMARIZE = 20_000
 _SHORTEST_SHARE = 0.5  # of the history that the model is used to
+_MOST_UNSEEN_SHARE, _MOST_UNSEEN_DAYS = 0.3, 92  # between the records' end and a prediction
 _REACH_THAT_MATTERS = 14  # days; a model of single stays or visits needs no history
 EXTRACT_PEOPLE = 20  # the records of fewer say nothing of when an extract begins or ends
 
@@ -69,6 +70,8 @@ class Facts:
     """How far back the training windows' events lay, but for the oldest tenth."""
     rate: float
     """Of the outcome, in the population that the training samples stand for."""
+    lag_days: float = 0
+    """How far back they lay, but for the latest hundredth."""
     differences: Sequence[str] = ()
     """How the people of a label table clearly differ from those whom its list would hold."""
     lists_remaining_risk: bool = False
@@ -110,6 +113,7 @@ class TaskModel:
             int(longest.nlargest(min_people).min()) + 1,
             round(float(np.quantile(days, 0.9)), 1),
             float(np.average(samples.label, weights=weights)),
+            round(float(np.quantile(days, 0.01)), 1),
         )
         counts = predictor.features.counts
         present = binary(counts.transform(windows, ages, counts.membership(windows.services)))
@@ -130,7 +134,7 @@ class TaskModel:
                 f"The task '{name}' has no list, because its model reads columns that only your "
                 f"samples have: {_spelled(needed)}. Score those with `me2vec score --model --samples`."
             )
-        if self.facts.differences and isinstance(task, LabelTask) and not task.states_population:
+        if self.facts.differences and isinstance(task, LabelTask) and not task.rules.is_stated:
             return (
                 f"The task '{name}' has no list, because the labelled people are unlike the others "
                 f"in the records. {' '.join(self.facts.differences)} Say whom to list with "
@@ -149,7 +153,7 @@ class TaskModel:
         )
 
     def check_inputs(self, journeys: Journeys, samples: pd.DataFrame) -> list[str]:
-        """Refuses records that are too short. Returns a sentence on each thing that the model
+        """Refuses records that begin too late or end too early. Returns a sentence on each thing that the model
         learned from and that no sample has. `journeys` may be a random part of the records."""
         used = self.predictor_for(samples.columns)
         self._refuse_short_history(journeys, samples)
@@ -165,16 +169,22 @@ class TaskModel:
         return notes
 
     def _refuse_short_history(self, journeys: Journeys, samples: pd.DataFrame) -> None:
-        reach, last = self.facts.reach_days, samples.prediction_time.max()
+        reach, asked = self.facts.reach_days, microseconds(samples.prediction_time.dropna())
         if (
             reach < _REACH_THAT_MATTERS
-            or pd.isna(last)
+            or not len(asked)
             or np.count_nonzero(journeys.sizes) < EXTRACT_PEOPLE
         ):
             return
+        unseen = int(np.median(asked) - journeys.time.max()) // DAY
+        if unseen > self.facts.lag_days + max(_MOST_UNSEEN_SHARE * reach, _MOST_UNSEEN_DAYS):
+            raise UserError(
+                f"The records end {unseen} days before the prediction, so everyone would seem "
+                "healthier than they are. Choose an earlier date, or give later records."
+            )
         # When the records begin in earnest, whatever a few late-paid old claims say.
-        first = pd.Timestamp(int(np.quantile(journeys.time, 0.01, method="lower")), unit="us")
-        if (days := max((last - first).days, 0)) < _SHORTEST_SHARE * reach:
+        days = max(int(np.quantile(asked, 0.9) - np.quantile(journeys.time, 0.01)) // DAY, 0)
+        if days < _SHORTEST_SHARE * reach:
             raise UserError(
                 f"The records hold about {days} days before the prediction, but the model has a "
                 f"look-back of {self.task.lookback_days or self.facts.history_days} days. Everyone "
@@ -207,6 +217,14 @@ class Scorer:
     def log_odds(self, windows: Journeys, samples: pd.DataFrame) -> np.ndarray:
         """Each depends on its own window and its own row of `samples` alone."""
         return self.predictor.blend.log_odds(self.inputs(windows, samples))
+
+
+def windows_for(
+    task: Task, journeys: Journeys, samples: pd.DataFrame
+) -> tuple[pd.DataFrame, Journeys]:
+    """Those of a user's samples whose patient is in `journeys`, and their windows."""
+    found, windows = journeys.sample_windows(samples.assign(follows_person=task.follows_person))
+    return samples.iloc[found], windows
 
 
 def narrowed(

@@ -13,7 +13,7 @@ from me2vec_pipeline.cohorts.stored import StoredCohort
 from me2vec_pipeline.cohorts.task import Task
 from me2vec_pipeline.cohorts.tasks import read_tasks
 from me2vec_pipeline.config import Settings
-from me2vec_pipeline.errors import NotEnoughData
+from me2vec_pipeline.errors import NotEnoughData, UserError
 from me2vec_pipeline.numerics.threads import side_by_side
 from me2vec_pipeline.prediction import sampling, saved
 from me2vec_pipeline.prediction.likeness import differences
@@ -64,11 +64,6 @@ def risk_models(
     fitted = {model.task.name: model for model in side_by_side(fit, taught)}
     models = saved.RiskModels(embedding, fitted, settings.risk.reasons)
     saved.save_risk_models(models, folder / saved.FOLDER)
-    notes += [
-        f"The labelled people of the task '{name}' differ from those whom it lists. {' '.join(said)}"
-        for name, said in unlike.items()
-        if said and not fitted[name].why_no_list
-    ]
     return {
         "counts": {"risk_models": len(fitted)},
         "tasks": list(fitted),
@@ -90,18 +85,28 @@ def risk_list(
     folder: Path, settings: Settings, records: Output, cohort: Output, risk_models: Output
 ) -> Summary:
     """Find who is eligible on the snapshot's date. `risk_list_shard` then scores them."""
-    models = saved.load_risk_models(risk_models.folder).tasks.values()
-    tasks = [model.task for model in models if not model.why_no_list]
+    tasks, notes = [], []
     with open_database(folder, settings, records, cohort) as db:
-        for task in tasks:
-            path = folder / f"eligible-{task.name}.parquet"
-            task.eligible(db)[0].to_parquet(path, row_group_size=50_000)
+        for name, model in saved.load_risk_models(risk_models.folder).tasks.items():
+            if model.why_no_list:
+                notes.append(model.why_no_list)
+                continue
+            eligible = model.task.eligible(db)[0]
+            try:
+                model.check_inputs(open_cohort(cohort).shard(0), eligible)
+            except UserError as reason:
+                notes.append(f"The task '{name}' has no list. {reason}")
+                continue
+            if said := " ".join(model.facts.differences):
+                notes.append(f"The list of '{name}' holds people unlike the labelled ones. {said}")
+            eligible.to_parquet(folder / f"eligible-{name}.parquet", row_group_size=50_000)
+            tasks.append(model.task)
     return {
         "counts": {},
         "as_of": cohort.summary["as_of"],
         "tasks": [task.name for task in tasks],
         "outcomes": [{"task": task.name, "risk_of": task.outcome} for task in tasks],
-        "notes": [model.why_no_list for model in models if model.why_no_list],
+        "notes": notes,
     }
 
 
@@ -119,7 +124,8 @@ def risk_list_shard(
     as_of = date.fromisoformat(cohort.summary["as_of"])
     first, last = journeys.patients.patient.iloc[[0, -1]]
     ours = [("patient", ">=", first), ("patient", "<=", last)]
-    for task, scorer in _scorers(risk_models.folder, stored).items():
+    for task in prepared.summary["tasks"]:
+        scorer = _scorers(risk_models.folder, stored)[task]
         eligible = pd.read_parquet(prepared.folder / f"eligible-{task}.parquet", filters=ours)
         rows, sums = list_shard(scorer, journeys, eligible, as_of, settings.risk.reasons)
         write_part(folder, task, f"{shard:05}", rows)

@@ -87,7 +87,7 @@ def expectation(score: Score, mask: bool = True) -> str:
             f"The model expected {metrics['expected_cases']:,.0f} cases, and "
             f"{metrics['observed_cases']:,.0f} occurred."
         )
-    if lost := int(score.metrics.get("lost_to_follow_up", 0)):
+    if lost := score.finding.get("lost"):
         count = MASK if mask and is_small(lost) else lost
         said.append(
             f"It leaves out {counted(count, 'prediction')} whose person left during the follow-up."

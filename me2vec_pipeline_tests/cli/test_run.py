@@ -148,7 +148,7 @@ def test_a_folder_with_a_store_of_the_users_is_no_home(tmp_path):
 
 
 def test_a_newer_home_is_refused(tmp_path):
-    (tmp_path / "home.json").write_text('{"format": 3}')
+    (tmp_path / "home.json").write_text('{"format": 99}')
     assert "newer me2vec" in refusal("export", "--home", tmp_path, "--out", tmp_path / "out")
 
 

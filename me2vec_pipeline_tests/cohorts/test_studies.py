@@ -201,6 +201,25 @@ def test_rules_follow_the_person_across_a_change_of_id(tmp_path):
     assert labels(sampled(tmp_path, study=CLL)[0]["cll"]) == {"b_new": 0, "c_old": 1}
 
 
+def test_the_time_after_the_records_is_no_follow_up(tmp_path):
+    write_tables(
+        tmp_path,
+        claims=table("patient_id,date,code", checkups("a")),
+        stays="patient_id,admission_date,discharge_date\na,2020-12-10,2020-12-12",
+    )
+    samples = sampled(tmp_path, date(2021, 9, 30), study={"case_codes": ["C91.1"]})[0]
+    assert samples["case_control"].prediction_time.max() == pd.Timestamp("2020-01-01")
+    assert samples["readmission"].empty
+
+
+def test_a_limit_on_a_windows_events_holds_for_the_list_too(tmp_path):
+    write_tables(
+        tmp_path, claims=table("patient_id,date,code", [*checkups("a"), "b,2020-12-31,I10"])
+    )
+    _, listed, summary = sampled(tmp_path, study=CLL, cohort__sample_events=[2, 9], icu__min_age=65)
+    assert listed["cll"] == {"a"} and "under icu have no effect" in " ".join(summary["notes"])
+
+
 def test_a_code_counts_for_as_long_as_its_claim_stood(tmp_path):
     rows = [f"{row},,,9" for row in checkups("barred_then", "never_ill")]
     for person, day in (("barred_then", "2019-06-01"), ("never_ill", "2020-03-01")):
@@ -324,6 +343,14 @@ def test_a_dated_snapshot_learns_only_from_labels_that_were_known(tmp_path):
     assert len(sampled(tmp_path, labels=given | {"horizon_days": 3000})[0]["outcome"]) == 2
 
 
+def test_files_that_differ_in_a_rare_outcome_are_refused_whatever_their_names(tmp_path):
+    rows = pd.DataFrame({"patient_id": range(1000), "prediction_time": DAY})
+    for days, cases in ((30, 4), (90, 8)):
+        rows.assign(label=rows.index < cases).to_csv(tmp_path / f"death_{days}.csv", index=False)
+    with pytest.raises(UserError, match="different outcomes"):
+        sampled(rows.assign(date=DAY, code="I10"), labels__file=str(tmp_path))
+
+
 def test_a_task_column_makes_several_tasks_and_a_folder_of_outcomes_is_refused(tmp_path):
     events = pd.DataFrame({"patient_id": ["a", "b"], "date": DAY, "code": ["I10", "E11.9"]})
     rows = pd.DataFrame({"patient_id": ["a", "b"], "prediction_time": DAY, "label": [0, 1]})
@@ -335,8 +362,9 @@ def test_a_task_column_makes_several_tasks_and_a_folder_of_outcomes_is_refused(t
         sampled(events, labels=given)
     rows.assign(task="New diabetes").to_csv(folder / "new_diabetes.csv", index=False)
     rows.assign(task="death", label=[1, 0]).to_csv(folder / "death.csv", index=False)
-    own = {"new_diabetes": {"exclusion_codes": ["E11"]}}
-    samples, listed, _ = sampled(events, labels=given | {"tasks": own})
+    rules = {"exclusion_codes": ["E11"], "tasks": {"death": {"exclusion_codes": []}}}
+    stored = resolve({"labels": given | rules}).labels.model_dump()
+    samples, listed, _ = sampled(events, labels=stored)
     assert {name: labels(rows) for name, rows in samples.items()} == {
         "death": {"a": 1, "b": 0},
         "new_diabetes": {"a": 0},

@@ -105,6 +105,45 @@ def test_python_and_the_pyfunc_give_the_lists_risks(run, tables, task, tmp_path)
         agree(served.predict(events).set_index("patient_id").loc[listed.index], listed, ["risk"])
 
 
+def test_a_change_of_member_id_changes_no_risk(run, tables, tmp_path):
+    def renamed(rows, day):
+        return rows.assign(
+            patient_id=rows.patient_id.mask(rows[day] >= "2020-10-01", rows.patient_id + "-b")
+        )
+
+    people = tables["patients"].assign(person_id=tables["patients"].patient_id)
+    people = pd.concat([people, people.assign(patient_id=people.patient_id + "-b")])
+    claims, stays = renamed(tables["claims"], "date"), renamed(tables["stays"], "admission_date")
+    write_extract(
+        tmp_path / "in", **tables | {"claims": claims, "stays": stays, "patients": people}
+    )
+    found = scored(run[1], tmp_path / "in", tmp_path / "list.parquet")
+    assert found.index.get_level_values("patient_id").str.endswith("-b").mean() > 0.4
+    agree(found.rename(lambda name: name.removesuffix("-b"), level="patient_id"), run[2])
+    events, asked = claims.merge(people[["patient_id", "person_id"]]), found.loc["cll"]
+    predicted = RiskModel.load(run[1], "cll").predict(
+        events, asked.reset_index()[["patient_id", "prediction_time"]], people
+    )
+    agree(predicted.set_axis(asked.index), asked, ["risk"])
+
+
+def test_samples_that_name_a_task_are_scored_for_it_alone(run, tables, tmp_path):
+    asked = run[2].reset_index()[["task", "patient_id", "prediction_time"]].groupby("task").head(2)
+    asked.to_csv(tmp_path / "s.csv", index=False)
+    found = scored(run[1], run[0] / "in", tmp_path / "s.parquet", "--samples", tmp_path / "s.csv")
+    agree(found, run[2].groupby("task").head(2))
+    with pytest.raises(UserError, match="names several"):
+        RiskModel(RiskModel.load(run[1], "cll").embedding_).fit(
+            tables["claims"], asked.assign(label=1)
+        )
+
+
+def test_records_that_end_long_before_the_prediction_are_refused(run, tables):
+    samples = tables["patients"].assign(prediction_time="2021-09-30")
+    with pytest.raises(UserError, match="records end 273 days before"):
+        RiskModel.load(run[1], "cll").predict(tables["claims"], samples)
+
+
 def test_every_caller_refuses_records_far_shorter_than_the_look_back(run, tables, tmp_path):
     claims = tables["claims"][tables["claims"].date > "2020-10-31"]
     write_extract(tmp_path / "in", **tables | {"claims": claims})
@@ -135,8 +174,16 @@ def test_new_settings_change_who_is_listed_but_never_the_question(run, tables, t
     oldest = pd.read_parquet(tmp_path / "old.parquet").set_index(KEYS)
     aged = tables["patients"].query("birth_date <= '1940-12-31'").patient_id
     agree(oldest, listed[listed.index.isin([("admitted", person) for person in aged])])
-    other = ("--set", "studies.admitted.gap_days=30", "--out", tmp_path / "l.csv")
-    assert "ask another question" in refusal("score", *new, *other)
+    for task, stated, told in (
+        ("admitted", "studies.admitted.gap_days=30", "ask another question"),
+        ("cll", "study.case_codes=I50", "ask another question"),
+        ("admitted", "studies.admitted.min_agee=80", "Unknown setting"),
+        ("admitted", "studies.admit.min_age=80", "studies.admit needs case_codes"),
+        ("admitted", "studies=3", "Setting 'studies'"),
+    ):
+        assert told in refusal(
+            "score", *new[:-1], task, "--set", stated, "--out", tmp_path / "l.csv"
+        )
 
 
 def test_an_edit_of_who_is_listed_is_noticed(run, tmp_path):

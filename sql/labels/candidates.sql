@@ -8,6 +8,7 @@ CREATE TABLE candidates (
     window_start TIMESTAMP,
     prediction_time TIMESTAMP,
     window_end TIMESTAMP,
+    follows_person BOOLEAN,  -- whether the window holds the events of the person's other ids too
     label INTEGER,
     weight DOUBLE DEFAULT 1,
     outcome_time TIMESTAMP,

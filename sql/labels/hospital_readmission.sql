@@ -18,8 +18,8 @@ SELECT
     CASE
         WHEN exclusion IS NOT NULL OR getvariable('for_list') THEN exclusion
         -- Keeping the early readmissions of such discharges alone would inflate the rate.
-        WHEN horizon > as_of()::DATE THEN '5 follow-up runs past the as-of date'
-        WHEN horizon + getvariable('run_out_days')::INTEGER > as_of()::DATE
+        WHEN horizon > getvariable('last_day') THEN '5 follow-up runs past the as-of date'
+        WHEN horizon + getvariable('run_out_days')::INTEGER > getvariable('last_day')
             THEN '6 claims for the follow-up may not have arrived'
     END AS exclusion
 FROM stays

@@ -9,6 +9,7 @@ SELECT
     asked.* EXCLUDE (exclusion),
     patient,
     people.person_id,
+    getvariable('follows_person') AS follows_person,
     date_sub('year', people.birth_date, prediction_time) AS age_years,
     people.birth_date,
     people.sex,
@@ -44,12 +45,29 @@ LEFT JOIN observation
     AND coalesce(member_on, prediction_time::DATE) BETWEEN first_day AND last_day;
 
 CREATE OR REPLACE TABLE judged AS
-WITH eligible AS (
-    SELECT rowid AS candidate, patient, window_start, window_end FROM placed WHERE exclusion IS NULL
+WITH shared_ids AS (
+    SELECT person_id, patient FROM cohort_patients QUALIFY count(*) OVER (PARTITION BY person_id) > 1
+),
+
+eligible AS (
+    SELECT
+        placed.rowid AS candidate,
+        coalesce(shared_ids.patient, placed.patient) AS patient,
+        placed.patient AS own_patient,
+        window_start,
+        window_end
+    FROM placed
+    LEFT JOIN (FROM shared_ids WHERE getvariable('follows_person')) AS shared_ids USING (person_id)
+    WHERE exclusion IS NULL
 ),
 
 windows AS (
-    SELECT candidate, count(*) AS events, min(time) AS first_event, max(time) AS last_event
+    SELECT
+        candidate,
+        count(*) AS events,
+        min(time) AS first_event,
+        max(time) AS last_event,
+        max(time) FILTER (patient = own_patient) AS last_own_event
     FROM cohort_events
     INNER JOIN eligible USING (patient)
     WHERE time <= window_end AND coalesce(time >= window_start, true) AND known_by(available_at, window_end)
@@ -62,9 +80,9 @@ former_ids AS (
     SELECT candidate
     FROM windows
     INNER JOIN placed ON candidate = placed.rowid
-    SEMI JOIN (SELECT person_id FROM cohort_patients GROUP BY ALL HAVING count(*) > 1) USING (person_id)
+    SEMI JOIN shared_ids USING (person_id)
     WHERE member_on IS NOT NULL
-    QUALIFY row_number() OVER (PARTITION BY person_id, prediction_time ORDER BY last_event DESC, patient) > 1
+    QUALIFY row_number() OVER (PARTITION BY person_id, prediction_time ORDER BY last_own_event DESC NULLS LAST, patient) > 1
 )
 
 SELECT
