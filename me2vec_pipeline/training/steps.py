@@ -125,7 +125,7 @@ def align_to_anchor(folder: Path, settings: Settings, **stages: Output) -> Summa
     ours = {name: output for name, output in stages.items() if f"anchor_{name}" in stages}
     theirs = {name: stages[f"anchor_{name}"] for name in ours}
     if "patient_embeddings" not in theirs:
-        return {"counts": {}, "anchor": None, "content": None, "note": "It keeps its own axes."}
+        return {"counts": {}, "anchor": None, "content": None}
     rotations, shared = align(
         fitted_model(settings, **ours),
         fitted_model(settings, **theirs),

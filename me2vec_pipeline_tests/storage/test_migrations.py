@@ -1,3 +1,5 @@
+import shutil
+
 import pandas as pd
 import pytest
 
@@ -44,3 +46,15 @@ def test_risk_models_of_format_1_make_their_old_list_also_once_saved_again(tmp_p
         )
         listed = pd.read_csv(tmp_path / "l.csv", index_col=old.index.names).risk.sort_index()
         pd.testing.assert_series_equal(listed, old, atol=1e-5)
+
+
+def test_a_home_of_format_3_gives_its_list_and_so_do_its_risk_models(tmp_path):
+    fixtures = ROOT / "me2vec_pipeline_tests" / "fixtures"
+    home = ("--home", shutil.copytree(fixtures / "format_3" / "home", tmp_path / "home"))
+    cli("export", *home, "--out", tmp_path / "out")
+    extract = ("--source", "claims", "--input", fixtures / "risk_format_1" / "extract")
+    old = pd.read_csv(fixtures / "format_3" / "list.csv", index_col=["task", "patient_id"]).risk
+    for which in (home, ("--model", tmp_path / "out" / "model", *extract)):
+        cli("score", *which, "--out", tmp_path / "l.csv")
+        listed = pd.read_csv(tmp_path / "l.csv", index_col=old.index.names).risk
+        pd.testing.assert_series_equal(listed.sort_index(), old.sort_index(), atol=1e-5)
