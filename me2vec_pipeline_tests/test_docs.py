@@ -12,11 +12,14 @@ import pytest
 from pydantic import BaseModel
 
 from me2vec_pipeline.config import read_config, resolve
-from me2vec_pipeline_tests.helpers import ROOT, cli
+from me2vec_pipeline_tests.helpers import ROOT, SMALL, cli
 
 DOCS = ROOT / "docs"
 PAGES = [ROOT / "README.md", *sorted(DOCS.rglob("*.md"))]
 BLOCK = re.compile(r"(?:`([^`\n]+)`:\n\n)?```(\w+)\n(.*?)```", re.S)
+
+# Shorter training and fewer folds, which no example's later lines depend on.
+QUICK = (*SMALL, "--set", "patients.encoder_steps=20")
 
 
 @pytest.mark.parametrize(
@@ -39,6 +42,7 @@ def test_the_examples_run(page, public, claims, tmp_path, monkeypatch):
                 program, *words = shlex.split(line, comments=True)
                 if program != "me2vec" or words == ["ui"]:  # installing and serving have own tests
                     continue
+                words += QUICK if words[0] == "run" else ()
                 assert cli(
                     *(public(word[5:]) if word.startswith("data/") else word for word in words)
                 )

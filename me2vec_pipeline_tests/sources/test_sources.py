@@ -70,6 +70,8 @@ def test_a_source_keeps_the_contract_and_exports_every_event(source, public, cla
         "--no-checks",
         "--set",
         "dimensions=16",
+        "--set",
+        "patients.encoder_steps=20",
     )
     cli("export", "--home", tmp_path / "home", "--out", tmp_path / "out")
     expected = (
