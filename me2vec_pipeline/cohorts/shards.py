@@ -1,46 +1,56 @@
 """Writing a cohort to its folder in shards, and showing such a folder to SQL again."""
 
-import tempfile
-from collections.abc import Iterator
+import shutil
+from collections.abc import Iterable
 from pathlib import Path
-
-from duckdb import DuckDBPyRelation
 
 from me2vec_pipeline.cohorts.cohort import SMALL_TABLES, event_columns
 from me2vec_pipeline.cohorts.stored import shard_path
 from me2vec_pipeline.progress import progress
 from me2vec_pipeline.storage import sql
+from me2vec_pipeline.storage.store import FOR_SHARDS
 
 
 def write_cohort(db: sql.Database, folder: Path) -> int:
     """Store the cohort of `build_cohort` for `StoredCohort`, and let `cohort_events` show what was
     stored. Returns the number of shards."""
-    sql.write_tables(db, folder, SMALL_TABLES, "cohort_")
-    shard_path(folder, 0).parent.mkdir()
-    shards = sql.scalar(db, "SELECT coalesce(max(shard), 0) + 1 FROM cohort_patients")
-    parts = _unsorted_shards(db, shards, folder)
-    for number, events in enumerate(progress(parts, "Storing the cohort", shards)):
-        events.order("ALL").write_parquet(str(shard_path(folder, number)))
+    shards = deal_cohort(db, folder)
+    for number in progress(range(shards), "Storing the cohort"):
+        write_shard(db, folder, number, folder)
+    shutil.rmtree(folder / FOR_SHARDS)
     show_events(db, folder)
     return shards
 
 
-def _unsorted_shards(db: sql.Database, shards: int, scratch: Path) -> Iterator[DuckDBPyRelation]:
-    """Dealing the events out first means that only one shard is ever sorted in memory."""
-    columns, events = event_columns(db), db.view("unsorted_events")
-    if shards == 1:
-        yield events.select(columns)
-        return
-    with tempfile.TemporaryDirectory(prefix="unsorted-", dir=scratch) as dealt:
+def deal_cohort(db: sql.Database, folder: Path) -> int:
+    """Store the small tables, and deal the events out, so that each shard can be sorted alone.
+    `cohort_events` then shows those. Returns the number of shards."""
+    sql.write_tables(db, folder, SMALL_TABLES, "cohort_")
+    shards = sql.scalar(db, "SELECT coalesce(max(shard), 0) + 1 FROM cohort_patients")
+    columns, events, dealt = event_columns(db), db.view("unsorted_events"), folder / FOR_SHARDS
+    if shards == 1:  # it may be empty, and DuckDB writes no empty partition
+        (dealt / "shard=0").mkdir(parents=True)
+        events.select(columns).write_parquet(str(dealt / "shard=0" / "all.parquet"))
+    else:
         events.select(f"shard, {columns}").write_parquet(
-            dealt, partition_by=["shard"], compression="lz4", overwrite=True
+            str(dealt), partition_by=["shard"], compression="lz4"
         )
-        for number in range(shards):
-            yield sql.read_parquet(db, Path(dealt, f"shard={number}").iterdir()).select(columns)
+    _show(db, dealt.glob("*/*.parquet"))
+    return shards
+
+
+def write_shard(db: sql.Database, dealt_in: Path, number: int, folder: Path) -> None:
+    events = sql.read_parquet(db, (dealt_in / FOR_SHARDS / f"shard={number}").iterdir())
+    (path := shard_path(folder, number)).parent.mkdir(exist_ok=True)
+    events.order("ALL").write_parquet(str(path))
 
 
 def show_events(db: sql.Database, folder: Path) -> None:
-    events = sql.read_parquet(db, shard_path(folder, 0).parent.glob("*.parquet"))
+    _show(db, shard_path(folder, 0).parent.glob("*.parquet"))
+
+
+def _show(db: sql.Database, files: Iterable[Path]) -> None:
+    events = sql.read_parquet(db, files)
     if "available_at" not in events.columns:
         events = events.select("*, time AS available_at")
     if "withdrawn_at" not in events.columns:

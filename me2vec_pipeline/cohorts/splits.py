@@ -57,5 +57,6 @@ def split_in_time(
     day = samples.prediction_time.dt.normalize()
     later = (day >= start).to_numpy()
     if settled_days is None:
-        return ~later & ~samples.person_id.isin(samples.person_id[later]).to_numpy(), later
+        person = pd.factorize(samples.person_id)[0]
+        return ~np.isin(person, person[later]), later
     return (day <= start - pd.Timedelta(days=settled_days)).to_numpy(), later

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from me2vec_pipeline.cohorts.cohort import SMALL_TABLES, build_cohort, open_snapshot
 from me2vec_pipeline.cohorts.samples import build_samples
-from me2vec_pipeline.cohorts.shards import show_events, write_cohort
+from me2vec_pipeline.cohorts.shards import deal_cohort, show_events, write_shard
 from me2vec_pipeline.cohorts.tasks import write_tasks
 from me2vec_pipeline.config import Settings
 from me2vec_pipeline.errors import NotEnoughData
@@ -32,7 +32,7 @@ def select_cohort(folder: Path, settings: Settings, as_of: date, records: Output
                 f"The cohort is empty as of {as_of}. Every patient was left out, for these reasons: "
                 f"{'; '.join(step['reason'] for step in attrition[1:])}."
             )
-        shards = write_cohort(db, folder)
+        shards = deal_cohort(db, folder)
         sql.run_script(db, "cohorts/summary", min_people=settings.min_people)
         return {
             "counts": sql.rows(db, _COHORT_COUNTS)[0],
@@ -45,6 +45,14 @@ def select_cohort(folder: Path, settings: Settings, as_of: date, records: Output
             # Of the rows themselves, so that a model outlives changes to later records.
             "content": sql.content_digest(db, (f"cohort_{t}" for t in ("events", *SMALL_TABLES))),
         }
+
+
+def sort_shard(
+    folder: Path, settings: Settings, shard: int, prepared: Output, **_: Output
+) -> Summary:
+    with sql.connect(settings.reading.memory_limit_gb, folder) as db:
+        write_shard(db, prepared.folder, shard, folder)
+    return {}
 
 
 def label_samples(

@@ -107,7 +107,8 @@ class StoredCohort:
         patients = np.unique(patients)
         shard = np.searchsorted(self._bounds, patients, side="right") - 1
         for number in np.unique(shard).tolist():
-            yield self.shard(number).take(patients[shard == number] - self._bounds[number])
+            journeys, rows = self.shard(number), patients[shard == number] - self._bounds[number]
+            yield journeys if len(rows) == len(journeys) else journeys.take(rows)
 
     def services_seen_by(self, doctor: int) -> np.ndarray:
         withdraws = "withdrawn_at" in pq.read_schema(self._files[0]).names

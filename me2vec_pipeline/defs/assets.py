@@ -1,6 +1,6 @@
 """An asset for each step of the graph."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import dagster as dg
@@ -65,10 +65,9 @@ def asset_spec(dataset: Dataset, step: Step) -> dict[str, Any]:
     }
 
 
-def step_asset(dataset: Dataset, step: Step, deps: Iterable[Any] = ()) -> dg.AssetsDefinition:
+def step_asset(dataset: Dataset, step: Step) -> dg.AssetsDefinition:
     @dg.asset(
         **asset_spec(dataset, step),
-        deps=list(deps),
         required_resource_keys={dataset.resource_key},
         io_manager_key=IO_MANAGER,
         op_tags=OURS,
@@ -106,7 +105,7 @@ def _made(run: Run, step: Step, loaded: Loaded) -> dg.Output | dg.AssetObservati
         if isinstance(inputs := fitting_inputs(run, loaded, step), Nothing):
             return nothing_event(run, step.name, inputs)
         try:
-            output = snapshot.build(step, inputs)
+            output = run.build(step, inputs)
         except (NotEnoughData, NotApplicable) as reason:
             if step.is_essential:
                 _stop_snapshot(run, step, str(reason))

@@ -125,7 +125,7 @@ def step_checks(dataset: Dataset, step: Step) -> dg.AssetChecksDefinition:
     ]
 
     @dg.multi_asset_check(
-        name=f"{dataset.name}__check_{step.name}",
+        name=dataset.op_name(step),
         specs=specs,
         ins=dataset.ins(step.upstream),
         can_subset=True,  # so a check that scored nothing is skipped, and neither passes nor fails
@@ -138,7 +138,7 @@ def step_checks(dataset: Dataset, step: Step) -> dg.AssetChecksDefinition:
         with run.step(step.name) as snapshot:
             if isinstance(inputs := fitting_inputs(run, loaded), Nothing):
                 return
-            output, source = snapshot.build(step, inputs), snapshot.settings.source
+            output, source = run.build(step, inputs), snapshot.settings.source
         for name in step.check_descriptions:
             summary = output.summary.get("checks", {name: output.summary})[name]
             tracked_as = step.arguments.get("experiment", name)

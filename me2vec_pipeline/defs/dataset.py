@@ -9,6 +9,7 @@ import dagster as dg
 
 from me2vec_pipeline.config import Values, read_config
 from me2vec_pipeline.defs.snapshot import Snapshot
+from me2vec_pipeline.defs.step import Step
 from me2vec_pipeline.storage.home import Home
 from me2vec_pipeline.storage.results import LATEST
 
@@ -30,6 +31,9 @@ class Dataset:
 
     def job_name(self, kind: str) -> str:
         return f"{self.name}_{kind}"
+
+    def op_name(self, step: Step) -> str:
+        return f"{self.name}__{'check_' * bool(step.checks_on)}{step.name}"
 
     def key(self, asset: str) -> dg.AssetKey:
         return dg.AssetKey([self.name, asset])

@@ -73,9 +73,9 @@ def dataset_definitions(
     dataset: Dataset, steps: list[Step], records_deps: Iterable[Any] = (), workers: Any = None
 ) -> dg.Definitions:
     assets = [
-        sharded_asset(dataset, step)
-        if step.per_shard
-        else step_asset(dataset, step, () if step.upstream else records_deps)
+        sharded_asset(dataset, step, () if step.upstream else records_deps)
+        if step.per_shard or step.per_file
+        else step_asset(dataset, step)
         for step in steps
         if not step.checks_on
     ]

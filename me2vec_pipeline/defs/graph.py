@@ -34,6 +34,7 @@ _MAIN = [
         ),
         kind="duckdb",
         external="defs.inputs:input_tables",
+        per_file=True,
         then="defs.publishing:add_periods",
         data_checks=("contract", "input_quality"),
     ),
@@ -45,6 +46,7 @@ _MAIN = [
         settings=("source", "cohort", "min_people"),
         kind="duckdb",
         external="defs.inputs:snapshot_date",
+        per_shard="cohorts.steps:sort_shard",
     ),
     Step(
         "samples",
@@ -93,7 +95,7 @@ def _as_of_anchor(step: Step) -> Step:
         upstream=tuple(f"anchor_{up}" if up in STAGES else up for up in step.upstream),
         settings=(*step.settings, "anchor", "period"),
         external=step.external and "defs.anchor:anchor_date",
-        per_shard=None,
+        per_shard=step.per_shard if step.name == "cohort" else None,  # no vectors are needed
         wanted=lambda settings, partition: partition != LATEST or bool(settings.anchor),
         repeats=step.name,
     )

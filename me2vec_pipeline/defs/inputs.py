@@ -4,12 +4,13 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
+from pathlib import Path
 
 from me2vec_pipeline.config import Settings
 from me2vec_pipeline.defs.graph import STEPS
 from me2vec_pipeline.defs.snapshot import Inputs, Snapshot
 from me2vec_pipeline.defs.step import External
-from me2vec_pipeline.sources import records
+from me2vec_pipeline.sources import ahead, records
 from me2vec_pipeline.sources.reading import changes
 from me2vec_pipeline.sources.reading.discovery import find_tables, unread
 from me2vec_pipeline.sources.reading.tables import InputTable
@@ -31,12 +32,25 @@ def _input_of(settings: Settings) -> list[InputTable]:
     return records.input_tables(settings, settings.input) if settings.input else []
 
 
+def _cache(snapshot: Snapshot) -> Path:
+    return snapshot.store.staging(snapshot.dataset, "records")
+
+
+def new_files(snapshot: Snapshot) -> list[list[int]]:
+    with _opened(_input_of(snapshot.settings)) as tables:
+        return ahead.shards_of(tables, _cache(snapshot))
+
+
+def read_files(snapshot: Snapshot, shard: list[int]) -> None:
+    with _opened(_input_of(snapshot.settings)) as tables:
+        ahead.read_shard(tables, shard, snapshot.settings, _cache(snapshot))
+
+
 @contextmanager
 def input_tables(snapshot: Snapshot, _: Inputs, compute: bool = True) -> Iterator[External]:
     """Without `compute`, the fingerprint is None where taking it would need reading."""
-    cache = snapshot.store.staging(snapshot.dataset, "records")
     with _opened(_input_of(snapshot.settings)) as tables:
-        content = changes.fingerprint(tables, cache, compute)
+        content = changes.fingerprint(tables, _cache(snapshot), compute)
         fingerprint = content and digest(content, records.keeps_time(snapshot.settings))
         if compute:
             _name_new_unread_files(snapshot, tables, fingerprint)

@@ -3,7 +3,7 @@
 import json
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -13,12 +13,16 @@ from me2vec_pipeline.config import Values, merge
 from me2vec_pipeline.config.secrets import redact
 from me2vec_pipeline.defs import launchpad, staleness
 from me2vec_pipeline.defs.dataset import Dataset
+from me2vec_pipeline.defs.graph import JOB_GROUPS, steps_of
 from me2vec_pipeline.defs.instance import PARTITION_TAG, run_lock, send_records
 from me2vec_pipeline.defs.io_manager import materialized
-from me2vec_pipeline.defs.snapshot import Snapshot
+from me2vec_pipeline.defs.overlap import Overlap
+from me2vec_pipeline.defs.snapshot import Inputs, Snapshot
+from me2vec_pipeline.defs.step import Step
 from me2vec_pipeline.errors import EXPECTED, describe
 from me2vec_pipeline.storage.materialized import Materialized
 from me2vec_pipeline.storage.results import LATEST
+from me2vec_pipeline.storage.store import Output
 from me2vec_pipeline.tracking.outbox import Sent, post
 from me2vec_pipeline.tracking.record import Record
 
@@ -37,6 +41,7 @@ class Run:
     overrides: Values
     instance: dg.DagsterInstance
     dagster_run: dg.DagsterRun
+    in_one_process: bool
     started: float = field(default_factory=time.time)
     unsent: Record | None = None
 
@@ -48,6 +53,21 @@ class Run:
             snapshot = staleness.as_last_made(snapshot, outcome)
         values = merge(snapshot.values, self.overrides)
         return Snapshot(snapshot.home.create(), snapshot.dataset, values, snapshot.partition)
+
+    @cached_property
+    def overlap(self) -> Overlap:
+        """Of the steps that Dagster has planned. The comparison times its methods one at a time."""
+        planned = {key.partition(".")[0] for key in self.dagster_run.step_keys_to_execute or ()}
+        ours = [s for s in steps_of(*JOB_GROUPS["main"]) if self.dataset.op_name(s) in planned]
+        return Overlap(self.snapshot, ours if self.in_one_process else ())
+
+    def build(self, step: Step, inputs: Inputs) -> Output:
+        early, output = self.overlap.wait_for(step, inputs), self.snapshot.build(step, inputs)
+        return early if early == output else output  # only the former knows that it is new
+
+    def close(self) -> None:
+        if "overlap" in vars(self):
+            self.overlap.close()
 
     @property
     def backfills_assets(self) -> bool:
@@ -101,7 +121,9 @@ def run_resource(dataset: Dataset, in_one_process: bool) -> dg.ResourceDefinitio
         overrides = json.loads(context.resource_config["overrides"])
         # A worker's death is no reason to fail the run.
         with run_lock(dataset.home, context.run.run_id) if in_one_process else nullcontext():
-            yield (ours := Run(dataset, overrides, context.instance, context.run))
+            ours = Run(dataset, overrides, context.instance, context.run, in_one_process)
+            with closing(ours):
+                yield ours
             ours.send()
 
     def checked(given: Values) -> Values:

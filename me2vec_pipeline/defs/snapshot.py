@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from datetime import date
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import product
 from pathlib import Path
 
@@ -19,10 +19,12 @@ from me2vec_pipeline.source_types import SOURCES
 from me2vec_pipeline.sources.reading.quality import refusal, stopping
 from me2vec_pipeline.storage.home import Home
 from me2vec_pipeline.storage.results import LATEST
-from me2vec_pipeline.storage.store import Output, Store, Summary, digest
+from me2vec_pipeline.storage.store import FOR_SHARDS, Output, Store, Summary, digest
 
 Inputs = Mapping[str, Output]
 _MONTHS = {"month": 1, "quarter": 3, "year": 12}
+_PREPARED = ".prepared"
+_SHARD_EVENTS = 10_000_000  # the work on a shard takes the memory of a fit on this many
 
 
 @dataclass(frozen=True)
@@ -69,23 +71,37 @@ class Snapshot:
         return f"{step.name}-{digest(self.recipe(step), _versions(step, inputs), external)}"
 
     def build(self, step: Step, inputs: Inputs) -> Output:
-        """The step's output, from the store if it is there. Shards are made one after another."""
-        if step.repeats:
-            original = replace(STEPS[step.repeats], external=step.external)
-            theirs = {STEPS[name].repeats or name: output for name, output in inputs.items()}
-            return self._first_part(original, theirs)
+        """The step's output, from the store if it is there."""
         prepared, shards = self.prepare(step, inputs)
         if not shards:
             return prepared
-        parts = [self.build_shard(step, inputs, prepared, shard) for shard in shards]
-        return self._join(step, inputs, prepared, parts)
+        from me2vec_pipeline.numerics.threads import side_by_side
+
+        work = partial(self.build_shard, step, inputs, prepared)
+        return self._join(prepared, side_by_side(work, shards, _SHARD_EVENTS))
 
     def prepare(self, step: Step, inputs: Inputs) -> tuple[Output, range]:
         """What the step has made before its shards, and the shards that are left to do."""
-        if step.per_shard and (finished := self.store.open(self.key(step, inputs))):
-            return finished, range(0)
-        shards = inputs["cohort"].summary["shards"] if step.per_shard else 0
-        return self._first_part(step, inputs), range(shards)
+        has_shards, (step, inputs) = bool(step.per_shard), _original(step, inputs)
+        with self.reading(step, inputs) as external:
+            key = self.key(step, inputs, external.fingerprint)
+            if has_shards and (finished := self.store.open(key)):
+                return finished, range(0)
+
+            def fill(folder: Path) -> Summary:
+                given = {**inputs, **step.arguments, **external.arguments}
+                summary = self._call(step.function, folder, given)
+                external.confirm()
+                lineage = {
+                    "recipe": self.recipe(step),
+                    "settings": step.chosen(self.settings),
+                    "upstream": _versions(step, inputs),
+                    "external": external.fingerprint,
+                }
+                return summary | {"lineage": lineage}
+
+            first = self.store.ensure(key + _PREPARED * bool(step.per_shard), fill, _label(step))
+        return first, range(inputs.get("cohort", first).summary["shards"] if has_shards else 0)
 
     def reading(self, step: Step, inputs: Inputs, **how: bool) -> AbstractContextManager[External]:
         if not step.external:
@@ -97,32 +113,22 @@ class Snapshot:
         with self.reading(STEPS["samples"], {}) as labels:
             return labels.fingerprint
 
-    def _first_part(self, step: Step, inputs: Inputs) -> Output:
-        with self.reading(step, inputs) as external:
-            key = self.key(step, inputs, external.fingerprint) + ".prepared" * bool(step.per_shard)
-
-            def fill(folder: Path) -> Summary:
-                given = {**inputs, **step.arguments, **external.arguments}
-                summary = load(step.function)(folder, self.settings, **given)
-                external.confirm()
-                lineage = {
-                    "recipe": self.recipe(step),
-                    "settings": step.chosen(self.settings),
-                    "upstream": _versions(step, inputs),
-                    "external": external.fingerprint,
-                }
-                return summary | {"lineage": lineage}
-
-            label = "checking " * bool(step.checks_on) + step.name.replace("_", " ")
-            return self.store.ensure(key, fill, label)
-
     def build_shard(self, step: Step, inputs: Inputs, prepared: Output, shard: int) -> Output:
-        assert step.per_shard
-        function, key = load(step.per_shard), f"{self.key(step, inputs)}.{shard}"
-        given = {**inputs, "shard": shard, "prepared": prepared}
-        return self.store.ensure(key, lambda folder: function(folder, self.settings, **given))
+        function = step.per_shard
+        assert function
+        given = {**_original(step, inputs)[1], "shard": shard, "prepared": prepared}
+        key = f"{prepared.key.removesuffix(_PREPARED)}.{shard}"
+        return self.store.ensure(key, lambda folder: self._call(function, folder, given))
 
-    def _join(self, step: Step, inputs: Inputs, prepared: Output, shards: list[Output]) -> Output:
+    def _call(self, function: str, folder: Path, given: Mapping[str, object]) -> Summary:
+        """With one thread for BLAS, so that no bit depends on what else runs at the time."""
+        work = load(function)
+        from me2vec_pipeline.numerics.threads import one_thread
+
+        with one_thread():
+            return work(folder, self.settings, **given)
+
+    def _join(self, prepared: Output, shards: list[Output]) -> Output:
         def fill(folder: Path) -> Summary:
             summary: Summary = {}
             counts: Counter[str] = Counter()
@@ -133,7 +139,10 @@ class Snapshot:
             seconds = sum(part.summary["seconds"] for part in (prepared, *shards))
             return summary | {"counts": counts, "seconds": seconds}
 
-        return self.store.ensure(self.key(step, inputs), fill)
+        joined = self.store.ensure(prepared.key.removesuffix(_PREPARED), fill)
+        if (prepared.folder / FOR_SHARDS).exists():
+            self.store.discard(prepared)
+        return joined
 
     def wrong_input(self, records: Summary, is_made: bool = True) -> str | None:
         """Why these records would make this snapshot wrong, or unless it `is_made`, every one."""
@@ -159,6 +168,18 @@ class Snapshot:
                 version = lineage["upstream"].get(STEPS[parent].repeats or parent)
                 if version and version not in (inputs[parent].key, inputs[parent].content):
                     raise UserError(f"'{name}' was made from other '{parent}'. {again}")
+
+
+def _original(step: Step, inputs: Inputs) -> tuple[Step, Inputs]:
+    """The step that this one repeats, if any, with the inputs under the names that it knows."""
+    if not step.repeats:
+        return step, inputs
+    theirs = {STEPS[name].repeats or name: output for name, output in inputs.items()}
+    return replace(STEPS[step.repeats], external=step.external), theirs
+
+
+def _label(step: Step) -> str:
+    return "checking " * bool(step.checks_on) + step.name.replace("_", " ")
 
 
 def _versions(step: Step, inputs: Inputs) -> dict[str, str]:

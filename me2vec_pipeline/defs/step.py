@@ -39,6 +39,8 @@ class Step:
     per_shard: str | None = None
     """A second function of that package, called with each `shard` of the cohort and the `prepared`
     output of the first. Each call is a Dagster step, and all their files end in one folder."""
+    per_file: bool = False
+    """Whether workers first share the reading of its input's files, as Dagster steps."""
     data_checks: tuple[str, ...] = ()
     """The checks of its own summary, which run in every job and can stop it."""
     checks_on: str | None = None
@@ -47,7 +49,7 @@ class Step:
     """Their names and descriptions, where these are not the step's own."""
     wanted: Callable[[Settings, str], bool] = lambda settings, partition: True
     repeats: str | None = None
-    """Makes it that step over again, on other inputs, and without its shards."""
+    """Makes it that step over again, on other inputs."""
     does_without: tuple[str, ...] = ()
     """The upstream steps that may have made nothing."""
     shown: Callable[[str, Output, str], dict[str, Any]] = presentation.step

@@ -4,7 +4,8 @@ import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
+from contextvars import copy_context
 from functools import cache
 from importlib import import_module
 from typing import TypeVar
@@ -12,21 +13,46 @@ from typing import TypeVar
 from threadpoolctl import ThreadpoolController
 
 from me2vec_pipeline.numerics.sparse import THREADS
+from me2vec_pipeline.progress import stop_if_asked
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
+Loaded = tuple[bool, ...]
 _EVENTS_AT_ONCE = 30_000_000
-_WORKER = "side-by-side"
-# The limits are the whole process's, so callers on other threads take turns to save and restore
-# them. The workers of `side_by_side` share their caller's turn.
-_turn = threading.RLock()
 
 
 @cache
-def _pools(loaded: tuple[bool, ...]) -> ThreadpoolController:
+def _pools(loaded: Loaded, kind: str) -> ThreadpoolController:
     """`threadpool_limits` looks for the libraries on every call. That takes 4 ms, and one patient's
     vector needs several calls in 20 ms, so they are looked for again only after an import."""
-    return ThreadpoolController()
+    return ThreadpoolController().select(user_api=kind)
+
+
+class _BlasLimit:
+    """BLAS has one limit for the whole process, so the last caller to leave lifts it."""
+
+    def __init__(self) -> None:
+        self._lock, self._callers, self._lifts = threading.Lock(), 0, ExitStack()
+        self._limited: set[Loaded] = set()
+
+    @contextmanager
+    def held(self, loaded: Loaded) -> Iterator[None]:
+        with self._lock:
+            if loaded not in self._limited:
+                self._lifts.enter_context(_pools(loaded, "blas").limit(limits=1))
+                self._limited.add(loaded)
+            self._callers += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._callers -= 1
+                if not self._callers:
+                    self._limited.clear()
+                    self._lifts.close()
+
+
+_blas = _BlasLimit()
 
 
 @contextmanager
@@ -35,17 +61,26 @@ def one_thread() -> Iterator[None]:
     machine, and is many times slower on a busy one. Results also stop depending on the cores."""
     # Importing waits for a thread that is halfway through it.
     torch = import_module("torch") if "torch" in sys.modules else None
-    pools = _pools(tuple(name in sys.modules for name in ("scipy.linalg", "sklearn", "torch")))
-    with nullcontext() if threading.current_thread().name.startswith(_WORKER) else _turn:
-        threads = torch.get_num_threads() if torch else 1
-        with pools.limit(limits=1):
-            try:
-                if torch:
-                    torch.set_num_threads(1)
-                yield
-            finally:
-                if torch:
-                    torch.set_num_threads(threads)
+    loaded = tuple(name in sys.modules for name in ("scipy.linalg", "sklearn", "torch"))
+    threads = torch.get_num_threads() if torch else 1
+    with _blas.held(loaded), _pools(loaded, "openmp").limit(limits=1):  # this thread's own
+        try:
+            if torch:
+                torch.set_num_threads(1)
+            yield
+        finally:
+            if torch:
+                torch.set_num_threads(threads)
+
+
+def prefetched(items: Iterable[Item]) -> Iterator[Item]:
+    """The same items, each made on another core while the caller works on the one before."""
+    waiting = ([item] for item in items)
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, waiting, None)
+        while made := coming.result():
+            coming = pool.submit(next, waiting, None)
+            yield made.pop()
 
 
 def side_by_side(
@@ -55,9 +90,15 @@ def side_by_side(
     if len(items := list(items)) > 1:
         # Any of them may need torch, and SciPy crashes on one that another thread is importing.
         import_module("torch")
-    pool = ThreadPoolExecutor(max(1, min(THREADS, _EVENTS_AT_ONCE // max(events, 1))), _WORKER)
+
+    def attend(item: Item) -> Outcome:
+        stop_if_asked()
+        return work(item)
+
+    callers = copy_context()
+    pool = ThreadPoolExecutor(max(1, min(THREADS, _EVENTS_AT_ONCE // max(events, 1))))
     with one_thread():
         try:
-            return list(pool.map(work, items))
+            return list(pool.map(lambda item: callers.copy().run(attend, item), items))
         finally:
             pool.shutdown(cancel_futures=True)

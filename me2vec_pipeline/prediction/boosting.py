@@ -36,7 +36,7 @@ def grow_trees(
         "lambda_l2": 20,
         "max_bin": 31,
         "num_threads": 1,
-        "force_row_wise": True,  # otherwise chosen by a timing, which varies
+        "force_col_wise": True,  # otherwise chosen by a timing, which varies
         "seed": seed,
         "verbose": -1,
     }

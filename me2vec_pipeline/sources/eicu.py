@@ -4,7 +4,7 @@ from me2vec_pipeline.config import Settings
 from me2vec_pipeline.errors import UserError
 from me2vec_pipeline.sources.conflicts import find_conflict
 from me2vec_pipeline.sources.reading.discovery import named
-from me2vec_pipeline.sources.reading.reader import Field, Reader
+from me2vec_pipeline.sources.reading.reader import Field, Reader, Readings
 from me2vec_pipeline.sources.reading.tables import InputTable
 from me2vec_pipeline.storage.sql import run_script
 
@@ -56,9 +56,12 @@ def select(found: list[InputTable], settings: Settings) -> list[InputTable]:
     return [table for name in wanted for table in named(found, name)]
 
 
+def readings(tables: list[InputTable], settings: Settings) -> Readings:
+    return {f"eicu_{name}": (named(tables, name), fields) for name, fields in TABLES.items()}
+
+
 def load(reader: Reader, tables: list[InputTable], settings: Settings) -> None:
-    for name, fields in TABLES.items():
-        reader.read(f"eicu_{name}", named(tables, name), fields)
+    reader.read_all(readings(tables, settings))
     # Every time counts from the stay's row, so neither of two rows can be preferred.
     if conflict := find_conflict(reader, "eicu_patient", "patientunitstayid", TABLES["patient"]):
         raise UserError(

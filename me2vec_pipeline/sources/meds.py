@@ -8,7 +8,7 @@ import pyarrow as pa
 from me2vec_pipeline.config import Settings
 from me2vec_pipeline.errors import UserError
 from me2vec_pipeline.sources import certainty
-from me2vec_pipeline.sources.reading.reader import Field, Reader
+from me2vec_pipeline.sources.reading.reader import Field, Reader, Readings
 from me2vec_pipeline.sources.reading.tables import InputTable
 from me2vec_pipeline.storage.sql import run_script
 from me2vec_pipeline.terminology.systems import split_path
@@ -51,20 +51,25 @@ def select(found: list[InputTable], settings: Settings) -> list[InputTable]:
     return shards + list(filter(_is_code_metadata, found))
 
 
-def load(reader: Reader, tables: list[InputTable], settings: Settings) -> None:
+def readings(tables: list[InputTable], settings: Settings) -> Readings:
     shards = [table for table in tables if not _is_code_metadata(table)]
     subject = Field("id", "value", _subject_column(shards[0]))
     header = shards[0].header(MEASUREMENTS)
     column = next((name for name in _STATUS_COLUMNS if name in header), "status")
     fields = MEASUREMENTS | {"subject_id": subject, "status": Field(column=column)}
-    reader.read("meds_data", shards, fields)
-    reader.read("meds_codes", list(filter(_is_code_metadata, tables)), CODES)
+    codes = list(filter(_is_code_metadata, tables))
+    return {"meds_data": (shards, fields), "meds_codes": (codes, CODES)}
+
+
+def load(reader: Reader, tables: list[InputTable], settings: Settings) -> None:
+    reader.read_all(read := readings(tables, settings))
     reader.restore_zeros()
     db = reader.db
     spellings = [
         _spelling(code) for (code,) in db.sql("SELECT DISTINCT code FROM meds_data").fetchall()
     ]
     db.from_arrow(pa.Table.from_pylist(spellings, _SPELLINGS)).to_table("meds_spellings")
+    column = str(read["meds_data"][1]["status"].column)
     _judge_diagnoses(reader, column, run_script(db, "sources/meds/codes").fetchall())
     for script in ("meds/events", "meds/people", "transfers"):
         run_script(db, f"sources/{script}")

@@ -10,7 +10,7 @@ from me2vec_pipeline.errors import UserError
 from me2vec_pipeline.sources import certainty
 from me2vec_pipeline.sources.omop_concepts import BY_NAME, FAMILY_HISTORY, STATUSES, SUSPECTED
 from me2vec_pipeline.sources.reading.discovery import named
-from me2vec_pipeline.sources.reading.reader import Field, Reader
+from me2vec_pipeline.sources.reading.reader import Field, Reader, Readings
 from me2vec_pipeline.sources.reading.tables import InputTable
 from me2vec_pipeline.storage.sql import run_script, scalar
 from me2vec_pipeline.terminology.code_lists import may_be_a_concept
@@ -155,14 +155,20 @@ def select(found: list[InputTable], settings: Settings) -> list[InputTable]:
     return [table for name in names for table in named(found, name)]
 
 
-def load(reader: Reader, tables: list[InputTable], settings: Settings) -> None:
+def readings(tables: list[InputTable], settings: Settings) -> Readings:
+    found: Readings = {}
     for name, fields in TABLES.items():
         shards = named(tables, name)
         if shards and "datetime" in fields:
             known = [field.column or name for name, field in fields.items()]
             if fields["datetime"].column in shards[0].header(known):  # either will do
                 fields = fields | {"date": replace(fields["date"], need="nothing")}
-        reader.read(f"omop_{name}", shards, fields)
+        found[f"omop_{name}"] = shards, fields
+    return found
+
+
+def load(reader: Reader, tables: list[InputTable], settings: Settings) -> None:
+    reader.read_all(readings(tables, settings))
     reader.restore_zeros()
     db = reader.db
     facts = [

@@ -13,7 +13,7 @@ from me2vec_pipeline.small_cells import MIN_SHOWN_COUNT
 from me2vec_pipeline.source_types import SOURCES
 from me2vec_pipeline.sources.coding import name_spellings
 from me2vec_pipeline.sources.conflicts import find_conflict
-from me2vec_pipeline.sources.reading.changes import refuse_too_many_rows
+from me2vec_pipeline.sources.reading.changes import MAX_ROWS, refuse_too_many_rows
 from me2vec_pipeline.sources.reading.discovery import find_tables, unread
 from me2vec_pipeline.sources.reading.quality import doubt, is_doubt, sentence
 from me2vec_pipeline.sources.reading.reader import Reader
@@ -22,7 +22,6 @@ from me2vec_pipeline.sources.results import Units, read_results
 from me2vec_pipeline.storage.sql import Database, create_empty, run_script, scalar
 from me2vec_pipeline.terminology.naming import CURRENT, Naming
 
-MAX_EVENTS = 2_000_000_000
 MAX_SERVICES = 500_000
 _PASSED_THROUGH = ("care_team", "encounters", "enrolment")
 _OF_A_PATIENT = ("person_id", "birth_date", "birth_year", "death_date", "sex")
@@ -106,10 +105,10 @@ def _refuse_size(db: Database) -> None:
     ).fetchall()[0]
     if not services:
         raise UserError("The input holds no usable event.")
-    if events > MAX_EVENTS or services > MAX_SERVICES:
+    if events > MAX_ROWS or services > MAX_SERVICES:
         raise UserError(
             f"The input has {events:,} events and {services:,} distinct codes; the limits are "
-            f"{MAX_EVENTS:,} and {MAX_SERVICES:,}. Check that the code column holds codes."
+            f"{MAX_ROWS:,} and {MAX_SERVICES:,}. Check that the code column holds codes."
         )
 
 

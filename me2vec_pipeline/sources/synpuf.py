@@ -6,8 +6,8 @@ from me2vec_pipeline.config import CodeColumns, Settings
 from me2vec_pipeline.errors import UserError
 from me2vec_pipeline.sources import claims
 from me2vec_pipeline.sources.claims.layouts import Mapping
-from me2vec_pipeline.sources.claims.selection import group_tables
-from me2vec_pipeline.sources.reading.reader import Field, Reader
+from me2vec_pipeline.sources.claims.selection import TableGroup, group_tables
+from me2vec_pipeline.sources.reading.reader import Field, Reader, Readings
 from me2vec_pipeline.sources.reading.tables import InputTable
 from me2vec_pipeline.storage.sql import run_script
 
@@ -68,9 +68,17 @@ def select(found: list[InputTable], settings: Settings) -> list[InputTable]:
     return [table for kind in (*CLAIM_FILES, "beneficiary") for table in _of_kind(found, kind)]
 
 
+def _claims(tables: list[InputTable]) -> list[TableGroup]:
+    return group_tables([(t, m) for kind, m in CLAIM_FILES.items() for t in _of_kind(tables, kind)])
+
+
+def readings(tables: list[InputTable], settings: Settings) -> Readings:
+    people = _of_kind(tables, "beneficiary"), BENEFICIARIES
+    return claims.readings_of(_claims(tables)) | {"beneficiaries": people}
+
+
 def load(reader: Reader, tables: list[InputTable], settings: Settings) -> None:
-    mapped = [(t, mapping) for kind, mapping in CLAIM_FILES.items() for t in _of_kind(tables, kind)]
-    claims.load_groups(reader, group_tables(mapped))
+    claims.load_groups(reader, _claims(tables))
     years = []
     for number, table in enumerate(_of_kind(tables, "beneficiary")):
         if not (year := re.search(r"20\d\d", table.name)):

@@ -9,6 +9,7 @@ from typing import Any
 import duckdb
 
 from me2vec_pipeline.errors import UserError
+from me2vec_pipeline.progress import stop_if_asked
 from me2vec_pipeline.schema import Table
 from me2vec_pipeline.storage.code_version import SQL_FOLDER
 from me2vec_pipeline.storage.drafts import scratch_folder
@@ -59,6 +60,7 @@ def connect(
 
 def run_script(db: Database, name: str, /, **variables: Any) -> Database:
     """Run `sql/<name>.sql`, which reads `variables` with getvariable()."""
+    stop_if_asked()
     for variable, value in variables.items():
         db.execute(f"SET VARIABLE {variable} = ?", [value])
     return db.execute((SQL_FOLDER / f"{name}.sql").read_text(encoding="utf-8"))

@@ -20,6 +20,7 @@ from me2vec_pipeline.storage.home import Home, read_json, write_json
 
 log = logging.getLogger(__name__)
 STAGED = "staged"
+FOR_SHARDS = "for_shards"  # a folder that a step fills for its shards, and that goes with them
 _SUMMARY = "summary.json"
 _CHECKSUMS = "checksums"
 _STATE = attrgetter("st_dev", "st_ino", "st_size", "st_ctime_ns")
@@ -56,7 +57,7 @@ class Output:
 
     def link_into(self, folder: Path) -> None:
         """Give another output these files too, without copying them."""
-        ignored = shutil.ignore_patterns(_SUMMARY)
+        ignored = shutil.ignore_patterns(_SUMMARY, FOR_SHARDS)
         shutil.copytree(self.folder, folder, False, ignored, link_or_copy, dirs_exist_ok=True)
 
 
@@ -93,6 +94,10 @@ class Store:
 
     def lock(self, key: str) -> FileLock:
         return FileLock(self.home.folder("locks") / key)
+
+    def discard(self, output: Output) -> None:
+        with self.lock(output.key):
+            shutil.rmtree(output.folder, ignore_errors=True)
 
     def ensure(self, key: str, build: Callable[[Path], Summary], label: str = "") -> Output:
         """The output of that key. If it is missing or damaged, `build` fills a folder and returns

@@ -71,10 +71,15 @@ def connect(home: Home) -> Any:
     return client
 
 
-def server_command(home: Home, host: str, port: int) -> list[str]:
-    """The arguments to `python -m` that serve the home's store, which is made ready first."""
+def make_ready(home: Home) -> None:
+    """Import MLflow and create the home's store, which takes seconds the first time."""
     with store_lock(home):
         connect(home)
+
+
+def server_command(home: Home, host: str, port: int) -> list[str]:
+    """The arguments to `python -m` that serve the home's store, which is made ready first."""
+    make_ready(home)
     return [
         *("mlflow", "server", "--app-name", "me2vec", "--workers", "1"),
         *("--backend-store-uri", tracking_uri(home)),

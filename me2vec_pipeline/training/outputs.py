@@ -11,7 +11,8 @@ from me2vec_pipeline.storage import saved_model
 from me2vec_pipeline.storage.store import Output
 
 # Outputs never change, so a process that works on one shard after another opens them once.
-_cohort = lru_cache(maxsize=1)(StoredCohort)
+# It works on a snapshot's and its anchor's at the same time.
+_cohort = lru_cache(maxsize=2)(StoredCohort)
 
 
 def open_cohort(cohort: Output) -> StoredCohort:
@@ -22,7 +23,7 @@ def placed_services(cohort: Output, service_embeddings: Output) -> PlacedService
     return _placed(open_cohort(cohort), service_embeddings.folder)
 
 
-@lru_cache(maxsize=1)
+@lru_cache(maxsize=2)
 def _placed(cohort: StoredCohort, folder: Path) -> PlacedServices:
     return saved_model.load_services(folder).place(cohort.services)
 

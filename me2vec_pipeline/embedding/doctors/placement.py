@@ -20,6 +20,7 @@ from me2vec_pipeline.numerics.sparse import (
     pair_keys,
     unit_rows,
 )
+from me2vec_pipeline.numerics.threads import prefetched
 from me2vec_pipeline.progress import progress
 
 
@@ -114,11 +115,11 @@ def _newcomers(
     of the doctors whom those people also see."""
     counts, people = RunningSum(), np.zeros(len(new), np.int64)
     around = np.zeros((len(new), referrals.shape[1]), np.float32)
-    for shard in progress(population.shards(), "Placing new doctors"):
-        edges = binary(shard.doctor_counts)
+    counted = prefetched((shard, binary(shard.doctor_counts)) for shard in population.shards())
+    for shard, edges in progress(counted, "Placing new doctors"):
         to_new = edges[:, new]
         theirs = np.flatnonzero(np.diff(to_new.indptr))
-        counts.add(shard.doctor_services()[new])
+        counts.add(shard.keep_events(np.isin(shard.doctor, new)).doctor_services()[new])
         people += people_per_column(to_new, shard.person)
         around += to_new[theirs].T @ multiply(edges[theirs], referrals)
     return counts.total(), people, around

@@ -13,6 +13,7 @@ from me2vec_pipeline.embedding.graphs.sampling import PrioritySample
 from me2vec_pipeline.embedding.journeys import Journeys, people_per_column
 from me2vec_pipeline.embedding.population import Population
 from me2vec_pipeline.numerics.sparse import RunningSum, Sparse
+from me2vec_pipeline.numerics.threads import prefetched
 from me2vec_pipeline.progress import progress
 
 MOST_EDGES = 10_000_000
@@ -48,8 +49,9 @@ class Practices:
         people, specialty_people = np.zeros(len(doctors), np.int64), np.zeros(len(names), np.int64)
         counts = RunningSum()
         sample = PrioritySample(MOST_EDGES, seed, getitem, partial(sp.vstack, format="csr"))
-        for shard in progress(population.shards(), "Counting each doctor's services"):
-            loads, edges = shard.caseloads(), shard.doctor_counts
+        counted = prefetched((shard, shard.caseloads()) for shard in population.shards())
+        for shard, loads in progress(counted, "Counting each doctor's services"):
+            edges = shard.doctor_counts
             counts.add(loads.counts)
             people += people_per_column(edges, shard.person)
             specialty_people += _people_by_specialty(shard, number, names)

@@ -17,7 +17,7 @@ from torch.nn import functional
 
 from me2vec_pipeline.numerics.optimize import Adam, mean_losses
 from me2vec_pipeline.numerics.sparse import Sparse
-from me2vec_pipeline.numerics.threads import one_thread
+from me2vec_pipeline.numerics.threads import one_thread, prefetched
 from me2vec_pipeline.progress import progress
 
 BATCH = 512
@@ -79,8 +79,8 @@ def train(
     fast, slow = Adam([embeddings, to_hidden, bias, intercepts]), Adam([narrow, widen])
 
     losses = []
-    for step in progress(range(steps), title):
-        features, amounts, targets, counted = draw(size, rng)
+    batches = prefetched(draw(size, rng) for _ in range(steps))
+    for step, (features, amounts, targets, counted) in enumerate(progress(batches, title, steps)):
         features.data /= length
         # The embeddings' gradient is the transposed product, which spares autograd's sorting.
         summed = _product(features, embeddings).requires_grad_()

@@ -12,6 +12,7 @@ from me2vec_pipeline.embedding.graphs.sampling import PrioritySample
 from me2vec_pipeline.embedding.journeys import Journeys, people_per_column
 from me2vec_pipeline.embedding.population import Population
 from me2vec_pipeline.numerics.sparse import Sparse, column_sizes
+from me2vec_pipeline.numerics.threads import prefetched
 from me2vec_pipeline.progress import progress
 
 MOST_EVENTS = 10_000_000
@@ -40,8 +41,8 @@ class ServiceCounts:
         """One pass over the shards."""
         people, journeys, events = np.zeros((3, len(population.services)), np.int64)
         sample = PrioritySample(MOST_EVENTS, settings.seed, _take, _join)
-        for shard in progress(population.shards(), "Counting services"):
-            counts = shard.service_counts
+        counted = prefetched((shard, shard.service_counts) for shard in population.shards())
+        for shard, counts in progress(counted, "Counting services"):
             people += people_per_column(counts, shard.person)
             journeys += column_sizes(counts)
             events += np.bincount(shard.service, minlength=len(events))

@@ -96,7 +96,7 @@ class CountRival:
             "lambda_l2": 10,
             "max_bin": 31,
             "num_threads": 1,
-            "force_row_wise": True,  # otherwise chosen by a timing, which varies
+            "force_col_wise": True,  # otherwise chosen by a timing, which varies
             "seed": seed,
             "verbose": -1,
         }

@@ -24,8 +24,9 @@ from me2vec_pipeline.sources.claims.selection import (
 )
 from me2vec_pipeline.sources.claims.statuses import refuse_unused
 from me2vec_pipeline.sources.claims.telling import adopt_telling_columns, candidates
+from me2vec_pipeline.sources.reading.cleaning import Fields
 from me2vec_pipeline.sources.reading.discovery import refuse_copies
-from me2vec_pipeline.sources.reading.reader import Field, Kind, Reader
+from me2vec_pipeline.sources.reading.reader import Field, Kind, Reader, Readings
 from me2vec_pipeline.sources.reading.tables import InputTable
 from me2vec_pipeline.storage.sql import run_script
 
@@ -69,21 +70,33 @@ def select(found: list[InputTable], settings: Settings) -> list[InputTable]:
     return tables
 
 
+def readings(tables: list[InputTable], settings: Settings) -> Readings:
+    return readings_of(group_tables(mappings(tables, settings)))
+
+
+def readings_of(groups: list[TableGroup]) -> Readings:
+    refuse_gaps(groups)
+    found: Readings = {}
+    for number, group in enumerate(group for group in groups if group.layout.roles):
+        has_encounters = any(other is not group for other in having(groups, "encounters"))
+        found[f"claims_{number}"] = group.tables, fields_of(group.layout, has_encounters)
+    return found
+
+
 def load(reader: Reader, tables: list[InputTable], settings: Settings) -> None:
     load_groups(reader, group_tables(mappings(tables, settings)))
 
 
 def load_groups(reader: Reader, groups: list[TableGroup]) -> None:
-    refuse_gaps(groups)
+    wanted = readings_of(groups)
     for group in groups:
         if not group.layout.roles:
             for table in group.tables:
                 reader.note(table.label, "not read, as its columns do not say what it holds", 0)
     groups = [group for group in groups if group.layout.roles]
     run_script(reader.db, "sources/claims/rows")
-    for number, group in enumerate(groups):
-        has_encounters = any(other is not group for other in having(groups, "encounters"))
-        _read(reader, group, f"claims_{number}", has_encounters)
+    for group, (view, (_, fields)) in zip(groups, wanted.items(), strict=True):
+        _read(reader, group, view, fields)
     coded = (entry for group in groups for entry in coded_fields(group.layout).values())
     refuse_unused(reader.settings.statuses, coded)
     reader.restore_zeros()
@@ -145,9 +158,9 @@ def fields_of(layout: Layout, has_encounters: bool = False) -> dict[str, Field]:
     }
 
 
-def _read(reader: Reader, group: TableGroup, view: str, has_encounters: bool) -> None:
+def _read(reader: Reader, group: TableGroup, view: str, cells: Fields) -> None:
     group.cells = f"{view}_cells"
-    reader.read(group.cells, group.tables, fields_of(group.layout, has_encounters))
+    reader.read(group.cells, group.tables, cells)
     adopt_telling_columns(reader, group)
     fields, meant = set(fields_of(group.layout)), with_meanings(reader, group)
     reader.db.execute(

@@ -4,12 +4,15 @@ import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from threading import Event
 from typing import TypeVar
 
+from filelock import FileLock
+
 from me2vec_pipeline.errors import UserError
-from me2vec_pipeline.progress import progress
+from me2vec_pipeline.progress import STOP, progress
 from me2vec_pipeline.sources.reading import cache as cached
-from me2vec_pipeline.sources.reading.files import Origin, changed_while_read
+from me2vec_pipeline.sources.reading.files import File, Origin, changed_while_read
 from me2vec_pipeline.sources.reading.tables import InputTable
 from me2vec_pipeline.storage.home import read_json, write_json
 from me2vec_pipeline.storage.store import digest
@@ -17,8 +20,9 @@ from me2vec_pipeline.storage.store import digest
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-MAX_ROWS = 2_000_000_000
-_THREADS = min(os.cpu_count() or 1, 4)  # each holds about 0.2 GB while it reads
+MAX_ROWS = 20_000_000_000
+_CHECKSUMS = "checksums.json"
+READ_AT_ONCE = min(os.cpu_count() or 1, 4)  # tables, each of which holds about 0.2 GB
 
 
 def state(tables: Sequence[InputTable]) -> str:
@@ -36,28 +40,58 @@ def fingerprint(tables: Sequence[InputTable], cache: Path, compute: bool = True)
     `cache` is a folder for this input alone. From now on the cleaned rows of `tables` are kept
     there. With `compute`, those of any other table are deleted.
     """
-    origins, known = _origins(tables), read_json(cache / "checksums.json") or {}
+    keys, sums = _noted_checksums(tables, cache, unsure=not compute)
+    if len(sums) < len(keys) and not compute:
+        return None
+    noted = _take_checksums(tables, cache, keys, sums)
+    contents = [cached.content_key(table) for table in tables]
+    if compute:
+        cached.prune(cache, set(contents))
+        if noted != read_json(cache / _CHECKSUMS):
+            write_json(cache / _CHECKSUMS, noted)
+    return digest(contents)
+
+
+def new_files(tables: Sequence[InputTable], cache: Path) -> list[InputTable]:
+    """The tables of the files that `cache` does not know as they are now."""
+    refuse_too_many_rows(tables)
+    files = [table for table in tables if isinstance(table.origin, File)]
+    sums = _noted_checksums(files, cache)[1]
+    return [table for table in files if table.origin not in sums]
+
+
+def note_checksums(some: Sequence[InputTable], cache: Path) -> None:
+    """What `fingerprint` does first, for some of an input's tables. Others may do so for theirs."""
+    noted = _take_checksums(some, cache, *_noted_checksums(some, cache))
+    with FileLock(cache / f".{_CHECKSUMS}"):
+        write_json(cache / _CHECKSUMS, (read_json(cache / _CHECKSUMS) or {}) | noted)
+
+
+def _noted_checksums(
+    tables: Sequence[InputTable], cache: Path, unsure: bool = False
+) -> tuple[dict[Origin, str], dict[Origin, str]]:
+    """The key under which each origin's checksum is noted, and those that are."""
+    origins, known = _origins(tables), read_json(cache / _CHECKSUMS) or {}
     sure = in_parallel(lambda origin: origin.marks_seen(), origins, "Looking for changes")
     keys, sums = {}, {}
     for origin, marks in zip(origins, sure, strict=True):
         keys[origin] = digest(origin.address, *(marks or ["unsure", origin.mark()]))
-        if keys[origin] in known and (marks or not compute):
+        if keys[origin] in known and (marks or unsure):
             sums[origin] = known[keys[origin]]
-    if unknown := [origin for origin in origins if origin not in sums]:
-        if not compute:
-            return None
+    return keys, sums
+
+
+def _take_checksums(
+    tables: Sequence[InputTable], cache: Path, keys: dict[Origin, str], sums: dict[Origin, str]
+) -> dict[str, str]:
+    if unknown := [origin for origin in keys if origin not in sums]:
         refuse_too_many_rows(tables)
         sums |= zip(unknown, in_parallel(lambda o: o.checksum(), unknown, "Checksums"), strict=True)
         confirm_unchanged(tables)
     for table in tables:
         if table.origin:
             table.cache, table.checksum = cache, sums[table.origin]
-    contents = [cached.content_key(table) for table in tables]
-    if compute:
-        cached.prune(cache, set(contents))
-        if (noted := {keys[origin]: sums[origin] for origin in origins}) != known:
-            write_json(cache / "checksums.json", noted)
-    return digest(contents)
+    return {key: sums[origin] for origin, key in keys.items()}
 
 
 def confirm_unchanged(tables: Sequence[InputTable]) -> None:
@@ -87,11 +121,13 @@ def refuse_too_many_rows(tables: Sequence[InputTable]) -> None:
 def in_parallel(work: Callable[[Item], Result], items: Sequence[Item], label: str) -> list[Result]:
     if len(items) < 2:
         return list(map(work, items))
-    pool = ThreadPoolExecutor(_THREADS)
+    ended = Event()
+    pool = ThreadPoolExecutor(READ_AT_ONCE, "", STOP.set, (STOP.get() or ended,))
     try:
         return list(progress(pool.map(work, items), label, len(items)))
     finally:
-        pool.shutdown(wait=False)  # an error is not kept waiting for the other files
+        ended.set()  # after an error or an interrupt, the other files are not read to their ends
+        pool.shutdown(wait=False, cancel_futures=True)
 
 
 def _origins(tables: Sequence[InputTable]) -> list[Origin]:

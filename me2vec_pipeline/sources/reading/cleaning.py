@@ -51,6 +51,7 @@ _TYPES = dict.fromkeys(_DATE_KINDS, MOMENT) | {
     "label": pa.int32(),
     "list": pa.list_(pa.string()),
 }
+_ENCODED = pa.dictionary(pa.int32(), pa.string())
 _READERS = cells.READERS | {"result": read_result, "attached_unit": read_attached_unit}
 _NOT_READ = dict.fromkeys(_DATE_KINDS, "not a possible date") | {
     "id": "an id that a spreadsheet rounded to scientific notation",
@@ -124,7 +125,10 @@ class Cleaning:
     ) -> None:
         self.numbers = numbers
         self.tables, self.fields, self.dates, self.keep_time = tables, fields, dates, keep_time
-        self.schema = schema_of(fields)
+        # Text stays encoded, which spares Parquet's writer from finding the distinct cells again.
+        self.schema = pa.schema(
+            c.with_type(_ENCODED) if c.type == pa.string() else c for c in schema_of(fields)
+        )
         self.accounts = [Account() for _ in tables]
 
     def batches(self) -> Generator[pa.Table, None, None]:
@@ -221,15 +225,17 @@ class Cleaning:
                 f"cannot be read as {f.kind.replace('_', ' ')}."
             ) from None
         if at is None:
+            values = values.dictionary_encode() if values.type == pa.string() else values
             return values, filled, unreadable, pa.array(has_time) if f.clock else None
         clocks = pa.array(has_time[at]) if f.clock and has_time is not None else None
-        return values.take(at), _spread(filled, at), _spread(unreadable, at), clocks
+        return _taken(values, at), _spread(filled, at), _spread(unreadable, at), clocks
 
     def _find_zeros(self, name: str, ids: pa.Array, input_row: np.ndarray) -> None:
         first, last = input_row[[0, -1]] >> ROW_BITS
         starts = np.searchsorted(input_row, np.arange(first, last + 2) << ROW_BITS)
         for account, (start, end) in zip(self.accounts[first:], pairwise(starts), strict=False):
-            if name not in account.padded and any_padded(ids[start:end]):
+            own = ids.dictionary if first == last else ids[start:end].dictionary_decode()
+            if name not in account.padded and any_padded(own):
                 account.padded.append(name)
 
     def _count(self, input_row: np.ndarray, rows: np.ndarray, problem: Any, finding: str) -> None:
@@ -251,7 +257,7 @@ def _read_whole(table: InputTable, columns: Sequence[str]) -> Batches:
 
 
 def _distinct(raw: pa.ChunkedArray, kind: Kind) -> tuple[pa.Array, np.ndarray | None]:
-    """Text is read once for each distinct spelling. Also gives each cell's place among them."""
+    """Text, ids and days are read once for each distinct spelling. Also gives each cell's place among them."""
     held = raw.type.value_type if pa.types.is_dictionary(raw.type) else raw.type
     if kind == "category" and not (held in cells.TEXT_TYPES or pa.types.is_integer(held)):
         return pa.nulls(len(raw), pa.string()), None
@@ -263,10 +269,18 @@ def _distinct(raw: pa.ChunkedArray, kind: Kind) -> tuple[pa.Array, np.ndarray | 
     if kind == "integer" and cells.is_text(raw):
         with suppress(pa.ArrowInvalid):
             raw = raw.cast(pa.int64())
-    if not cells.is_text(raw):
+    repeats = raw.type == pa.date32() or (kind in ("id", "code") and pa.types.is_integer(raw.type))
+    if not repeats and not cells.is_text(raw):
         return raw.combine_chunks(), None
     encoded = pc.dictionary_encode(raw, null_encoding="encode").chunks
     return encoded[-1].dictionary, np.concatenate([chunk.indices.to_numpy() for chunk in encoded])
+
+
+def _taken(values: pa.Array, at: np.ndarray) -> pa.Array:
+    if values.type != pa.string():
+        return values.take(at)
+    is_null = _spread(values.is_null().to_numpy(False), at)  # Parquet takes none in a dictionary
+    return pa.DictionaryArray.from_arrays(at, values.fill_null(""), is_null, safe=False)
 
 
 def _spread(flags: np.ndarray, at: np.ndarray) -> np.ndarray:

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from me2vec_pipeline.config import ReadingSettings
 from me2vec_pipeline.sources.reading.cache import Staged
+from me2vec_pipeline.sources.reading.changes import in_parallel
 from me2vec_pipeline.sources.reading.cleaning import ROW_BITS, Field, Fields, Kind, schema_of
 from me2vec_pipeline.sources.reading.formats import Sheet
 from me2vec_pipeline.sources.reading.quality import Note, doubt, judge, name_of, quoted
@@ -17,7 +18,10 @@ from me2vec_pipeline.sources.reading.tables import InputTable
 from me2vec_pipeline.sources.reading.zeros import IdColumn, kind_of_id, respell
 from me2vec_pipeline.storage.sql import Database, path_literal, scalar
 
-__all__ = ["Field", "Kind", "Reader", "clean_frame"]
+__all__ = ["Field", "Kind", "Reader", "Readings", "clean_frame"]
+Readings = dict[
+    str, tuple[Sequence[InputTable], Fields]
+]  # what a source reads, by the name of its view
 
 
 @dataclass
@@ -62,11 +66,31 @@ class Reader:
 
         Without tables, the view is empty. `strict` stops at the first cell that cannot be read.
         """
-        tables = self._without_cover_sheets(tables, fields)
+        self.read_all({view: (tables, fields)}, strict)
+
+    def read_all(self, readings: Readings, strict: bool = False) -> None:
+        """`read` for several views, whose tables are staged side by side."""
+        readings = {v: (self._without_cover_sheets(t, f), f) for v, (t, f) in readings.items()}
         scratch = None
-        if any(table.origin for table in tables):
+        if any(table.origin for tables, _ in readings.values() for table in tables):
             scratch = Path(scalar(self.db, "SELECT current_setting('temp_directory')"))
-        parts = Staging(fields, self.settings, self.keep_time, scratch).stage(tables)
+
+        def stage(view: str) -> list[Staged]:
+            tables, fields = readings[view]
+            return Staging(fields, self.settings, self.keep_time, scratch).stage(tables)
+
+        staged = in_parallel(stage, list(readings), "Reading")
+        for (view, (tables, fields)), parts in zip(readings.items(), staged, strict=True):
+            self._adopt(view, tables, fields, parts, strict)
+
+    def _adopt(
+        self,
+        view: str,
+        tables: Sequence[InputTable],
+        fields: Fields,
+        parts: list[Staged],
+        strict: bool,
+    ) -> None:
         accounts = {t: a for p in parts for t, a in zip(p.tables, p.accounts, strict=True)}
         limit = None if strict else self.settings.max_unreadable_share
         self.quality += judge([(table, accounts[table]) for table in tables], limit)

@@ -2,8 +2,8 @@
 
 import threading
 import uuid
-from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from collections.abc import Iterable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -13,11 +13,11 @@ import pyarrow.parquet
 
 from me2vec_pipeline.config import ReadingSettings
 from me2vec_pipeline.errors import UserError
-from me2vec_pipeline.progress import progress
+from me2vec_pipeline.progress import progress, stop_if_asked
 from me2vec_pipeline.sources.reading import cache
 from me2vec_pipeline.sources.reading.cache import Staged
-from me2vec_pipeline.sources.reading.changes import confirm_unchanged, in_parallel
-from me2vec_pipeline.sources.reading.cleaning import Cleaning, Fields, find_columns
+from me2vec_pipeline.sources.reading.changes import READ_AT_ONCE, confirm_unchanged, in_parallel
+from me2vec_pipeline.sources.reading.cleaning import Cleaning, Fields, find_columns, schema_of
 from me2vec_pipeline.sources.reading.dates import DateReader
 from me2vec_pipeline.sources.reading.numbers import NumberReader
 from me2vec_pipeline.sources.reading.quality import name_of
@@ -27,6 +27,7 @@ from me2vec_pipeline.storage.store import digest
 _SMALL_FILE_BYTES = 1 << 18
 _PACK_BYTES = 16 << 20
 _LONG_READ_BYTES = 64 << 20
+_reading = threading.Semaphore(READ_AT_ONCE)
 
 Pack = list[InputTable]
 
@@ -38,7 +39,6 @@ class Staging:
     keep_time: bool
     scratch: Path | None  # without one, the rows stay in memory
     _undecided: list[Pack] = field(default_factory=list)
-    _ended: threading.Event = field(default_factory=threading.Event)
 
     @property
     def _recipe(self) -> str:
@@ -47,25 +47,23 @@ class Staging:
         )
         return digest({n: asdict(f) for n, f in self.fields.items()}, conventions, self.keep_time)
 
-    def stage(self, tables: Sequence[InputTable]) -> list[Staged]:
+    def stage(self, tables: Sequence[InputTable], are_all: bool = True) -> list[Staged]:
+        """Unless these `are_all` the tables of their layout, those that need the others are left."""
         done = list(cache.reuse(tables, self._recipe, self.scratch)) if self.scratch else []
         reused = {table for part in done for table in part.tables}
         for table in reused:
             find_columns(table, self.fields)  # naming a row's line needs the header's
-        try:
-            waiting = _packs(table for table in tables if table not in reused)
-            done += [part for new in in_parallel(self._stage, waiting, "Reading") for part in new]
-            # A file whose own dates do not tell day from month follows the others of its layout.
-            orders = {part.evident_order for part in done} - {None}
-            for pack in self._undecided:
-                if len(orders) != 1:
-                    raise UserError(
-                        f"{name_of(pack)}: day and month cannot be told apart in its dates. "
-                        "Say which comes first with --set reading.date_order=dmy or mdy."
-                    )
-                done += self._stage(pack, *orders)
-        finally:
-            self._ended.set()  # after an error or an interrupt, the other threads stop too
+        waiting = packs(table for table in tables if table not in reused)
+        done += [part for new in in_parallel(self._stage, waiting, "Reading") for part in new]
+        # A file whose own dates do not tell day from month follows the others of its layout.
+        orders = {part.evident_order for part in done} - {None}
+        for pack in self._undecided if are_all else ():
+            if len(orders) != 1:
+                raise UserError(
+                    f"{name_of(pack)}: day and month cannot be told apart in its dates. "
+                    "Say which comes first with --set reading.date_order=dmy or mdy."
+                )
+            done += self._stage(pack, *orders)
         return done
 
     def _stage(self, pack: Pack, order: str | None = None) -> list[Staged]:
@@ -117,24 +115,18 @@ class Staging:
     def _store(self, cleaning: Cleaning) -> Path | pa.Table:
         first = cleaning.tables[0]
         with closing(cleaning.batches()) as cleaned:
-            batches: Iterable[pa.Table] = self._until_ended(cleaned)
+            batches: Iterable[pa.Table] = cleaned
             if not self.scratch:
-                return pa.concat_tables(list(batches) or [cleaning.schema.empty_table()])
+                rows = pa.concat_tables(list(batches) or [cleaning.schema.empty_table()])
+                return rows.cast(schema_of(self.fields))
             if first.origin and (first.origin.size is None or first.origin.size > _LONG_READ_BYTES):
                 total = first.estimated_rows() // BATCH_ROWS + 1
                 batches = progress(batches, f"Reading {first.label}", total)
-            return _write_rows(batches, cleaning.schema, self.scratch)
-
-    def _until_ended(self, batches: Iterable[pa.Table]) -> Iterator[pa.Table]:
-        for batch in batches:
-            yield batch
-            if self._ended.is_set():
-                break
-        if self._ended.is_set():
-            raise CancelledError
+            with _reading:
+                return _write_rows(batches, cleaning.schema, self.scratch)
 
 
-def _packs(tables: Iterable[InputTable]) -> list[Pack]:
+def packs(tables: Iterable[InputTable]) -> list[Pack]:
     """The tables that share a staged file. If one of them changes, all are read again."""
     found: list[Pack] = []
     filling: dict[str | None, tuple[Pack, int]] = {}
@@ -164,6 +156,7 @@ def _write_rows(batches: Iterable[pa.Table], schema: pa.Schema, folder: Path) ->
     with file, ThreadPoolExecutor(1) as writer:
         writing: Future | None = None
         for batch in batches:  # parsed while the one before is written
+            stop_if_asked()
             if writing:
                 writing.result()
             writing = writer.submit(file.write_table, batch)
