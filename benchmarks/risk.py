@@ -16,9 +16,9 @@ import pandas as pd
 from benchmarks.commands import SEED, timed
 from benchmarks.datasets import DATA, TOOLS, scratch
 from benchmarks.outcome_sets import LARGE_SETS
+from benchmarks.serving import through_mlflow
 from me2vec_pipeline.config import SyntheticSettings
 from me2vec_pipeline.evaluation.list_metrics import calibration_slope
-from me2vec_pipeline.inference import risk_serving
 from me2vec_pipeline.inference.risk import RiskModel
 from me2vec_pipeline.reporting.tables import Row
 from me2vec_pipeline.synthetic import write_population
@@ -171,7 +171,7 @@ def _one_patient(extract: Path, folder: Path) -> Iterator[Row]:
     events = claims.merge(providers, "left").merge(patients[["patient_id", "birth_date", "sex"]])
     model = RiskModel.load(folder, "cll")
     model.save(alone := Path(scratch().name, "risk-alone"))
-    served, seconds = risk_serving._load_pyfunc(str(alone)), {"Python": [], "the pyfunc": []}
+    served, seconds = through_mlflow(alone, "cll"), {"Python": [], "the pyfunc": []}
     for _, own in events.assign(prediction_time=SNAPSHOT).groupby("patient_id"):
         sample = own[["patient_id", "prediction_time", "birth_date", "sex"]].head(1)
         bare = own.drop(columns=sample.columns[1:])

@@ -47,16 +47,20 @@ def serving() -> Iterator[Row]:
     singles = [rows for _, rows in islice(new.groupby("patient_id"), _CALLS)]
     yield {"": "one new patient, through Python", "result": _latency(model.transform, singles)}
     model.save(folder / "model")
-    os.environ.update(QUIET_MLFLOW)  # before MLflow is imported
-    from mlflow import pyfunc
-
-    served = pyfunc.load_model(str(save_pyfunc(folder / "model", folder, None)))
+    served = through_mlflow(folder / "model", None)
     yield {"": "one new patient, through the pyfunc", "result": _latency(served.predict, singles)}
 
     vectors = np.random.default_rng(0).standard_normal((1_000_000, 128), np.float32)
     index = PatientIndex(pd.DataFrame(vectors, pd.RangeIndex(len(vectors)).astype("str")))
     asked = range(0, len(vectors), len(vectors) // _CALLS)
     yield {"": "a neighbour query among 1,000,000", "result": _latency(index.similar, asked)}
+
+
+def through_mlflow(model: Path, task: str | None) -> Any:
+    os.environ.update(QUIET_MLFLOW)  # before MLflow is imported
+    from mlflow import pyfunc
+
+    return pyfunc.load_model(str(save_pyfunc(model, model.with_name(f"{model.name}-served"), task)))
 
 
 def _latency(call: Callable[[Any], object], arguments: Iterable[Any]) -> str:

@@ -9,7 +9,7 @@ it are left to Dagster, which does them in order and reports the failure.
 import os
 import sys
 from collections.abc import Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from importlib import import_module
 from threading import Event, Lock, Semaphore
 
@@ -22,6 +22,8 @@ from me2vec_pipeline.tracking import client
 
 # Each step takes its own memory, and most spread over several cores.
 STEPS_AT_ONCE = min(os.cpu_count() or 1, 3)
+# Each of these two fills the cores, and together they would double the peak of memory.
+_TAKE_TURNS = {"samples": "service_embeddings"}
 # A training loop gives up Python's lock at every operation, and by default waits 5 ms to regain it.
 _SWITCH_SECONDS = 0.0005
 
@@ -59,6 +61,8 @@ class Overlap:
         snapshot, wanted = self._snapshot, filter(self._made.__contains__, step.upstream)
         inputs = {name: self._made[name].result() for name in wanted}
         snapshot.refuse_misfits(inputs)
+        if rival := self._made.get(_TAKE_TURNS.get(step.name, "")):
+            wait([rival])
         if step.kind == "python" and not snapshot.store.summary(snapshot.key(step, inputs)):
             self._import_libraries()
         with self._turns:

@@ -277,7 +277,9 @@ class Journeys:
         return replace(self, offsets=offsets, doctors=doctors, votes=votes, **arrays)
 
     def _subset(self, rows: np.ndarray, offsets: np.ndarray, events: np.ndarray) -> Self:
-        patients = self.patients.iloc[rows].reset_index(drop=True)
+        patients = self.patients
+        if not np.array_equal(rows, np.arange(len(self))):
+            patients = patients.iloc[rows].reset_index(drop=True)
         read_at = None if self.read_at is None else self.read_at[rows]
         return replace(self._with_events(offsets, events), patients=patients, read_at=read_at)
 

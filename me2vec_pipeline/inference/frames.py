@@ -26,6 +26,7 @@ from me2vec_pipeline.embedding.model import Model
 from me2vec_pipeline.embedding.services.placement import PlacedServices
 from me2vec_pipeline.errors import UserError
 from me2vec_pipeline.inference import new_data, plain_frames, row_rules
+from me2vec_pipeline.inference.plain_samples import plain_windows
 from me2vec_pipeline.sources.claims.layouts import Layout, Mapping, layout_of
 from me2vec_pipeline.sources.reading import cells
 from me2vec_pipeline.sources.reading.cleaning import Fields
@@ -96,21 +97,24 @@ class FrameReader:
             del fields["label"]
         seen = pa.table({name: journeys.patients[name] for name in journeys.patients})
         rows = _matched(self.read_table("samples", samples, fields, strict=labelled), seen)
-        stated = [_ranked(seen, 3)]
+        stated = {3: seen}  # by their rank, among which the samples have 2
         if patients is not None:
             personal["patient_id"] = id_field(_header("patients", patients), own_id)
-            stated.append(
-                _ranked(_matched(self.read_table("patients", patients, personal), seen), 1)
-            )
+            stated[1] = _matched(self.read_table("patients", patients, personal), seen)
         seen = seen.select(["patient", "patient_id", "person_id"])
         ends = {"first_seen": journeys.offsets[:-1], "last_seen": journeys.offsets[1:] - 1}
         for name, at in ends.items():
             times = np.append(journeys.time, 0)[at].view("M8[us]")
             seen = seen.append_column(name, pa.array(times, mask=journeys.sizes == 0))
+        if not labelled:
+            with suppress(plain_frames.NotPlain):
+                in_order = [table for _, table in sorted((stated | {2: rows}).items())]
+                return plain_windows(rows, seen, in_order)
+        ranked = [_ranked(table, rank) for rank, table in stated.items()]
         with row_rules.showing(
             user_rows=rows,
             seen_patients=seen,
-            stated_people=pa.concat_tables(stated, promote_options="permissive"),
+            stated_people=pa.concat_tables(ranked, promote_options="permissive"),
         ) as db:
             show_windows(db, labelled)
             return sql.run_script(db, "labels/user_windows").df()

@@ -5,6 +5,7 @@ the rows. Its rules are mostly about rows that repeat, undo or contradict each o
 which none does needs only the rules for single cells. Any other frame is left to the reader.
 """
 
+import re
 from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
@@ -21,6 +22,7 @@ from me2vec_pipeline.embedding.specialty_votes import SpecialtyVotes
 from me2vec_pipeline.inference.row_rules import apply_macro
 from me2vec_pipeline.source_types import SOURCES
 from me2vec_pipeline.sources.claims import fields_of
+from me2vec_pipeline.sources.claims.events import ODD_CODE
 from me2vec_pipeline.sources.claims.layouts import Layout
 from me2vec_pipeline.sources.claims.telling import candidates, tells
 from me2vec_pipeline.sources.reading.quality import Note
@@ -102,7 +104,8 @@ def _services(rows: pa.Table, naming: Naming) -> tuple[np.ndarray, pd.DataFrame]
     era = np.searchsorted(_ERA_STARTS, rows["date"].to_numpy(), side="right")
     names = ("code_system", "code_0", "code_version", "era", "description")
     spelling, spellings = _distinct(rows.append_column("era", [era]), names)
-    if not all(apply_macro("is_plain_code", [f"{s[0] or ''}\t{s[1]}" for s in spellings])):
+    odd = [f"{label or ''}\t{code}" for label, code, *_ in spellings if re.search(ODD_CODE, code)]
+    if not all(apply_macro("is_plain_code", odd)):
         raise NotPlain
     named = [
         (naming.name(label, code, version, Era(era)), text)
@@ -144,9 +147,10 @@ def _values(
 def _refuse_repeated_diagnoses(rows: pa.Table, service: np.ndarray, services: pd.DataFrame) -> None:
     if "encounter_id" in rows.column_names:
         is_diagnosis = np.array(apply_macro("is_header_code", services.service_id.tolist()))
-        claimed = rows.select(["patient_id", "encounter_id"]).append_column("service", [service])
-        claimed = claimed.filter(is_diagnosis[service]).drop_null()
-        if len(claimed.group_by(claimed.column_names).aggregate([])) < len(claimed):
+        claimed = rows.append_column("service", [service])
+        claimed = claimed.filter(is_diagnosis[service] & rows["encounter_id"].is_valid().to_numpy())
+        place = _places(claimed, ("patient_id", "encounter_id", "service"))
+        if place.max(initial=-1) + 1 < len(place):
             raise NotPlain
 
 
@@ -193,12 +197,21 @@ def _doctors(
 
 def _distinct(rows: pa.Table, names: Sequence[str]) -> tuple[np.ndarray, list[tuple]]:
     """Each row's place among the distinct rows of these columns, and those. Absent is blank."""
+    place = _places(rows, names)
+    firsts = np.unique(place, return_index=True)[1]
+    columns = [
+        rows[name].take(firsts).to_pylist() if name in rows.column_names else [None] * len(firsts)
+        for name in names
+    ]
+    return place, list(zip(*columns, strict=True))
+
+
+def _places(rows: pa.Table, names: Sequence[str]) -> np.ndarray:
     place = np.zeros(len(rows), np.int64)
     for name in set(names) & set(rows.column_names):
         cells = rows[name].combine_chunks().dictionary_encode("encode")
         place = pd.factorize(place * len(cells.dictionary) + cells.indices.to_numpy())[0]
-    found = rows.take(np.unique(place, return_index=True)[1]).to_pylist()
-    return place, [tuple(map(row.get, names)) for row in found]
+    return place
 
 
 def _numbered(values: Sequence[Any]) -> tuple[np.ndarray, list[Any]]:

@@ -37,18 +37,15 @@ class _Served:
         asked = [n for n in ("prediction_time", "window_start") if n in events]
         asked += [n for n in PERSONAL if n in events] + further_columns(map(str, events))
         keys, own = ["patient_id", "prediction_time"], events.drop(columns=asked)
-        samples = (
-            events[["patient_id", *asked]]
-            .groupby(keys, sort=False, dropna=False)
-            .first()
-            .reset_index()
-        )
-        if samples.patient_id.duplicated().any():  # a join gives each prediction the events again
+        samples = _first_stated(events[["patient_id", *asked]], keys)
+        if not samples.patient_id.is_unique:  # a join gives each prediction the events again
             row = pd.util.hash_pandas_object(own, index=False).to_numpy()
             repeat = events.groupby([row, "prediction_time"], dropna=False).cumcount()
             own = own[~pd.DataFrame({"row": row, "repeat": repeat}).duplicated().to_numpy()]
         scored = self.model.predict(own, samples, reasons=params.get("reasons", 0))
-        return samples[keys].astype({"patient_id": "str"}).join(scored)
+        return pd.DataFrame(
+            {"patient_id": samples.patient_id.astype("str"), keys[1]: samples[keys[1]], **scored}
+        )
 
     def _last_day(self, events: pd.DataFrame) -> date:
         """The date of an extract's list. A few people's last event is no such date: a risk as of
@@ -64,6 +61,13 @@ class _Served:
         known = FrameReader().read_table("events", events, fields).select(fields).to_pandas()
         days = known.max(axis=1).dt.date.value_counts().sort_index()
         return span_of(tuple(days.index), tuple(days)).last
+
+
+def _first_stated(rows: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
+    """A row for each distinct `keys`, with the first value that its rows give each other column."""
+    if all(len(column.unique()) == 1 for _, column in rows.items()):  # grouping takes 2 ms
+        return rows[:1].reset_index(drop=True)
+    return rows.groupby(keys, sort=False, dropna=False).first().reset_index()
 
 
 def _load_pyfunc(path: str) -> _Served:

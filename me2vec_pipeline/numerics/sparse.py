@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import ContextVar
 from functools import reduce
 from itertools import pairwise
 from operator import add
@@ -14,6 +15,7 @@ import scipy.sparse as sp
 Sparse: TypeAlias = sp.csr_array
 Block = TypeVar("Block")
 THREADS = joblib.cpu_count()  # within a container's quota
+CORES: ContextVar[int] = ContextVar("cores", default=THREADS)  # that this thread's work may use
 _WORTH_A_THREAD = 50_000  # entries
 
 
@@ -109,7 +111,7 @@ def unit_rows(vectors: np.ndarray) -> np.ndarray:
 def multiply(matrix: Sparse, dense: np.ndarray) -> np.ndarray:
     """`matrix @ dense` on all cores: SciPy uses one, but releases the GIL."""
     dense = np.ascontiguousarray(dense)
-    parts = min(THREADS, matrix.nnz // _WORTH_A_THREAD)
+    parts = min(CORES.get(), matrix.nnz // _WORTH_A_THREAD)
     if parts < 2:
         return matrix @ dense
     return np.concatenate(
@@ -122,7 +124,7 @@ def map_row_blocks(work: Callable[[slice], Block], cost: np.ndarray, parts: int)
     spent = np.cumsum(cost, dtype=np.float64)
     cuts = np.searchsorted(spent, np.linspace(0, spent.max(initial=0), parts + 1)[1:-1])
     bounds = np.unique([0, *cuts, len(cost)])
-    with ThreadPoolExecutor(THREADS) as pool:
+    with ThreadPoolExecutor(CORES.get()) as pool:
         return list(pool.map(work, [slice(start, stop) for start, stop in pairwise(bounds)]))
 
 

@@ -12,13 +12,14 @@ from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController
 
-from me2vec_pipeline.numerics.sparse import THREADS
+from me2vec_pipeline.numerics.sparse import CORES
 from me2vec_pipeline.progress import stop_if_asked
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 Loaded = tuple[bool, ...]
 _EVENTS_AT_ONCE = 30_000_000
+_PLENTY = 4  # items for each worker, with which they stay busy and more threads only get in the way
 
 
 @cache
@@ -73,16 +74,6 @@ def one_thread() -> Iterator[None]:
                 torch.set_num_threads(threads)
 
 
-def prefetched(items: Iterable[Item]) -> Iterator[Item]:
-    """The same items, each made on another core while the caller works on the one before."""
-    waiting = ([item] for item in items)
-    with ThreadPoolExecutor(1) as pool:
-        coming = pool.submit(next, waiting, None)
-        while made := coming.result():
-            coming = pool.submit(next, waiting, None)
-            yield made.pop()
-
-
 def side_by_side(
     work: Callable[[Item], Outcome], items: Iterable[Item], events: int = 1
 ) -> list[Outcome]:
@@ -95,8 +86,10 @@ def side_by_side(
         stop_if_asked()
         return work(item)
 
-    callers = copy_context()
-    pool = ThreadPoolExecutor(max(1, min(THREADS, _EVENTS_AT_ONCE // max(events, 1))))
+    workers, callers = max(1, min(CORES.get(), _EVENTS_AT_ONCE // max(events, 1))), copy_context()
+    if len(items) >= _PLENTY * workers:
+        callers.run(CORES.set, CORES.get() // workers)
+    pool = ThreadPoolExecutor(workers)
     with one_thread():
         try:
             return list(pool.map(lambda item: callers.copy().run(attend, item), items))

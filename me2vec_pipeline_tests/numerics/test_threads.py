@@ -15,7 +15,7 @@ from importlib import import_module
 from scipy.special import logsumexp
 from me2vec_pipeline.numerics import threads
 
-threads.THREADS = 2
+threads.CORES.set(2)
 assert "torch" not in sys.modules
 
 def meanwhile():

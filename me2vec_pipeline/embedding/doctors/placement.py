@@ -20,7 +20,7 @@ from me2vec_pipeline.numerics.sparse import (
     pair_keys,
     unit_rows,
 )
-from me2vec_pipeline.numerics.threads import prefetched
+from me2vec_pipeline.prefetch import prefetched
 from me2vec_pipeline.progress import progress
 
 
@@ -53,8 +53,10 @@ class DoctorStage:
     def assign(self, journeys: Journeys, services: PlacedServices) -> np.ndarray:
         """Each event's row of `vectors`. A doctor without a row of their own takes the specialty
         that this one journey states or suggests, so no vector depends on who else is embedded."""
-        own = np.append(self.ids.get_indexer(journeys.doctors.doctor_id), self.nobody)
-        rows = own.astype(np.int32)[journeys.doctor]
+        own = np.full(len(journeys.doctors) + 1, self.nobody, np.int32)
+        met = np.flatnonzero(np.bincount(journeys.doctor + 1)[1:])  # of what may be millions
+        own[met] = self.ids.get_indexer(journeys.doctors.doctor_id.array[met])
+        rows = own[journeys.doctor]
         if (without_row := rows < 0).any():
             stated, names = journeys.stated_specialties()
             rows[without_row] = np.append(self._specialty_rows(names), self.nobody)[

@@ -13,7 +13,7 @@ from me2vec_pipeline.embedding.graphs.sampling import PrioritySample
 from me2vec_pipeline.embedding.journeys import Journeys, people_per_column
 from me2vec_pipeline.embedding.population import Population
 from me2vec_pipeline.numerics.sparse import RunningSum, Sparse
-from me2vec_pipeline.numerics.threads import prefetched
+from me2vec_pipeline.prefetch import prefetched
 from me2vec_pipeline.progress import progress
 
 MOST_EDGES = 10_000_000

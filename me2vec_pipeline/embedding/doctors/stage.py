@@ -16,10 +16,11 @@ from me2vec_pipeline.embedding.graphs.cooccurrence import pmi, strongest_edges
 from me2vec_pipeline.embedding.population import Population
 from me2vec_pipeline.embedding.services.placement import PlacedServices
 from me2vec_pipeline.numerics.factorize import factorize
-from me2vec_pipeline.numerics.sparse import Sparse, binary, count_pairs, normalize_rows
+from me2vec_pipeline.numerics.sparse import Sparse, binary, count_pairs, normalize_rows, sample_rows
 
 _MOST_AVERAGED, _LEAST_AVERAGED_EACH = 20_000, 500  # caseloads in the specialties' vectors
 _REFERRAL_NEIGHBOURS = 128
+_MOST_TAUGHT = 20_000_000  # doctor-service pairs, which is more than the default steps get through
 
 
 def fit_doctors(
@@ -44,9 +45,8 @@ def fit_doctors(
         from me2vec_pipeline.embedding.doctors.specialty_training import fit_classifier
 
         outputs = dimensions - referrals.shape[1]
-        classifier = fit_classifier(
-            practices.caseloads[examples.rows], examples.labels, services, outputs, settings
-        )
+        rows, labels = _taught(examples, practices.caseloads, settings.seed)
+        classifier = fit_classifier(practices.caseloads[rows], labels, services, outputs, settings)
 
     members = _specialty_members(examples, practices.caseloads.shape[0], settings.seed)
     if are_specialties:
@@ -80,6 +80,14 @@ def fit_doctors(
         are_specialties,
         _coverage(practices, own, specialties),
     )
+
+
+def _taught(examples: Examples, caseloads: Sparse, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """The rows and labels of a bounded sample of the examples, with one of every specialty."""
+    most = len(examples.rows) * _MOST_TAUGHT // max(caseloads.nnz, 1)
+    firsts = np.unique(examples.labels, return_index=True)[1]
+    chosen = np.union1d(sample_rows(len(examples.rows), most, seed), firsts)
+    return examples.rows[chosen], examples.labels[chosen]
 
 
 def _coverage(practices: Practices, own: np.ndarray, specialties: list[str]) -> dict[str, float]:

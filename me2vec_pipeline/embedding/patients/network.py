@@ -17,7 +17,8 @@ from torch.nn import functional
 
 from me2vec_pipeline.numerics.optimize import Adam, mean_losses
 from me2vec_pipeline.numerics.sparse import Sparse
-from me2vec_pipeline.numerics.threads import one_thread, prefetched
+from me2vec_pipeline.numerics.threads import one_thread
+from me2vec_pipeline.prefetch import prefetched
 from me2vec_pipeline.progress import progress
 
 BATCH = 512

@@ -12,7 +12,7 @@ from me2vec_pipeline.embedding.graphs.sampling import PrioritySample
 from me2vec_pipeline.embedding.journeys import Journeys, people_per_column
 from me2vec_pipeline.embedding.population import Population
 from me2vec_pipeline.numerics.sparse import Sparse, column_sizes
-from me2vec_pipeline.numerics.threads import prefetched
+from me2vec_pipeline.prefetch import prefetched
 from me2vec_pipeline.progress import progress
 
 MOST_EVENTS = 10_000_000

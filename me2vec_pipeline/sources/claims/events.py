@@ -10,7 +10,7 @@ from me2vec_pipeline.storage.sql import run_script, scalar
 from me2vec_pipeline.terminology.systems import ICD9PROC, ICD10PCS, PX, canonical_system
 
 # A quick test for a separator or a flag, which the cells of most tables all fail.
-_ODD = r"[\s,;|/+^~&\[{(]|^[A-Z]\d\d[\d.*!†-]*[LRB]?[AGVZ][LRB]?$"
+ODD_CODE = r"[\s,;|/+^~&\[{(]|^[A-Z]\d\d[\d.*!†-]*[LRB]?[AGVZ][LRB]?$"
 
 
 def events_query(reader: Reader, group: TableGroup) -> str:
@@ -61,7 +61,10 @@ def events_query(reader: Reader, group: TableGroup) -> str:
 
 def _with_plain_codes(reader: Reader, view: str, cells: str, codes: list[str]) -> str:
     """The view of the lines, with one code in each and no flag after it."""
-    lines, odd = f"{view}_lines", " OR ".join(f"regexp_matches({code}, '{_ODD}')" for code in codes)
+    lines, odd = (
+        f"{view}_lines",
+        " OR ".join(f"regexp_matches({code}, '{ODD_CODE}')" for code in codes),
+    )
     if not scalar(reader.db, f"SELECT EXISTS (FROM {cells} WHERE {odd})"):
         return lines
     run_script(reader.db, "sources/claims/codes")

@@ -1,6 +1,6 @@
 """From an input's cells to typed rows, with every row that is left out counted."""
 
-from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from itertools import pairwise
@@ -11,8 +11,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from me2vec_pipeline.errors import UserError
+from me2vec_pipeline.prefetch import prefetched
 from me2vec_pipeline.sources.reading import cells
 from me2vec_pipeline.sources.reading.dates import MOMENT, DateReader
+from me2vec_pipeline.sources.reading.files import File
 from me2vec_pipeline.sources.reading.numbers import (
     NUMBER_KINDS,
     NumberReader,
@@ -51,7 +53,8 @@ _TYPES = dict.fromkeys(_DATE_KINDS, MOMENT) | {
     "label": pa.int32(),
     "list": pa.list_(pa.string()),
 }
-_ENCODED = pa.dictionary(pa.int32(), pa.string())
+_TEXT, _ENCODED = pa.string(), pa.dictionary(pa.int32(), pa.string())
+_FEW_CELLS = 1000  # numbers that are read sooner than their repeats are found
 _READERS = cells.READERS | {"result": read_result, "attached_unit": read_attached_unit}
 _NOT_READ = dict.fromkeys(_DATE_KINDS, "not a possible date") | {
     "id": "an id that a spreadsheet rounded to scientific notation",
@@ -94,8 +97,8 @@ class Account:
     padded: list[str] = field(default_factory=list)  # the ids in which it has leading zeros
 
 
-def schema_of(fields: Fields) -> pa.Schema:
-    columns = {name: _TYPES.get(f.kind, pa.string()) for name, f in fields.items()}
+def schema_of(fields: Fields, text: pa.DataType = _TEXT) -> pa.Schema:
+    columns = {name: _TYPES.get(f.kind, text) for name, f in fields.items()}
     columns |= {f"{name}_has_time": pa.bool_() for name, f in fields.items() if f.clock}
     return pa.schema(columns | {"input_row": pa.int64()})
 
@@ -122,18 +125,21 @@ class Cleaning:
         dates: DateReader,
         numbers: NumberReader,
         keep_time: bool,
+        encodes: bool,
     ) -> None:
         self.numbers = numbers
         self.tables, self.fields, self.dates, self.keep_time = tables, fields, dates, keep_time
-        # Text stays encoded, which spares Parquet's writer from finding the distinct cells again.
-        self.schema = pa.schema(
-            c.with_type(_ENCODED) if c.type == pa.string() else c for c in schema_of(fields)
-        )
+        # Text that is to be stored stays encoded, so Parquet's writer need not encode it again.
+        self.encodes = encodes
+        self.schema = schema_of(fields, _ENCODED if encodes else _TEXT)
         self.accounts = [Account() for _ in tables]
 
     def batches(self) -> Generator[pa.Table, None, None]:
         with closing(self._numbered()) as numbered:
-            yield from map(self._clean, _evened(numbered))
+            raw = _evened(numbered)
+            is_file = isinstance(self.tables[0].origin, File)  # a connection stays with its thread
+            with closing(prefetched(raw) if is_file else raw) as coming:
+                yield from map(self._clean, coming)
         for table, account in zip(self.tables, self.accounts, strict=True):
             if ragged := table.ragged_rows:
                 account.rows += ragged
@@ -224,17 +230,19 @@ class Cleaning:
                 f"{table.label}: column '{column}' is of a type that "
                 f"cannot be read as {f.kind.replace('_', ' ')}."
             ) from None
+        encodes = self.encodes and values.type == _TEXT
         if at is None:
-            values = values.dictionary_encode() if values.type == pa.string() else values
+            values = values.dictionary_encode() if encodes else values
             return values, filled, unreadable, pa.array(has_time) if f.clock else None
         clocks = pa.array(has_time[at]) if f.clock and has_time is not None else None
-        return _taken(values, at), _spread(filled, at), _spread(unreadable, at), clocks
+        spread = _encoded(values, at) if encodes else values.take(at)
+        return spread, _spread(filled, at), _spread(unreadable, at), clocks
 
     def _find_zeros(self, name: str, ids: pa.Array, input_row: np.ndarray) -> None:
         first, last = input_row[[0, -1]] >> ROW_BITS
         starts = np.searchsorted(input_row, np.arange(first, last + 2) << ROW_BITS)
         for account, (start, end) in zip(self.accounts[first:], pairwise(starts), strict=False):
-            own = ids.dictionary if first == last else ids[start:end].dictionary_decode()
+            own = ids.dictionary if self.encodes and first == last else ids[start:end].cast(_TEXT)
             if name not in account.padded and any_padded(own):
                 account.padded.append(name)
 
@@ -270,15 +278,13 @@ def _distinct(raw: pa.ChunkedArray, kind: Kind) -> tuple[pa.Array, np.ndarray | 
         with suppress(pa.ArrowInvalid):
             raw = raw.cast(pa.int64())
     repeats = raw.type == pa.date32() or (kind in ("id", "code") and pa.types.is_integer(raw.type))
-    if not repeats and not cells.is_text(raw):
+    if not (repeats and len(raw) > _FEW_CELLS) and not cells.is_text(raw):
         return raw.combine_chunks(), None
     encoded = pc.dictionary_encode(raw, null_encoding="encode").chunks
     return encoded[-1].dictionary, np.concatenate([chunk.indices.to_numpy() for chunk in encoded])
 
 
-def _taken(values: pa.Array, at: np.ndarray) -> pa.Array:
-    if values.type != pa.string():
-        return values.take(at)
+def _encoded(values: pa.Array, at: np.ndarray) -> pa.Array:
     is_null = _spread(values.is_null().to_numpy(False), at)  # Parquet takes none in a dictionary
     return pa.DictionaryArray.from_arrays(at, values.fill_null(""), is_null, safe=False)
 
@@ -287,7 +293,7 @@ def _spread(flags: np.ndarray, at: np.ndarray) -> np.ndarray:
     return flags[at] if flags.any() != flags.all() else np.full(len(at), flags[0])
 
 
-def _evened(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
+def _evened(batches: Iterable[pa.RecordBatch]) -> Generator[pa.Table, None, None]:
     """Tables of `BATCH_ROWS` rows, however small the files that they come from."""
     held: list[pa.RecordBatch] = []
     rows = 0

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 import pyarrow as pa
@@ -17,7 +18,7 @@ from me2vec_pipeline.progress import progress, stop_if_asked
 from me2vec_pipeline.sources.reading import cache
 from me2vec_pipeline.sources.reading.cache import Staged
 from me2vec_pipeline.sources.reading.changes import READ_AT_ONCE, confirm_unchanged, in_parallel
-from me2vec_pipeline.sources.reading.cleaning import Cleaning, Fields, find_columns, schema_of
+from me2vec_pipeline.sources.reading.cleaning import Cleaning, Fields, find_columns
 from me2vec_pipeline.sources.reading.dates import DateReader
 from me2vec_pipeline.sources.reading.numbers import NumberReader
 from me2vec_pipeline.sources.reading.quality import name_of
@@ -40,7 +41,7 @@ class Staging:
     scratch: Path | None  # without one, the rows stay in memory
     _undecided: list[Pack] = field(default_factory=list)
 
-    @property
+    @cached_property
     def _recipe(self) -> str:
         conventions = self.settings.model_dump(
             include={"date_order", "decimal_mark", "day_numbers", "time_zone"}
@@ -71,7 +72,7 @@ class Staging:
             parts = self._clean(pack, order)
         finally:  # a change also explains any other error
             confirm_unchanged(pack)
-        for part in parts:
+        for part in parts if self.scratch else ():
             cache.keep(part, self._recipe)
         return parts
 
@@ -80,7 +81,7 @@ class Staging:
         day_numbers = self.settings.day_numbers or pack[0].day_numbers
         dates = DateReader(self.settings.date_order or order, day_numbers, self.settings.time_zone)
         numbers = NumberReader(self.settings.decimal_mark or mark)
-        cleaning = Cleaning(pack, self.fields, dates, numbers, self.keep_time)
+        cleaning = Cleaning(pack, self.fields, dates, numbers, self.keep_time, bool(self.scratch))
         try:
             rows = self._store(cleaning)
         except ReadAgain:
@@ -117,8 +118,7 @@ class Staging:
         with closing(cleaning.batches()) as cleaned:
             batches: Iterable[pa.Table] = cleaned
             if not self.scratch:
-                rows = pa.concat_tables(list(batches) or [cleaning.schema.empty_table()])
-                return rows.cast(schema_of(self.fields))
+                return pa.concat_tables(list(batches) or [cleaning.schema.empty_table()])
             if first.origin and (first.origin.size is None or first.origin.size > _LONG_READ_BYTES):
                 total = first.estimated_rows() // BATCH_ROWS + 1
                 batches = progress(batches, f"Reading {first.label}", total)
