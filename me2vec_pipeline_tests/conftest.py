@@ -13,6 +13,14 @@ from me2vec_pipeline_tests.helpers import SMALL, cli
 DATA = Path(os.environ.get("ME2VEC_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
 
 
+# These mostly wait for servers. Started last, they would leave the other workers with nothing to do.
+FIRST = ("test_deployment.py", "test_daemon.py")
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: item.path.name not in FIRST)
+
+
 @pytest.fixture(scope="session", autouse=True)
 def no_outside_settings():
     with pytest.MonkeyPatch.context() as patch:

@@ -14,6 +14,7 @@ from me2vec_pipeline.config import Settings, Values, flatten, resolve
 from me2vec_pipeline.defs.graph import STEPS
 from me2vec_pipeline.defs.step import External, Step, load
 from me2vec_pipeline.errors import UserError
+from me2vec_pipeline.numerics.threads import one_thread, side_by_side
 from me2vec_pipeline.reporting.doubts import masked_sentence
 from me2vec_pipeline.source_types import SOURCES
 from me2vec_pipeline.sources.reading.quality import refusal, stopping
@@ -75,11 +76,10 @@ class Snapshot:
         prepared, shards = self.prepare(step, inputs)
         if not shards:
             return prepared
-        from me2vec_pipeline.numerics.threads import side_by_side
-
         work = partial(self.build_shard, step, inputs, prepared)
         return self._join(prepared, side_by_side(work, shards, _SHARD_EVENTS))
 
+    @one_thread()  # no bit may depend on what else runs, and the turn comes before a store's lock
     def prepare(self, step: Step, inputs: Inputs) -> tuple[Output, range]:
         """What the step has made before its shards, and the shards that are left to do."""
         has_shards, (step, inputs) = bool(step.per_shard), _original(step, inputs)
@@ -113,6 +113,7 @@ class Snapshot:
         with self.reading(STEPS["samples"], {}) as labels:
             return labels.fingerprint
 
+    @one_thread()
     def build_shard(self, step: Step, inputs: Inputs, prepared: Output, shard: int) -> Output:
         function = step.per_shard
         assert function
@@ -121,11 +122,8 @@ class Snapshot:
         return self.store.ensure(key, lambda folder: self._call(function, folder, given))
 
     def _call(self, function: str, folder: Path, given: Mapping[str, object]) -> Summary:
-        """With one thread for BLAS, so that no bit depends on what else runs at the time."""
         work = load(function)
-        from me2vec_pipeline.numerics.threads import one_thread
-
-        with one_thread():
+        with one_thread():  # again, for the libraries that this has brought in
             return work(folder, self.settings, **given)
 
     def _join(self, prepared: Output, shards: list[Output]) -> Output:

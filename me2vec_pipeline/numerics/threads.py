@@ -4,7 +4,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager, nullcontext
 from contextvars import copy_context
 from functools import cache
 from importlib import import_module
@@ -17,43 +17,19 @@ from me2vec_pipeline.progress import stop_if_asked
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
-Loaded = tuple[bool, ...]
 _EVENTS_AT_ONCE = 30_000_000
 _PLENTY = 4  # items for each worker, with which they stay busy and more threads only get in the way
+WORKER = "side-by-side"
+# The limits are the whole process's, so callers on other threads take turns to save and restore
+# them. A thread whose name begins with `WORKER` shares the turn of the one that started it.
+_turn = threading.RLock()
 
 
 @cache
-def _pools(loaded: Loaded, kind: str) -> ThreadpoolController:
+def _pools(loaded: tuple[bool, ...]) -> ThreadpoolController:
     """`threadpool_limits` looks for the libraries on every call. That takes 4 ms, and one patient's
     vector needs several calls in 20 ms, so they are looked for again only after an import."""
-    return ThreadpoolController().select(user_api=kind)
-
-
-class _BlasLimit:
-    """BLAS has one limit for the whole process, so the last caller to leave lifts it."""
-
-    def __init__(self) -> None:
-        self._lock, self._callers, self._lifts = threading.Lock(), 0, ExitStack()
-        self._limited: set[Loaded] = set()
-
-    @contextmanager
-    def held(self, loaded: Loaded) -> Iterator[None]:
-        with self._lock:
-            if loaded not in self._limited:
-                self._lifts.enter_context(_pools(loaded, "blas").limit(limits=1))
-                self._limited.add(loaded)
-            self._callers += 1
-        try:
-            yield
-        finally:
-            with self._lock:
-                self._callers -= 1
-                if not self._callers:
-                    self._limited.clear()
-                    self._lifts.close()
-
-
-_blas = _BlasLimit()
+    return ThreadpoolController()
 
 
 @contextmanager
@@ -62,16 +38,17 @@ def one_thread() -> Iterator[None]:
     machine, and is many times slower on a busy one. Results also stop depending on the cores."""
     # Importing waits for a thread that is halfway through it.
     torch = import_module("torch") if "torch" in sys.modules else None
-    loaded = tuple(name in sys.modules for name in ("scipy.linalg", "sklearn", "torch"))
-    threads = torch.get_num_threads() if torch else 1
-    with _blas.held(loaded), _pools(loaded, "openmp").limit(limits=1):  # this thread's own
-        try:
-            if torch:
-                torch.set_num_threads(1)
-            yield
-        finally:
-            if torch:
-                torch.set_num_threads(threads)
+    pools = _pools(tuple(name in sys.modules for name in ("scipy.linalg", "sklearn", "torch")))
+    with nullcontext() if threading.current_thread().name.startswith(WORKER) else _turn:
+        threads = torch.get_num_threads() if torch else 1
+        with pools.limit(limits=1):
+            try:
+                if torch:
+                    torch.set_num_threads(1)
+                yield
+            finally:
+                if torch:
+                    torch.set_num_threads(threads)
 
 
 def side_by_side(
@@ -89,7 +66,7 @@ def side_by_side(
     workers, callers = max(1, min(CORES.get(), _EVENTS_AT_ONCE // max(events, 1))), copy_context()
     if len(items) >= _PLENTY * workers:
         callers.run(CORES.set, CORES.get() // workers)
-    pool = ThreadPoolExecutor(workers)
+    pool = ThreadPoolExecutor(workers, WORKER)
     with one_thread():
         try:
             return list(pool.map(lambda item: callers.copy().run(attend, item), items))

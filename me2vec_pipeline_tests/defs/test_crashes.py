@@ -115,6 +115,7 @@ def test_a_kill_in_each_stage(project):
     processes.set_forkserver_preload(preloaded)
     good = project.export()
     project.write(1)
+    earlier = set(project.home.root.glob("store/*"))
     for stage in (
         "records",
         "cohort",
@@ -125,6 +126,8 @@ def test_a_kill_in_each_stage(project):
         "model",
         "mlflow",
     ):
+        for made in set(project.home.root.glob(f"store/{stage}-*")) - earlier:
+            shutil.rmtree(made)  # beside the stage in which the last run was killed
         killed = processes.Process(target=killed_in, args=(stage, project.run))
         killed.start()
         killed.join()

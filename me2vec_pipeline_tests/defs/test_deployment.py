@@ -14,8 +14,10 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import yaml
+from filelock import FileLock
 
 from me2vec_pipeline.storage.home import Home
 from me2vec_pipeline.storage.store import Store
@@ -56,6 +58,16 @@ def test_the_compose_file_is_closed_by_default():
     )
 
 
+@pytest.mark.skipif(not shutil.which("docker-compose"), reason="needs Docker Compose")
+@pytest.mark.parametrize(("profiles", "broker"), [("", ""), ("workers", "redis://redis:6379/0")])
+def test_docker_compose_accepts_the_file(tmp_path, profiles, broker):
+    given = {"POSTGRES_PASSWORD": "a", "ME2VEC_INPUT": str(tmp_path), "COMPOSE_PROFILES": profiles}
+    command = ["docker-compose", "config", "--format", "json"]
+    found = json.loads(subprocess.check_output(command, cwd=ROOT, env=os.environ | given))
+    assert ("worker" in found["services"]) == bool(profiles)
+    assert found["services"]["code"]["environment"]["ME2VEC_CELERY_BROKER"] == broker
+
+
 def on_this_machine(folder, ports):
     """The compose file with its variables filled in, and its hosts, ports and mounts made local."""
     text = re.sub(r"\$\{\w+:[+-]([^}]*)\}", r"\1", COMPOSE.replace("SECONDS:-900", "SECONDS:-3"))
@@ -76,10 +88,18 @@ def stack(tmp_path):
     ports = {port: free_port() for port in ("3000", "4000", "5000", "5432", "6379")}
     compose = on_this_machine(tmp_path, ports)
     (tmp_path / "input").mkdir()
-    months(2, 3).to_csv(tmp_path / "input" / "claims.csv", index=False)
+    for month in (2, 3):  # with enough bytes for a shard each
+        claims = months(month, 1).assign(remark="." * 20)
+        claims.to_csv(tmp_path / "input" / f"claims_{month}.csv", index=False)
+    people = [f"p{number:03}" for number in range(240)]
+    labels = pd.DataFrame(
+        {"patient_id": people, "prediction_time": "2020-02-20", "label": [0, 0, 1] * 80}
+    )
+    labels.to_csv(tmp_path / "input" / "labels.csv", index=False)
     (tmp_path / "input" / "me2vec.toml").write_text(
         'source = "claims"\ninput = "."\nperiod = "month"\ndimensions = 16\n'
-        "cohort.shard_events = 2000\npatients.encoder_steps = 10\n"
+        "cohort.shard_events = 4000\npatients.encoder_steps = 10\n"
+        'labels = {file = "labels.csv", horizon_days = 7}\n'
     )
     for name in ("dagster", "workspace"):
         (Home(tmp_path / "me2vec").folder("dagster") / f"{name}.yaml").write_text(
@@ -200,63 +220,57 @@ def test_a_backfill_on_celery_workers_of_which_one_is_killed_equals_a_local_run(
         )
         return json.load(urllib.request.urlopen(request))["data"]
 
-    def finished_runs():
-        runs = ask(RUNS)["runsOrError"]["results"]
-        return (
-            len(runs) == 2 and all(run["status"] in ("SUCCESS", "FAILURE") for run in runs) and runs
-        )
+    def runs():
+        return ask(RUNS)["runsOrError"]["results"]
 
-    def shard_steps(run):
-        """Each start of a shard with its worker, and the shards that have ended."""
-        events = ask(EVENTS, run=run["id"])["logsForRun"]["events"]
-        events = [
-            event for event in events if "patient_embeddings__shard" in (event.get("stepKey") or "")
-        ]
-        started = [
-            (event["stepKey"], entry["text"])
+    def have_ended(count):
+        statuses = [run["status"] for run in runs()]
+        return statuses.count("SUCCESS") + statuses.count("FAILURE") == count and statuses
+
+    def shards_begun(step):
+        """The worker of each shard that was started, by the shard's number."""
+        time.sleep(0.4)
+        events = (e for run in runs() for e in ask(EVENTS, run=run["id"])["logsForRun"]["events"])
+        return {
+            (int(event["stepKey"][-6:-1]), entry["text"])
             for event in events
+            if f"{step}__shard" in (event.get("stepKey") or "")
             for entry in event.get("metadataEntries", ())
             if entry["label"] == "Celery worker"
-        ]
-        return started, {
-            e["stepKey"] for e in events if e["__typename"] == "ExecutionStepSuccessEvent"
         }
 
-    def unfinished_third_shard():
-        for run in ask(RUNS)["runsOrError"]["results"]:
-            started, ended = shard_steps(run)
-            waiting = [(step, worker) for step, worker in started if step not in ended]
-            if len(ended) >= 2 and len(waiting) == 1 and waiting[0][0].endswith("[00002]"):
-                return waiting[0][1]
-        time.sleep(1)
-        return None
+    def wait_for_both_workers(step):
+        wait_for(lambda: len({worker for _, worker in shards_begun(step)}) > 1)
 
-    partitions, repository = (
-        ["2020-02-29", "2020-03-31"],
-        {"repositoryName": "__repository__", "repositoryLocationName": "me2vec"},
-    )
+    def first_shard(step):
+        """Its lock. While that is held, its worker stays in the middle of it."""
+        prepared = wait_for(lambda: list(home.root.glob(f"locks/{step}-*.prepared")), 400)
+        return Store(home).lock(prepared[0].with_suffix(".0").name)
+
+    def backfill(job, keys):
+        selector = {"partitionSetName": f"{job}_partition_set", "repositorySelector": repository}
+        launched = ask(LAUNCH, p={"selector": selector, "partitionNames": keys})
+        assert launched["launchPartitionBackfill"]["__typename"] == "LaunchBackfillSuccess"
+
+    home, partitions = Home(tmp_path / "me2vec").create(), ["2020-02-29", "2020-03-28"]
+    repository = {"repositoryName": "__repository__", "repositoryLocationName": "me2vec"}
     for key in partitions:
         ask(ADD_PARTITION, r=repository, k=key)
-    selector = {
-        "partitionSetName": "claims_unchecked_partition_set",
-        "repositorySelector": repository,
-    }
-    assert (
-        ask(LAUNCH, p={"selector": selector, "partitionNames": partitions})[
-            "launchPartitionBackfill"
-        ]["__typename"]
-        == "LaunchBackfillSuccess"
-    )
-    # One shard's lock is held, so that its worker is surely in the middle of it when it is killed.
-    home = Home(tmp_path / "me2vec")
-    prepared = wait_for(lambda: list(home.root.glob("locks/patient_embeddings-*.prepared")), 400)[0]
-    with Store(home).lock(prepared.with_suffix(".2").name):
-        held_up = wait_for(unfinished_third_shard)
-        stop(stack["workers"][held_up])
+    with FileLock(Store(home).staging("claims", "records") / ".checksums.json"):
+        backfill("claims_unchecked", partitions)
+        wait_for_both_workers("records")
+    for step in ("cohort", "patient_embeddings"):
+        with first_shard(step):
+            wait_for_both_workers(step)
+    assert wait_for(lambda: have_ended(2), 400) == ["SUCCESS"] * 2
+
+    backfill("claims_risk", partitions[1:])
+    with first_shard("risk_list"):
+        wait_for_both_workers("risk_list")
+        stop(stack["workers"][dict(shards_begun("risk_list"))[0]])
     time.sleep(3)  # until the broker may hand its step out again
     stack["start_worker"]("restarted@here")
-    assert [run["status"] for run in wait_for(finished_runs, 400)] == ["SUCCESS"] * 2
-    assert any(len({worker for _, worker in shard_steps(run)[0]}) > 1 for run in finished_runs())
+    assert wait_for(lambda: have_ended(3), 400) == ["SUCCESS"] * 3
     done = subprocess.run(
         ["redis-cli", "-p", str(stack["6379"]), "keys", "celery-task-meta-*"],
         capture_output=True,
@@ -268,35 +282,18 @@ def test_a_backfill_on_celery_workers_of_which_one_is_killed_equals_a_local_run(
     with monkeypatch.context() as patch:
         patch.setenv("MLFLOW_TRACKING_URI", f"http://127.0.0.1:{stack['5000']}")
         client = connect(Home(tmp_path / "me2vec"))
-        runs = client.search_runs([client.get_experiment_by_name("me2vec/claims").experiment_id])
-    assert sorted((run.data.tags["partition"], run.info.status) for run in runs) == [
-        (key, "FINISHED") for key in partitions
-    ]
+        tracked = client.search_runs([client.get_experiment_by_name("me2vec/claims").experiment_id])
+    ended = {(run.data.tags["partition"], run.info.status) for run in tracked}
+    assert ended == {(key, "FINISHED") for key in partitions}
 
-    cli(
-        "run",
-        "--config",
-        tmp_path / "input" / "me2vec.toml",
-        "--as-of",
-        partitions[1],
-        "--no-checks",
-        "--home",
-        tmp_path / "local",
-    )
-    for home in ("me2vec", "local"):
-        cli(
-            "export",
-            "--home",
-            tmp_path / home,
-            "--as-of",
-            partitions[1],
-            "--out",
-            tmp_path / f"{home}-out",
-        )
-    for name in ("services", "doctors", "patients"):
-        np.testing.assert_array_equal(
-            *(
-                vectors(tmp_path / f"{home}-out" / f"{name}.parquet")[1]
-                for home in ("me2vec", "local")
-            )
-        )
+    config, snapshot = tmp_path / "input" / "me2vec.toml", ("--as-of", partitions[1])
+    cli("run", "--config", config, *snapshot, "--no-checks", "--home", tmp_path / "local")
+    results = []
+    for name in ("me2vec", "local"):
+        chosen, out = ("--home", tmp_path / name, *snapshot), tmp_path / f"{name}-out"
+        cli("export", *chosen, "--out", out)
+        cli("score", *chosen, "--out", tmp_path / f"{name}.csv")
+        found = [vectors(out / f"{n}.parquet")[1] for n in ("services", "doctors", "patients")]
+        results.append([*found, (tmp_path / f"{name}.csv").read_text().splitlines()])
+    assert len(results[0][-1]) > 200
+    np.testing.assert_equal(*results)
