@@ -1,6 +1,7 @@
 """Whole commands in new processes, so that start-up, imports and compilation count."""
 
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -8,7 +9,6 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import duckdb
-import pandas as pd
 import pyarrow.parquet as pq
 
 from benchmarks.datasets import DATA, full_size_eicu, scratch, yardstick
@@ -70,20 +70,22 @@ def full_size() -> Iterator[Row]:
     yield timed("embed", "e", "embed", *full, "--model", "e-out/model", "--out", "e-new")
 
 
-def new_month() -> Iterator[Row]:
+def new_month(patients: int = 1_000_000) -> Iterator[Row]:
     """Four years of synthetic claims in monthly CSV files, and then one month more."""
-    timed("", "m", "generate", "--out", "m-all", "--patients", 20_000, "--years", 5, "--seed", SEED)
-    folder = Path(scratch().name, "m-in")
-    folder.mkdir()
-    claims = pd.read_csv(folder.with_name("m-all") / "claims.csv", dtype=str)
-    months = list(claims.groupby(claims.date.str[:7]))
-    for first, stop in ((0, 48), (48, 49)):
-        for month, rows in months[first:stop]:
-            rows.to_csv(folder / f"claims_{month}.csv", index=False)
-        staged = set(Path(scratch().name, "m").glob("store/staged/**/*.parquet"))
-        row = timed(
-            f"{stop} months", "m", "run", "--source", "claims", "--input", folder, "--no-checks"
+    yield {"": "the yardstick", "seconds": f"{yardstick():.2f}"}
+    folder, generated = Path(scratch().name, "m-in"), _generated(patients)
+    shutil.copytree(generated, folder, ignore=shutil.ignore_patterns("claims.*", ".*"))
+    with duckdb.connect() as db:
+        claims = db.read_parquet(str(generated / "claims.parquet"))
+        claims.select("*, strftime(date, '%Y-%m') AS month").write_csv(
+            str(folder.with_name("m-all")), partition_by=["month"]
         )
+    months = sorted(folder.with_name("m-all").glob("month=*/*.csv"))
+    for first, stop in ((0, 48), (48, 49)):
+        for file in months[first:stop]:
+            file.rename(folder / f"claims_{file.parent.name[-7:]}.csv")
+        staged = set(Path(scratch().name, "m").glob("store/staged/**/*.parquet"))
+        row = timed(f"{stop} months", "m", "run", "--no-checks", "--config", folder / "me2vec.toml")
         new = set(Path(scratch().name, "m").glob("store/staged/**/*.parquet")) - staged
         yield row | {"rows read": f"{sum(pq.read_metadata(path).num_rows for path in new):,}"}
 
@@ -110,10 +112,15 @@ def triple_scale() -> Iterator[Row]:
     yield _run_on(3_000_000)
 
 
-def _run_on(patients: int) -> Row:
+def _generated(patients: int) -> Path:
     folder = Path(scratch().name, f"{patients}-in")
     sizes = ("--patients", patients, "--services", 30_000, "--years", 7, "--seed", SEED)
     timed("", str(patients), "generate", "--out", folder, "--format", "parquet", *sizes)
+    return folder
+
+
+def _run_on(patients: int) -> Row:
+    folder = _generated(patients)
     events = pq.read_metadata(folder / "claims.parquet").num_rows
     run = ("run", "--no-checks", "--config", folder / "me2vec.toml")
     return timed(f"run --no-checks, {patients:,} patients, {events:,} events", str(patients), *run)

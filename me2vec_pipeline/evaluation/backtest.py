@@ -14,6 +14,7 @@ from me2vec_pipeline.cohorts.task import Task
 from me2vec_pipeline.cohorts.tasks import read_tasks
 from me2vec_pipeline.config import Settings
 from me2vec_pipeline.embedding.model import Model
+from me2vec_pipeline.embedding.services.placement import PlacedServices
 from me2vec_pipeline.evaluation.assessment import assess
 from me2vec_pipeline.evaluation.baselines.count_rival import CountRival
 from me2vec_pipeline.evaluation.samples import shuffled
@@ -39,11 +40,12 @@ def backtest(
 ) -> Summary:
     stored, tasks = open_cohort(cohort), read_tasks(samples.folder)
     embedding = load_model(sample_model.folder / "model")
+    placed = embedding.place(stored)
     most, has_dates = settings.risk.samples_each(len(tasks)), SOURCES[stored.source].has_dates
 
     def test(task: Task) -> Finding:
         trials, day, lost = _trials(task, samples.folder, settings, has_dates)
-        parts = [_score(task, trial, stored, embedding, most, settings) for trial in trials]
+        parts = [_score(task, trial, stored, embedding, placed, most, settings) for trial in trials]
         finding = assess(task.name, pd.concat(parts, ignore_index=True), settings, lost)
         finding.details.update(trained_as_of=day and str(day), risk_of=task.outcome)
         if day and not has_dates:
@@ -89,10 +91,16 @@ def _across_people(samples: pd.DataFrame, seed: int) -> list[Trial]:
 
 
 def _score(
-    task: Task, trial: Trial, cohort: StoredCohort, embedding: Model, most: int, settings: Settings
+    task: Task,
+    trial: Trial,
+    cohort: StoredCohort,
+    embedding: Model,
+    placed: PlacedServices,
+    most: int,
+    settings: Settings,
 ) -> pd.DataFrame:
     """The scored samples, with our `risk` and the scores that it is set beside."""
-    seed, placed = settings.seed, embedding.place(cohort)
+    seed = settings.seed
     taught = sampling.for_training(task, cohort, trial[0], max(most // _FITS, 1000), seed)
     asked = sampling.bounded(cohort, trial[1], most, seed)
     if settings.evaluation.shuffle_labels:

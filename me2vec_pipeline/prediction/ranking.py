@@ -15,7 +15,7 @@ from me2vec_pipeline.sources.reading.formats import ParquetFile
 from me2vec_pipeline.sources.reading.reader import Field, Reader
 from me2vec_pipeline.storage import sql
 
-SORT_GB = 1.0  # beyond it the sort spills to disk
+_SORT_GB = 1.0  # beyond it the sort spills to disk
 _OPTIONAL = ("sample_id", "remaining_risk")  # in the list only where some row has one
 _PART = pa.schema(
     {
@@ -56,7 +56,7 @@ def read_previous(location: str, by: str, scratch: Path) -> pa.Table:
         "id": Field("id", "column", f"{by}_id"),
         "rank": Field("integer", "column"),
     }
-    with sql.connect(SORT_GB, scratch) as db:
+    with sql.connect(_SORT_GB, scratch) as db:
         Reader(db, ReadingSettings()).read("previous", tables, fields, strict=True)
         typed = all(isinstance(table, ParquetFile) for table in tables)
         return db.sql(f"SELECT task, id, rank, {typed} AS is_exact FROM previous").to_arrow_table()
@@ -93,7 +93,7 @@ def write_list(
     Returns how many each task has in `out`, and their expected cases.
     """
     endings = {"task": list(backtests), "backtest": list(backtests.values())}
-    with sql.connect(SORT_GB, out.parent) as db:
+    with sql.connect(_SORT_GB, out.parent) as db:
         stored = sql.read_parquet(db, folder.glob("list-*.parquet"), union_by_name=True)
         stored.create_view("stored_parts")
         db.register("no_parts", _PART.empty_table())

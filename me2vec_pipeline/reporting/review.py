@@ -8,7 +8,7 @@ from me2vec_pipeline.reporting.charts import COLOURS, Axis, Line, LineChart
 from me2vec_pipeline.reporting.masking import is_small
 from me2vec_pipeline.reporting.page import Block, Table
 from me2vec_pipeline.reporting.scores import Score
-from me2vec_pipeline.reporting.tables import Row
+from me2vec_pipeline.reporting.tables import Row, without_empty_columns
 from me2vec_pipeline.reporting.wording import capital, task_title
 from me2vec_pipeline.small_cells import MIN_SHOWN_COUNT
 from me2vec_pipeline.storage.results import Result
@@ -79,9 +79,7 @@ def top_rows(score: Score, mask: bool = True) -> list[Row]:
         shown = [depth for depth in shown if depth["share"] in wanted]
     rivals = _rivals(depths) if mask else depths
     theirs = {depth["share"]: depth.get("baseline_cases") for depth in rivals}
-    rows = [_row(depth, whole, theirs.get(depth["share"])) for depth in shown]
-    filled = {name for row in rows for name, value in row.items() if value is not None}
-    return [{name: value for name, value in row.items() if name in filled} for row in rows]
+    return without_empty_columns([_row(d, whole, theirs.get(d["share"])) for d in shown])
 
 
 def _adding_cases(depths: list[Depth]) -> list[Depth]:

@@ -7,7 +7,7 @@ from me2vec_pipeline.reporting.charts import DotChart, Estimate
 from me2vec_pipeline.reporting.masking import masked_parts
 from me2vec_pipeline.reporting.page import Block, Table
 from me2vec_pipeline.reporting.scores import Score
-from me2vec_pipeline.reporting.tables import Row, with_interval
+from me2vec_pipeline.reporting.tables import Row, with_interval, without_empty_columns
 from me2vec_pipeline.reporting.wording import capital, listing, task_title, words
 
 HOW_TO_READ = (
@@ -61,8 +61,7 @@ def group_rows(score: Score) -> list[Row]:
         for by, groups in groupings(score).items()
         for row in shown_groups(groups)
     ]
-    filled = {name for row in rows for name, value in row.items() if value not in (None, "")}
-    return [{name: value for name, value in row.items() if name in filled} for row in rows]
+    return without_empty_columns(rows)
 
 
 def ratio(figures: Row, name: str = "observed_to_expected") -> str:

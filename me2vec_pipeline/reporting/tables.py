@@ -42,6 +42,11 @@ def columns(rows: Sequence[Row]) -> list[str]:
     return list(dict.fromkeys(column for row in rows for column in row))
 
 
+def without_empty_columns(rows: Sequence[Row]) -> list[Row]:
+    filled = {name for row in rows for name, value in row.items() if value not in (None, "")}
+    return [{name: value for name, value in row.items() if name in filled} for row in rows]
+
+
 def printable(text: str) -> str:
     """Control characters in a user's text could drive the terminal."""
     return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text)

@@ -4,11 +4,13 @@ A shard leaves its files' checksums and cleaned rows in the cache, where the ste
 records finds them. That step reads whatever is missing or has changed since.
 """
 
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
 from me2vec_pipeline.config import Settings
+from me2vec_pipeline.errors import UserError
 from me2vec_pipeline.sources import records
 from me2vec_pipeline.sources.reading import changes
 from me2vec_pipeline.sources.reading.staging import Staging, packs
@@ -29,10 +31,11 @@ def shards_of(tables: list[InputTable], cache: Path) -> list[list[int]]:
 
 
 def read_shard(tables: list[InputTable], shard: list[int], settings: Settings, cache: Path) -> None:
-    readings = records.source_module(settings.source).readings(tables, settings)
     ours = [tables[number] for number in shard if number < len(tables)]
-    changes.note_checksums(ours, cache)
-    with scratch_folder(cache) as scratch:
+    # Only the step that sees the whole input can tell whether a fault stops the run.
+    with suppress(UserError), scratch_folder(cache) as scratch:
+        readings = records.source_module(settings.source).readings(tables, settings)
+        changes.note_checksums(ours, cache)
         for alike, fields in readings.values():
             staging = Staging(fields, settings.reading, records.keeps_time(settings), scratch)
             staging.stage([table for table in alike if table.cache], are_all=False)

@@ -7,6 +7,7 @@ import pytest
 
 from me2vec_pipeline.defs import overlap
 from me2vec_pipeline.defs.graph import STEPS
+from me2vec_pipeline.errors import NotEnoughData
 from me2vec_pipeline.progress import progress
 from me2vec_pipeline.storage.store import Output
 
@@ -25,7 +26,9 @@ class Steps:
 
     def start(self, *names):
         running = overlap.Overlap(self, [STEPS[name] for name in ("records", "cohort", *names)])
-        assert running.wait_for(STEPS["cohort"], {"records": Output(self.folder, {})})
+        assert running.wait_for(
+            STEPS["cohort"], {"records": Output(self.folder, {"counts": {"events": 9}})}
+        )
         return running
 
     wants = refuse_misfits = lambda *_: True
@@ -54,6 +57,19 @@ def test_a_failed_step_and_those_after_it_are_left_to_dagster(tmp_path):
     names = ("samples", "service_embeddings", "doctor_embeddings")
     running = steps.start(*names)
     assert [bool(running.wait_for(STEPS[name], {})) for name in names] == [True, False, False]
+    running.close()
+
+
+def test_a_step_that_makes_nothing_says_why_without_a_second_try(tmp_path):
+    def too_few():
+        raise NotEnoughData("No code is shared.")
+
+    running = Steps(tmp_path, service_embeddings=too_few).start(
+        "service_embeddings", "doctor_embeddings"
+    )
+    with pytest.raises(NotEnoughData, match="No code is shared"):
+        running.wait_for(STEPS["service_embeddings"], {})
+    assert not running.wait_for(STEPS["doctor_embeddings"], {})
     running.close()
 
 

@@ -3,6 +3,7 @@
 import pytest
 
 from me2vec_pipeline.config import resolve
+from me2vec_pipeline.errors import UserError
 from me2vec_pipeline.sources import ahead, records, steps
 from me2vec_pipeline.sources.reading import changes, staging
 from me2vec_pipeline.sources.reading.files import File
@@ -73,3 +74,13 @@ def test_dates_of_either_order_wait_for_the_other_files(tmp_path):
     given = Input("claims", folder, tmp_path)
     given.read_ahead()
     assert str(given.records("both")["last_known"]) == "2020-04-03"
+
+
+def test_a_fault_is_left_for_the_records_to_name(tmp_path):
+    folder = write(
+        tmp_path / "in", {"1.csv": claims("2020-01-15") + 'p,2020-01-16,"I10\np,2020-01-17,I10\n'}
+    )
+    given = Input("claims", folder, tmp_path)
+    given.read_ahead()
+    with pytest.raises(UserError, match="a quotation mark is never closed"):
+        given.records("all")

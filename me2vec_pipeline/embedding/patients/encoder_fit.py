@@ -38,18 +38,21 @@ def fit_encoder(edges: HybridEdges) -> tuple[Weights, list[float]]:
     )
     wanted = -(-CUT_JOURNEYS // len(journeys)), -(-CUT_EVENTS // len(journeys.time)), MOST_CUTS
     cuts, inputs = [cut_short(edges, rng) for _ in range(min(wanted))], Inputs.of(edges)
-    features, values = inputs.features.shape[1], known_values(edges, inputs.weights).shape[1]
 
     masked = masked_task.learn(edges, cuts, inputs, rng)
     weights = inputs.weights | proximity_closed.fit(edges)[0]
     weights |= {"amounts": masked.of_amounts, "bias": masked.bias}
-    weights["embeddings"], weights["values"] = np.split(masked.embeddings, [features])
+    weights["embeddings"], weights["values"] = np.split(
+        masked.embeddings, [inputs.features.shape[1]]
+    )
     to_log_odds = {"hidden": masked.to_log_odds}
 
     if settings.patients.time and _shows_time(edges, cuts):
         scales = typical_spans(np.concatenate([cut.journeys.ages for cut in cuts]), AGE_SHARES)
         coming = next_task.learn(edges, cuts, inputs, scales, rng)
-        tables, of_values = np.split(coming.embeddings, [len(coming.embeddings) - values])
+        tables, of_values = np.split(
+            coming.embeddings, [len(coming.embeddings) - len(weights["values"])]
+        )
         weights |= {
             "time_scales": scales,
             "next_embeddings": np.stack(np.split(tables, len(scales))),
