@@ -15,7 +15,7 @@ _BY_MODULE = {
     "risk": ("risk_outcomes", "risk_counts", "risk_studies", "risk_speed"),
     "recommendation": ("recommendation",),
     "stages": ("stages",),
-    "commands": ("commands", "full_size", "new_month", "scale", "triple_scale"),
+    "commands": ("commands", "every_command", "full_size", "new_month", "scale", "triple_scale"),
     "serving": ("serving",),
 }
 BENCHMARKS = {name: module for module, names in _BY_MODULE.items() for name in names}

@@ -45,12 +45,6 @@ def commands() -> Iterator[Row]:
     yield {"": "the yardstick", "seconds": f"{yardstick():.2f}"}
     yield timed("--help", "a", "--help")
     yield timed("run (built-in claims)", "a", "run", "--set", f"synthetic.seed={SEED}")
-    yield timed("export", "a", "export", "--out", "a-out")
-    yield timed("score", "a", "score", "--out", "a.csv")
-    yield timed("report", "a", "report", "--out", "a.html")
-    yield timed("similar", "a", "similar", "--service", "heart failure")
-    yield timed("recommend", "a", "recommend", "--patient", 10000002)
-    yield timed("explain", "a", "explain", "--patient", 10000002)
     demo = ("run", "--source", "eicu", "--input", DATA / "eicu_demo")
     yield timed("run (eICU demo)", "b", *demo)
     yield timed("the same again", "b", *demo)
@@ -58,6 +52,54 @@ def commands() -> Iterator[Row]:
     labels = f"labels.file={DATA / 'meps_icd9' / 'labels' / 'admission.parquet'}"
     yield timed("run (MEPS, one label table)", "c", "run", *meps, "--set", labels)
     yield timed("score (MEPS)", "c", "score", "--out", "c.csv")
+
+
+def every_command() -> Iterator[Row]:
+    """On synthetic claims of two sizes, in seconds and peak GB."""
+    small, large = (_every_command(patients) for patients in (6_000, 100_000))
+    for one, other in zip(list(small), large, strict=True):
+        yield {
+            "me2vec": one[""],
+            "6,000 patients": f"{one['seconds']} s, {one['peak GB']} GB",
+            "100,000 patients": f"{other['seconds']} s, {other['peak GB']} GB",
+        }
+
+
+def _every_command(patients: int) -> Iterator[Row]:
+    home, here = f"all-{patients}", Path(scratch().name, f"all-{patients}-files")
+    here.mkdir()
+    records, out = here / "in", here / "vectors"
+    config = ("--config", records / "me2vec.toml")
+    model = ("--model", out / "model", *config)
+    yield timed("generate", home, "generate", "--out", records, *_sizes(patients))
+    with duckdb.connect() as db:
+        db.read_parquet(str(records / "claims.parquet")).create_view("claims")
+        db.read_parquet(str(records / "providers.parquet")).create_view("providers")
+        seeds = db.sql("SELECT DISTINCT patient_id FROM claims WHERE code LIKE 'C91%' ORDER BY 1")
+        seeds.limit(15).write_csv(str(here / "seeds.csv"))
+        patient = seeds.fetchall()[0][0]
+        db.sql(
+            """SELECT doctor_id, if(doctor_id % 5 = 0, NULL, specialty) AS specialty, code, count(*) AS count
+               FROM claims INNER JOIN providers USING (doctor_id) GROUP BY ALL"""
+        ).write_csv(str(here / "bills.csv"))
+    for title, *arguments in (
+        ("init", records, "--out", here / "proposed.toml"),
+        ("run", *config),
+        ("run, with nothing changed", *config),
+        ("export", "--out", out),
+        ("score", "--out", here / "list.csv"),
+        ("score --by doctor", "--by", "doctor", "--out", here / "doctors.csv"),
+        ("report", "--out", here / "report.html"),
+        ("similar --service", "--service", "heart failure"),
+        ("similar --patients", "--patients", here / "seeds.csv", "--out", here / "alike.csv"),
+        ("recommend", "--patient", patient),
+        ("explain", "--patient", patient),
+        ("embed", *model, "--out", here / "embedded"),
+        ("score --model", *model, "--out", here / "new.csv"),
+        ("validate", *model, "--out", here / "validated"),
+        ("specialty", "--input", here / "bills.csv", "--out", here / "specialties.csv"),
+    ):
+        yield timed(title, home, title.split()[0].rstrip(","), *arguments)
 
 
 def full_size() -> Iterator[Row]:
@@ -112,10 +154,14 @@ def triple_scale() -> Iterator[Row]:
     yield _run_on(3_000_000)
 
 
+def _sizes(patients: int) -> tuple[object, ...]:
+    sizes = ("--patients", patients, "--services", 30_000, "--years", 7)
+    return (*sizes, "--seed", SEED, "--format", "parquet")
+
+
 def _generated(patients: int) -> Path:
     folder = Path(scratch().name, f"{patients}-in")
-    sizes = ("--patients", patients, "--services", 30_000, "--years", 7, "--seed", SEED)
-    timed("", str(patients), "generate", "--out", folder, "--format", "parquet", *sizes)
+    timed("", str(patients), "generate", "--out", folder, *_sizes(patients))
     return folder
 
 

@@ -25,9 +25,9 @@ from me2vec_pipeline.storage.store import Output
 from me2vec_pipeline.tracking import client
 
 STEPS_AT_ONCE = min(THREADS, 3)  # each takes its own memory, and most spread over several cores
-# Beyond this, steps take turns. At 100 million events, two at once saved a tenth of the time for
-# half as much memory again.
-_MOST_EVENTS = 20_000_000
+# Beyond this, steps take turns. Each fills the cores for most of its time, and two at once would
+# take well over half as much memory again.
+_MOST_EVENTS = 8_000_000
 # A training loop gives up Python's lock at every operation, and by default waits 5 ms to regain it.
 _SWITCH_SECONDS = 0.0005
 # A library that one thread is halfway through importing breaks others: SciPy looks for torch, and
