@@ -53,9 +53,7 @@ class Overlap:
         """What was made for this step, unless that failed. Raises why it makes nothing."""
         if "records" in inputs:
             steps, self._waiting = self._waiting, []
-            if len(steps) > 1 and not staleness.is_up_to_date(
-                self._snapshot, inputs["records"], steps
-            ):
+            if len(steps) > 1 and not self._are_made(steps, inputs["records"]):
                 self._start(steps, inputs["records"])
         made = self._made.get(step.name)
         error = made and made.exception()
@@ -68,6 +66,11 @@ class Overlap:
     def close(self) -> None:
         """Stops the steps that are under way."""
         self._held.close()
+
+    def _are_made(self, steps: list[Step], records: Output) -> bool:
+        """A run with nothing to do should not wait for the libraries."""
+        outcome = staleness.last_outcomes(self._snapshot).get(self._snapshot.partition)
+        return staleness.is_current(self._snapshot, outcome, records.summary, steps)
 
     def _start(self, steps: list[Step], records: Output) -> None:
         for name in _IMPORTED_FIRST:

@@ -14,7 +14,7 @@ from me2vec_pipeline.defs.step import Step
 from me2vec_pipeline.storage.home import read_json
 from me2vec_pipeline.storage.migrations import upgrade_manifest
 from me2vec_pipeline.storage.results import LATEST
-from me2vec_pipeline.storage.store import Output, Summary, digest
+from me2vec_pipeline.storage.store import Summary, digest
 
 Outcome = dict[str, Any]  # a result's manifest, or the note on a snapshot with too little data
 
@@ -58,12 +58,6 @@ def look_at_input(snapshot: Snapshot, compute: bool = False) -> tuple[object, Su
 def data_changed(snapshot: Snapshot, outcome: Outcome, records: Summary) -> bool:
     now = visible_data(snapshot, records), snapshot.label_fingerprint
     return (outcome.get("data"), outcome.get("labels")) != now
-
-
-def is_up_to_date(snapshot: Snapshot, records: Output, steps: Iterable[Step]) -> bool:
-    return is_current(
-        snapshot, last_outcomes(snapshot).get(snapshot.partition), records.summary, steps
-    )
 
 
 def is_current(

@@ -6,7 +6,7 @@ which none does needs only the rules for single cells. Any other frame is left t
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -30,7 +30,6 @@ from me2vec_pipeline.sources.reading.reader import clean_frame
 from me2vec_pipeline.sources.reading.tables import InputTable
 from me2vec_pipeline.sources.results import Units, scales_of
 from me2vec_pipeline.storage.format_1 import naming_for
-from me2vec_pipeline.terminology.naming import Naming
 from me2vec_pipeline.terminology.results import beyond, bound_factor
 from me2vec_pipeline.terminology.spelling import ERA_STARTS, Era
 
@@ -67,8 +66,8 @@ def read_plain(
     for field, (_, names) in candidates(layout).items():
         if any(tells(name, rows[field].unique().drop_null().to_pylist()) for name in names):
             raise NotPlain
-    service, services = _services(rows, naming_for(model))
-    _refuse_repeated_diagnoses(rows, service, services)
+    service, services = _services(rows, model)
+    _refuse_repeated_diagnoses(rows, service, services, model)
     patient, patients = _patients(rows)
     doctor, doctors, votes = _doctors(rows, model)
     if "doctor_id" in rows.column_names and (
@@ -99,13 +98,14 @@ def read_plain(
     ), quality
 
 
-def _services(rows: pa.Table, naming: Naming) -> tuple[np.ndarray, pd.DataFrame]:
+def _services(rows: pa.Table, model: Model) -> tuple[np.ndarray, pd.DataFrame]:
     """Each must be a service, with one spelling and one description."""
+    naming, known = naming_for(model), model.services.services
     era = np.searchsorted(_ERA_STARTS, rows["date"].to_numpy(), side="right")
     names = ("code_system", "code_0", "code_version", "era", "description")
     spelling, spellings = _distinct(rows.append_column("era", [era]), names)
-    odd = [f"{label or ''}\t{code}" for label, code, *_ in spellings if re.search(ODD_CODE, code)]
-    if not all(apply_macro("is_plain_code", odd)):
+    likely = _odd(zip(known.code_system, known.code, strict=True))
+    if not all(apply_macro("is_plain_code", list(_odd(spellings)), likely)):
         raise NotPlain
     named = [
         (naming.name(label, code, version, Era(era)), text)
@@ -121,6 +121,13 @@ def _services(rows: pa.Table, naming: Naming) -> tuple[np.ndarray, pd.DataFrame]
     ]
     columns = ["service_id", "code_system", "code", "description", "unit"]
     return number[spelling], pd.DataFrame(listed, columns=columns, dtype="str")
+
+
+def _odd(spellings: Iterable[tuple]) -> Iterator[str]:
+    """Those that the reader would look into, each as its system, a tab and its code."""
+    for label, code, *_ in spellings:
+        if re.search(ODD_CODE, code):
+            yield f"{label if isinstance(label, str) else ''}\t{code}"
 
 
 def _values(
@@ -144,9 +151,12 @@ def _values(
     return value.astype(np.float32), units
 
 
-def _refuse_repeated_diagnoses(rows: pa.Table, service: np.ndarray, services: pd.DataFrame) -> None:
+def _refuse_repeated_diagnoses(
+    rows: pa.Table, service: np.ndarray, services: pd.DataFrame, model: Model
+) -> None:
     if "encounter_id" in rows.column_names:
-        is_diagnosis = np.array(apply_macro("is_header_code", services.service_id.tolist()))
+        ids = services.service_id.tolist()
+        is_diagnosis = np.array(apply_macro("is_header_code", ids, model.services.ids))
         claimed = rows.append_column("service", [service])
         claimed = claimed.filter(is_diagnosis[service] & rows["encounter_id"].is_valid().to_numpy())
         place = _places(claimed, ("patient_id", "encounter_id", "service"))
@@ -180,7 +190,7 @@ def _doctors(
     pair, pairs = _distinct(rows, ("doctor_id", "specialty"))
     given, stated = zip(*pairs, strict=True)
     zeros = {name for name in given if name and not name.strip("0")}
-    real = apply_macro("known_doctor", given)
+    real = apply_macro("known_doctor", given, model.doctors.ids)
     number, ids = _numbered([n if n in zeros else r for n, r in zip(given, real, strict=True)])
     known = apply_macro("known_specialty", stated)
     spelled = [name if doctor >= 0 else None for name, doctor in zip(known, number, strict=True)]

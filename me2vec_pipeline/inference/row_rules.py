@@ -5,8 +5,9 @@ Each thread keeps one connection open, which holds the macros and keeps no rows.
 
 import os
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from itertools import islice
 from typing import Any
 
 import pyarrow as pa
@@ -17,12 +18,14 @@ _MOST_REMEMBERED = 200_000
 _warm = threading.local()
 
 
-def apply_macro(macro: str, values: Sequence[str | None]) -> list[Any]:
-    """For a macro of one code, doctor or specialty. Its answers are remembered."""
+def apply_macro(macro: str, values: Sequence[str | None], likely: Iterable[str] = ()) -> list[Any]:
+    """For a macro of one code, doctor or specialty. Its answers are remembered. The first query also
+    takes the values that are `likely` to come, since planning one costs more than running it."""
     answers = _warm.__dict__.setdefault(macro, {})
     if len(answers) > _MOST_REMEMBERED:
         answers.clear()
     if new := [value for value in values if value not in answers]:
+        new += [] if answers else islice(likely, _MOST_REMEMBERED // 10)
         with showing(given=pa.table({"cell": pa.array(new, pa.string())})) as db:
             answers.update(db.execute(f"SELECT cell, {macro}(cell) FROM given").fetchall())
     return [answers[value] for value in values]

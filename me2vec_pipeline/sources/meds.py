@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 
 import pyarrow as pa
 
@@ -51,12 +52,15 @@ def select(found: list[InputTable], settings: Settings) -> list[InputTable]:
     return shards + list(filter(_is_code_metadata, found))
 
 
+def _status_column(shards: Sequence[InputTable]) -> str:
+    header = shards[0].header(MEASUREMENTS)
+    return next((name for name in _STATUS_COLUMNS if name in header), "status")
+
+
 def readings(tables: list[InputTable], settings: Settings) -> Readings:
     shards = [table for table in tables if not _is_code_metadata(table)]
     subject = Field("id", "value", _subject_column(shards[0]))
-    header = shards[0].header(MEASUREMENTS)
-    column = next((name for name in _STATUS_COLUMNS if name in header), "status")
-    fields = MEASUREMENTS | {"subject_id": subject, "status": Field(column=column)}
+    fields = MEASUREMENTS | {"subject_id": subject, "status": Field(column=_status_column(shards))}
     codes = list(filter(_is_code_metadata, tables))
     return {"meds_data": (shards, fields), "meds_codes": (codes, CODES)}
 
@@ -69,7 +73,7 @@ def load(reader: Reader, tables: list[InputTable], settings: Settings) -> None:
         _spelling(code) for (code,) in db.sql("SELECT DISTINCT code FROM meds_data").fetchall()
     ]
     db.from_arrow(pa.Table.from_pylist(spellings, _SPELLINGS)).to_table("meds_spellings")
-    column = str(read["meds_data"][1]["status"].column)
+    column = _status_column(read["meds_data"][0])
     _judge_diagnoses(reader, column, run_script(db, "sources/meds/codes").fetchall())
     for script in ("meds/events", "meds/people", "transfers"):
         run_script(db, f"sources/{script}")

@@ -37,7 +37,7 @@ class Steps:
 @pytest.fixture(autouse=True)
 def two_cores(monkeypatch):
     monkeypatch.setattr(overlap, "STEPS_AT_ONCE", 2)
-    monkeypatch.setattr(overlap.staleness, "is_up_to_date", lambda *_: False)
+    monkeypatch.setattr(overlap.Overlap, "_are_made", lambda *_: False)
     monkeypatch.setattr(overlap.client, "make_ready", lambda _: None)
 
 

@@ -265,7 +265,7 @@ def _read_whole(table: InputTable, columns: Sequence[str]) -> Batches:
 
 
 def _distinct(raw: pa.ChunkedArray, kind: Kind) -> tuple[pa.Array, np.ndarray | None]:
-    """Text, ids and days are read once for each distinct spelling. Also gives each cell's place among them."""
+    """Text, ids and days are read once for each distinct one. Also gives each cell's place."""
     held = raw.type.value_type if pa.types.is_dictionary(raw.type) else raw.type
     if kind == "category" and not (held in cells.TEXT_TYPES or pa.types.is_integer(held)):
         return pa.nulls(len(raw), pa.string()), None

@@ -19,9 +19,8 @@ from me2vec_pipeline.sources.reading.zeros import IdColumn, kind_of_id, respell
 from me2vec_pipeline.storage.sql import Database, path_literal, scalar
 
 __all__ = ["Field", "Kind", "Reader", "Readings", "clean_frame"]
-Readings = dict[
-    str, tuple[Sequence[InputTable], Fields]
-]  # what a source reads, by the name of its view
+# What a source reads, by the names of its views.
+Readings = dict[str, tuple[Sequence[InputTable], Fields]]
 
 
 @dataclass
