@@ -13,6 +13,8 @@ from me2vec_pipeline.storage.store import Output
 # Outputs never change, so a process that works on one shard after another opens them once.
 # It works on a snapshot's and its anchor's at the same time.
 _cohort = lru_cache(maxsize=2)(StoredCohort)
+_services = lru_cache(maxsize=2)(saved_model.load_services)
+_doctors = lru_cache(maxsize=2)(saved_model.load_doctors)
 
 
 def open_cohort(cohort: Output) -> StoredCohort:
@@ -25,7 +27,7 @@ def placed_services(cohort: Output, service_embeddings: Output) -> PlacedService
 
 @lru_cache(maxsize=2)
 def _placed(cohort: StoredCohort, folder: Path) -> PlacedServices:
-    return saved_model.load_services(folder).place(cohort.services)
+    return _services(folder).place(cohort.services)
 
 
 def model_settings(settings: Settings, cohort: Output) -> ModelSettings:
@@ -42,7 +44,7 @@ def fitted_model(
     """The three stages as they were fitted, before any rotation."""
     return Model(
         model_settings(settings, cohort),
-        saved_model.load_services(service_embeddings.folder),
-        saved_model.load_doctors(doctor_embeddings.folder),
+        _services(service_embeddings.folder),
+        _doctors(doctor_embeddings.folder),
         saved_model.load_patients(patient_embeddings.folder),
     )

@@ -1,3 +1,5 @@
+import weakref
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -30,19 +32,21 @@ def counts_of(doctors, services, seed=0):
     return counts.astype(np.float32)
 
 
+def network_of(vectors, rng=None, **settings):
+    size, doctors = len(vectors), model_settings(**settings).doctors
+    weights = attention.initial_weights(size, 16, 16, 3, doctors, np.random.default_rng(rng or 0))
+    placed = PlacedServices(vectors, np.ones(size, np.float32), np.arange(size), None, None, None)
+    return attention.Network(weights, np.zeros(4, np.float32), placed)
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_attention_is_equations_1_to_3(seed):
     rng, counts = np.random.default_rng(seed), counts_of(6, 9, seed)
     s = rng.normal(size=(9, 16)).astype(np.float32)
-    weights = attention.initial_weights(9, 16, 16, 3, model_settings("paper").doctors, rng)
-    network = attention.Network(
-        weights,
-        np.zeros(4),
-        PlacedServices(s, np.ones(9, np.float32), np.arange(9), None, None, None),
-    )
+    network = network_of(s, rng, preset="paper")
     found, _ = network.apply(sp.csr_array(counts))
 
-    w, a = (to_arrays(weights)[name] for name in ("W", "a"))
+    w, a = (to_arrays(network.weights)[name] for name in ("W", "a"))
     for j, row in enumerate(counts):
         d, heads = row @ s / row.sum(), []
         for k in range(4):
@@ -54,6 +58,34 @@ def test_attention_is_equations_1_to_3(seed):
             mixed = sum(x / sum(e.values()) * (s[i] @ w[:, k]) for i, x in e.items())
             heads.append(np.where(mixed > 0, mixed, np.expm1(mixed)))
         np.testing.assert_allclose(found[j], np.concatenate(heads), atol=1e-5)
+
+
+def test_a_count_adds_its_services_second_value_by_attention():
+    counts, s = counts_of(6, 9), np.random.default_rng(1).normal(size=(9, 16)).astype(np.float32)
+    network = network_of(s, doctors__count_values=True, doctors__count_prior=False)
+    found, w = network(sp.csr_array(counts)), to_arrays(network.weights)
+
+    mixed = np.zeros((6, 4, 4))
+    for j, i, shares in zip(*counts.nonzero(), found.attention.tolist(), strict=True):
+        for k, share in enumerate(shares):
+            mixed[j, k] += share * s[i] @ (w["W"] + np.log(counts[j, i]) * w["W_count"])[:, k]
+    expected = np.where(mixed > 0, mixed, np.expm1(mixed)).reshape(6, 16)
+    np.testing.assert_allclose(found.vectors.tolist(), expected, atol=1e-5)
+
+
+def test_placing_many_doctors_holds_one_batchs_attention_at_a_time(monkeypatch):
+    attend, made, held = attention._attend, [], []
+
+    def watched(*arguments):
+        held.append(sum(earlier() is not None for earlier in made))
+        mixed, weights = attend(*arguments)
+        made.append(weakref.ref(weights))
+        return mixed, weights
+
+    monkeypatch.setattr(attention, "_attend", watched)
+    monkeypatch.setattr(attention, "_EDGES_A_BATCH", 20)
+    network_of(np.ones((9, 16), np.float32)).apply(sp.csr_array(counts_of(40, 9)))
+    assert len(held) > 5 and not any(held)
 
 
 @pytest.mark.skipif(not HAS_DGL, reason="DGL has no wheel for this platform, or a GPU is in use")

@@ -98,7 +98,9 @@ class Network:
         mixed, attention = _attend(edges, _transform(start, w["W"]), values, w["a"], prior)
         if "W_count" in w:
             unusual = tensor(log_counts - self.typical[0])[:, None]
-            mixed = mixed + edges.aggregate(_transform(inputs, w["W_count"]), attention * unusual)
+            # Summed first, as a batch has far fewer doctors to transform than services.
+            summed = edges.aggregate(inputs, attention * unusual)
+            mixed = mixed + torch.einsum("dhi,ihw->dhw", summed, w["W_count"])
         if "size" in w:
             # A softmax forgets how much a doctor did, and how many different things.
             size = sizes(counts)
@@ -131,7 +133,8 @@ class Network:
     @reproducible()
     def apply(self, counts: Sparse) -> tuple[np.ndarray, np.ndarray]:
         """Every doctor's vector and specialty logits, in bounded memory."""
-        vectors, logits, _ = zip(*(self(counts[rows]) for rows in _batches(counts)), strict=True)
+        found = (self(self.placed.usable(counts[rows]))[:2] for rows in _batches(counts))
+        vectors, logits = zip(*found, strict=True)
         return torch.cat(vectors).cpu().numpy(), torch.cat(logits).cpu().numpy()
 
 

@@ -49,8 +49,11 @@ class Edges:
         return raised / empty.index_add(0, self.doctor, raised).index_select(0, self.doctor)
 
     def aggregate(self, values: torch.Tensor, weights: torch.Tensor) -> torch.Tensor:
-        """(doctors, heads, width) sums of (services, heads, width) values by (edges, heads) weights."""
-        if self.use_dgl:
+        """(doctors, heads, width) sums of (services, heads, width) values by (edges, heads) weights.
+        All heads share values that are (services, width), and there torch is the faster."""
+        if values.ndim == 2:
+            values = values[:, None].expand(-1, weights.shape[1], -1)
+        elif self.use_dgl:
             ops, graph = self._dgl
             return ops.u_mul_e_sum(graph, values, weights[..., None])
         heads = [

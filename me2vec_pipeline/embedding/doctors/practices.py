@@ -12,7 +12,7 @@ import scipy.sparse as sp
 from me2vec_pipeline.embedding.graphs.sampling import PrioritySample
 from me2vec_pipeline.embedding.journeys import Journeys, people_per_column
 from me2vec_pipeline.embedding.population import Population
-from me2vec_pipeline.numerics.sparse import RunningSum, Sparse
+from me2vec_pipeline.numerics.sparse import RunningSum, Sparse, count_pairs
 from me2vec_pipeline.prefetch import prefetched
 from me2vec_pipeline.progress import progress
 
@@ -86,4 +86,6 @@ def _people_by_specialty(shard: Journeys, specialty: np.ndarray, names: pd.Index
         number = np.append(names.get_indexer(votes.names), -1)
         is_stated = np.isin(of_event, number[votes.on_file]) | (number[votes.claimed] == of_event)
         of_event = np.where(is_stated, of_event, -1)
-    return people_per_column(shard.tally(of_event + 1, len(names) + 1), shard.person)[1:]
+    person = np.repeat(shard.person, shard.sizes)
+    shape = (len(names) + 1, person.max(initial=0) + 1)
+    return np.diff(count_pairs(of_event + 1, person, shape).indptr)[1:]

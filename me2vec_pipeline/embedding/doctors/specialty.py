@@ -24,11 +24,11 @@ class Classifier:
 
     def apply(self, counts: Sparse, services: PlacedServices) -> tuple[np.ndarray, np.ndarray]:
         """Eq. 3's vector and calibrated specialty probabilities for each row of `counts`."""
-        vectors, logits = self._network(services).apply(services.usable(counts))
+        vectors, logits = self._network(services).apply(counts)
         return vectors, softmax(logits / self.temperature, axis=1)
 
     def logits(self, counts: Sparse, services: PlacedServices) -> np.ndarray:
-        return self._network(services).apply(services.usable(counts))[1]
+        return self._network(services).apply(counts)[1]
 
     def attention(self, counts: Sparse, services: PlacedServices) -> np.ndarray:
         """Eq. 2's (entries of `counts`, heads) weights."""
