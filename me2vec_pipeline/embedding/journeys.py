@@ -334,6 +334,11 @@ def microseconds(moments: np.ndarray | pd.Series) -> np.ndarray:
     )
 
 
+def latest_moment(times: np.ndarray) -> np.ndarray:
+    """As the SQL macro: midnight stands for a date, which may be as late as that day's end."""
+    return times + (times % DAY == 0) * (DAY - 1)
+
+
 def is_known(available_at: np.ndarray, end: np.ndarray) -> np.ndarray:
     """A window that ends at midnight stands for a date, and holds that day's date-only events.
 
@@ -356,7 +361,7 @@ def first_predictions(samples: pd.DataFrame, patients: pd.DataFrame) -> np.ndarr
 def draw_people(person: np.ndarray, sizes: np.ndarray, most_events: int, seed: int) -> np.ndarray:
     """The rows of whole people, drawn at random until they have `most_events`."""
     events = np.bincount(person, sizes)
-    order = np.random.default_rng(seed).permutation(np.unique(person))
+    order = np.random.default_rng(seed).permutation(np.flatnonzero(np.bincount(person)))
     drawn = order[: 1 + np.searchsorted(np.cumsum(events[order]), most_events)]
     return np.flatnonzero(np.isin(person, drawn))
 

@@ -16,7 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from me2vec_pipeline.config import ReadingSettings
-from me2vec_pipeline.embedding.journeys import DAY, Journeys, microseconds, offsets_of
+from me2vec_pipeline.embedding.journeys import Journeys, latest_moment, microseconds, offsets_of
 from me2vec_pipeline.embedding.model import Model
 from me2vec_pipeline.embedding.specialty_votes import SpecialtyVotes
 from me2vec_pipeline.inference.row_rules import apply_macro
@@ -78,8 +78,7 @@ def read_plain(
     times = [
         microseconds(rows[n].to_numpy()) for n in ("date", "known_at") if n in rows.schema.names
     ]
-    # Midnight stands for a date, which may be as late as that day's end.
-    available_at = np.max([time + (time % DAY == 0) * (DAY - 1) for time in times], axis=0)
+    available_at = latest_moment(np.array(times)).max(axis=0)
     arrays = {"time": times[0], "service": service, "doctor": doctor, "available_at": available_at}
     if "value" in rows.column_names:
         arrays["value"], units = _values(rows, service, services, model.units)

@@ -13,7 +13,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from me2vec_pipeline.embedding.journeys import DAY, microseconds
+from me2vec_pipeline.embedding.journeys import latest_moment, microseconds
 from me2vec_pipeline.inference.plain_frames import NotPlain
 from me2vec_pipeline.inference.row_rules import apply_macro
 
@@ -45,13 +45,13 @@ def plain_windows(rows: pa.Table, seen: pa.Table, stated: Sequence[pa.Table]) ->
     born = _birth(own, patient["first_seen"], min(patient["last_seen"], *asked))
 
     times = microseconds(rows["prediction_time"].to_numpy())
-    is_a_day = (times % DAY == 0) & ~rows["prediction_time_has_time"].to_numpy()
+    ends = np.where(rows["prediction_time_has_time"].to_numpy(), times, latest_moment(times))
     numbers = pa.array(map(str, range(1, len(rows) + 1)))
     columns = {
         "patient": np.full(len(rows), patient["patient"], np.int32),
         "person_id": pa.repeat(patient["person_id"], len(rows)),
         **{name: rows[name] for name in rows.column_names if name not in _NOT_SHOWN},
-        "window_end": (times + is_a_day * (DAY - 1)).view("M8[us]"),
+        "window_end": ends.view("M8[us]"),
         "sample_id": pc.coalesce(rows["sample_id"], numbers),
         "age_years": pa.array([born and _full_years(born, time) for time in asked], pa.float64()),
         "sex": pa.array(apply_macro("read_sex", [sex]) * len(rows), pa.string()),
