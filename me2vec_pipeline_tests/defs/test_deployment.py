@@ -283,8 +283,8 @@ def test_a_backfill_on_celery_workers_of_which_one_is_killed_equals_a_local_run(
         patch.setenv("MLFLOW_TRACKING_URI", f"http://127.0.0.1:{stack['5000']}")
         client = connect(Home(tmp_path / "me2vec"))
         tracked = client.search_runs([client.get_experiment_by_name("me2vec/claims").experiment_id])
-    ended = {(run.data.tags["partition"], run.info.status) for run in tracked}
-    assert ended == {(key, "FINISHED") for key in partitions}
+    ended = sorted((run.data.tags["partition"], run.info.status) for run in tracked)
+    assert ended == [(key, "FINISHED") for key in (*partitions, partitions[1])]
 
     config, snapshot = tmp_path / "input" / "me2vec.toml", ("--as-of", partitions[1])
     cli("run", "--config", config, *snapshot, "--no-checks", "--home", tmp_path / "local")
