@@ -6,6 +6,7 @@ import pytest
 import sqlalchemy as sa
 from dagster._core.storage.event_log.sqlite import sqlite_event_log
 
+from me2vec_pipeline.garbage import collect_rarely
 from me2vec_pipeline.storage.home import Home
 from me2vec_pipeline.tracking import client
 from me2vec_pipeline_tests.helpers import SMALL, cli
@@ -15,6 +16,10 @@ DATA = Path(os.environ.get("ME2VEC_TEST_DATA", Path(__file__).parents[2] / "shar
 
 # These mostly wait for servers. Started last, they would leave the other workers with nothing to do.
 FIRST = ("test_deployment.py", "test_daemon.py")
+
+
+def pytest_configure():
+    collect_rarely()
 
 
 def pytest_collection_modifyitems(items):

@@ -1,7 +1,5 @@
 """The `me2vec` command. Each command imports heavy libraries as it runs, so help is instant."""
 
-import atexit
-import gc
 import logging
 from typing import Any
 
@@ -10,6 +8,7 @@ import click
 from me2vec_pipeline.cli import inputs, lookups, outputs, running, scoring, validating
 from me2vec_pipeline.config.secrets import redact
 from me2vec_pipeline.errors import EXPECTED, UnknownId, describe
+from me2vec_pipeline.garbage import collect_rarely
 
 _HELP = {"help_option_names": ["-h", "--help"], "show_default": True}
 _NAMING = {"--patient", "--patients", "--like", "--doctor", "--specialty", "--system", "--task"}
@@ -63,10 +62,7 @@ def main() -> None:
 
 
 def start() -> None:
-    """The entry point. The libraries' imports create millions of objects that never become garbage,
-    and scanning them, at start-up and at exit, would take a quarter of a short run."""
-    gc.set_threshold(200_000, 20, 100)
-    atexit.register(gc.freeze)
+    collect_rarely()
     main()
 
 
