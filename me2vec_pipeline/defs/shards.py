@@ -45,12 +45,15 @@ def sharded_asset(dataset: Dataset, step: Step, deps: Iterable[Any] = ()) -> dg.
             shards = _left_to_do(run, step, loaded)
         for number, shard in enumerate(shards):
             yield dg.DynamicOutput(shard, f"{number:05}")
+        if not shards:  # Dagster's timeline would draw all later steps after the run's end
+            yield dg.DynamicOutput(None, "none_left")
 
     @op("shard", {"shard": dg.In()}, out=dg.Out(dg.Nothing), retry_policy=dg.RetryPolicy(RETRIES))
     def work(context: dg.OpExecutionContext, shard: Any, **loaded: Any) -> None:
         run = run_of(context, dataset)
-        with run.step(step.name, retried=context.retry_number < RETRIES):
-            _do(run, step, loaded, shard)
+        if shard is not None:
+            with run.step(step.name, retried=context.retry_number < RETRIES):
+                _do(run, step, loaded, shard)
 
     out = dg.Out(is_required=False, io_manager_key=IO_MANAGER)
 

@@ -232,9 +232,9 @@ def test_a_backfill_on_celery_workers_of_which_one_is_killed_equals_a_local_run(
         time.sleep(0.4)
         events = (e for run in runs() for e in ask(EVENTS, run=run["id"])["logsForRun"]["events"])
         return {
-            (int(event["stepKey"][-6:-1]), entry["text"])
+            (int(shard[1]), entry["text"])
             for event in events
-            if f"{step}__shard" in (event.get("stepKey") or "")
+            if (shard := re.search(rf"{step}__shard\[(\d+)", event.get("stepKey") or ""))
             for entry in event.get("metadataEntries", ())
             if entry["label"] == "Celery worker"
         }

@@ -256,3 +256,12 @@ def test_the_sensor_leaves_results_alone_until_their_input_changes_and_keeps_the
     project.launch("claims_unchecked", tags={REFRESH_TAG: "true"})
     assert find_result(project.home).manifest["settings"]["dimensions"] == 12
     assert project.sense(cursor)[0] == []  # February does not see March
+
+
+def test_a_sharded_asset_with_nothing_left_to_do_still_has_a_shard_step(project):
+    """Without one, Dagster's timeline draws all later steps after the run's end."""
+    ended = [
+        event.step_key for event in project.launch("claims_unchecked").get_step_success_events()
+    ]
+    shards = {key.split("__")[1].partition(".")[0] for key in ended if "__shard[" in key}
+    assert shards >= {"records", "cohort", "patient_embeddings"}
